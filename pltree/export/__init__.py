@@ -1,0 +1,1 @@
+"""A model in other forms: Polars expressions, Python, SQL and pictures."""

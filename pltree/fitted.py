@@ -1,0 +1,264 @@
+"""`Tree`, the public face of a fitted model. Each method hands over to the module that does the work."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import polars as pl
+
+from pltree.source import Data
+from pltree.tree.model import Model
+from pltree.tree.values import to_series
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pltree.report.evaluation import Evaluation
+
+FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
+FilePath = str | os.PathLike[str]
+Form = Literal["auto", "nested", "table"]
+Truth = str | pl.Expr | None
+
+
+@dataclass(frozen=True, repr=False)
+class Tree:
+    """A fitted decision tree. Get one from `pltree.fit` or `pltree.load`."""
+
+    model: Model
+    # An expression cannot be saved, so only a tree fitted in this process can compute its own target.
+    _target: pl.Expr | None = field(default=None, compare=False)
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.model.leaves)
+
+    @property
+    def depth(self) -> int:
+        return max(self.model.depths.values())
+
+    @property
+    def classes(self) -> list[Any]:
+        """In Enum order, else sorted. Empty for regression."""
+        return to_series(self.model.target.classes, self.model.target.dtype).to_list()
+
+    @property
+    def features(self) -> list[str]:
+        return [feature.name for feature in self.model.features]
+
+    @property
+    def used_features(self) -> list[str]:
+        """The features that some split tests, and so the only columns that scoring needs."""
+        return [feature.name for feature in self.model.used_features]
+
+    def prune(self, *, ccp_alpha: float | None = None, max_leaves: int | None = None) -> "Tree":
+        """A smaller tree with the same node ids."""
+        from pltree.tree.pruning import prune
+
+        return Tree(prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves), self._target)
+
+    def pruning_path(self) -> pl.DataFrame:
+        """Each `ccp_alpha` at which the tree shrinks, with the `leaves` and total `impurity` that remain."""
+        from pltree.tree.pruning import pruning_path
+
+        return pruning_path(self.model)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as versioned JSON, whole or not at all."""
+        from pltree.tree.file import save
+
+        save(self.model, path)
+
+    def expr(self, *, positive: Any = None, threshold: float | None = None, form: Form = "auto") -> pl.Expr:
+        """The `prediction`. With `threshold`, it is `positive` wherever that class is at least so likely."""
+        from pltree.export.expression import prediction_expr
+
+        return prediction_expr(self.model, positive=positive, threshold=threshold, form=form)
+
+    def proba_expr(self, label: Any = None, *, form: Form = "auto") -> pl.Expr:
+        """The `probability`: a struct with a field for each class, or one class alone."""
+        from pltree.export.expression import probability_expr
+
+        return probability_expr(self.model, label, form=form)
+
+    def leaf_expr(self, *, form: Form = "auto") -> pl.Expr:
+        """The `leaf`, as its node id."""
+        from pltree.export.expression import leaf_expr
+
+        return leaf_expr(self.model, form=form)
+
+    def rule_expr(self, *, form: Form = "auto") -> pl.Expr:
+        """The `rule`: the path to the row's leaf, in words."""
+        from pltree.report.rules import rule_expr
+
+        return rule_expr(self.model, form=form)
+
+    def node_filter(self, node: int) -> pl.Expr:
+        """True for the rows that reach a node, so `frame.filter(...)` shows that node's working."""
+        from pltree.export.expression import node_filter
+
+        return node_filter(self.model, node)
+
+    def predict(self, frame: FrameT, *, name: str = "prediction") -> FrameT:
+        """The frame with the prediction added, after a check of its schema."""
+        from pltree.export.scoring import with_score
+
+        return with_score(self.model, frame, self.expr(), name)
+
+    def predict_proba(self, frame: FrameT, *, name: str = "probability") -> FrameT:
+        """The frame with the struct of class probabilities added, after a check of its schema."""
+        from pltree.export.scoring import with_score
+
+        return with_score(self.model, frame, self.proba_expr(), name)
+
+    def nodes(self) -> pl.DataFrame:
+        """A row for each node, root first."""
+        from pltree.report.tables import nodes
+
+        return nodes(self.model)
+
+    def importances(self) -> pl.DataFrame:
+        """Each feature's share of the drop in impurity, largest first."""
+        from pltree.report.tables import importances
+
+        return importances(self.model)
+
+    def rules(self, *, positive: Any = None) -> pl.DataFrame:
+        """A row for each leaf: its rule, size, prediction or rate, and lift."""
+        from pltree.report.rules import rules
+
+        return rules(self.model, positive=positive)
+
+    def explain(self, row: pl.DataFrame | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
+        """Each step of one row's path, and how it moved the estimate."""
+        from pltree.report.explain import explain
+
+        return explain(self.model, row, positive=positive)
+
+    def evaluate(self, frame: Data, *, target: Truth = None, weight: str | None = None) -> "Evaluation":
+        """Metrics beside a no-model baseline, computed in the engine."""
+        from pltree.report.evaluation import evaluate
+
+        return evaluate(self.model, frame, target=self._truth(target), weight=weight)
+
+    def gains(
+        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: str | None = None
+    ) -> pl.DataFrame:
+        """Leaves from most to least likely, with cumulative share, precision, recall and lift."""
+        from pltree.report.gains import gains
+
+        return gains(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
+
+    def leaf_report(
+        self,
+        frame: Data,
+        *,
+        by: str | pl.Expr | None = None,
+        positive: Any = None,
+        target: Truth = None,
+        weight: str | None = None,
+    ) -> pl.DataFrame:
+        """Each leaf's share of new rows and, given labels, its rate, against training."""
+        from pltree.report.drift import leaf_report
+
+        return leaf_report(self.model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
+
+    def feature_report(self, frame: Data, *, by: str | pl.Expr | None = None) -> pl.DataFrame:
+        """Each used feature's shares of missing and never-seen values, against training. Needs no labels."""
+        from pltree.report.drift import feature_report
+
+        return feature_report(self.model, frame, by=by)
+
+    def to_dict(self) -> Any:
+        """`{feature: {branch: subtree or label}}`, as textbooks write it."""
+        from pltree.export.dictionary import to_dict
+
+        return to_dict(self.model)
+
+    def to_python(self, *, positive: Any = None, threshold: float | None = None) -> str:
+        """A module that imports only Polars and defines `prediction()`, `probability()` and `leaf()`."""
+        from pltree.export.python import to_python
+
+        return to_python(self.model, positive=positive, threshold=threshold)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        *,
+        output: Literal["prediction", "probability", "leaf"] = "prediction",
+        positive: Any = None,
+        threshold: float | None = None,
+    ) -> str:
+        """One CASE expression. Needs `pltree[sql]`."""
+        from pltree.export.sql import to_sql
+
+        return to_sql(self.model, dialect, output=output, positive=positive, threshold=threshold)
+
+    def to_text(self, *, max_depth: int | None = None) -> str:
+        """The summary and the whole tree, or its first levels. `print(tree)` picks a readable depth."""
+        from pltree.report.text import to_text
+
+        return to_text(self.model, max_depth=max_depth)
+
+    def to_dot(self, *, max_depth: int | None = None) -> str:
+        """Graphviz source."""
+        from pltree.picture.dot import to_dot
+
+        return to_dot(self.model, max_depth=max_depth)
+
+    def to_html(self, path: FilePath | None = None, *, test: Data = None, target: Truth = None) -> str:
+        """One self-contained page, with the evaluation if `test` is given. Also written to `path`, if given."""
+        from pltree.picture.page import to_html
+
+        return to_html(self.model, path, test=test, target=self._truth(target))
+
+    def plot(self, path: FilePath | None = None, *, max_depth: int | None = None) -> "Figure":
+        """Draw the tree, and save it if `path` (.png, .svg or .pdf) is given. Needs `pltree[plot]`."""
+        from pltree.picture.diagram import plot_tree
+
+        return plot_tree(self.model, path, max_depth=max_depth)
+
+    def plot_importances(self, path: FilePath | None = None) -> "Figure":
+        """Draw `importances()` as bars."""
+        from pltree.picture.charts import plot_importances
+
+        return plot_importances(self.model, path)
+
+    def plot_pruning(self, path: FilePath | None = None, *, test: Data = None, target: Truth = None) -> "Figure":
+        """Draw the loss against the number of leaves along the pruning path, on `test` too if given."""
+        from pltree.picture.charts import plot_pruning
+
+        return plot_pruning(self.model, path, test=test, target=self._truth(target))
+
+    def __repr__(self) -> str:
+        from pltree.report.text import overview
+
+        return overview(self.model)
+
+    def _repr_html_(self) -> str:
+        from pltree.picture.page import notebook_html
+
+        return notebook_html(self.model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the model file, so that a pickle opens in later versions as a saved model does.
+        from pltree.tree.file import encode
+
+        return _unpickle, (encode(self.model),)
+
+    def _truth(self, target: Truth) -> Truth:
+        return self._target if target is None else target
+
+
+def load(path: FilePath) -> Tree:
+    """Open a model that `Tree.save` wrote. Loading runs no code."""
+    from pltree.tree import file
+
+    return Tree(file.load(path))
+
+
+def _unpickle(content: bytes) -> Tree:
+    from pltree.tree.file import decode
+
+    return Tree(decode(content, "the pickled tree"))

@@ -1,0 +1,1 @@
+"""Learning, in stages: features -> encoding -> counts -> split search -> growth -> pruning."""

@@ -1,0 +1,1 @@
+"""A model in words and tables, and how it does on data."""

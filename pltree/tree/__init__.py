@@ -1,0 +1,1 @@
+"""The fitted model as plain data, its file, and what can be done with it alone."""

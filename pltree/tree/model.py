@@ -1,0 +1,174 @@
+"""A fitted tree as frozen data, with real thresholds and category values. Exports depend on this alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from pltree.tree.values import Number, Value
+
+Kind = Literal["continuous", "ordinal", "nominal"]
+Task = Literal["classification", "regression"]
+Algorithm = Literal["auto", "cart", "id3", "c45"]
+Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error"]
+
+MAX_DEPTH = 10_000
+MAX_CLASSES = 1_000
+MAX_CATEGORIES = 2_000_000
+MAX_NODES = 2_000_000
+TIE = 1e-12
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    name: str
+    kind: Kind
+    dtype: pl.DataType  # as in training, except that Categorical is recorded as String
+    categories: tuple[Value, ...] = ()  # an ordinal's levels, or what training saw of a nominal that a split uses
+    missing_share: float = 0.0  # of the training rows
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    name: str
+    task: Task
+    dtype: pl.DataType
+    classes: tuple[Value, ...] = ()
+    class_weights: tuple[float, ...] = ()  # one for each class, or none
+    expression: str | None = None  # for display, if the target was an expression and not a column
+
+
+@dataclass(frozen=True, slots=True)
+class ThresholdSplit:
+    """Branch i takes the values in (cuts[i - 1], cuts[i]], and branch len(cuts) those above every cut.
+
+    `missing` may be len(cuts) + 1, a branch of its own. With no cuts, that asks "missing or not".
+    """
+
+    feature: str
+    cuts: tuple[Number, ...]
+    missing: int
+
+
+@dataclass(frozen=True, slots=True)
+class CategorySplit:
+    """Branch i takes the values in groups[i]. A value in no group, rare or never seen, takes branch `other`.
+
+    A group is empty if its branch holds only missing or rare values.
+    """
+
+    feature: str
+    groups: tuple[tuple[Value, ...], ...]
+    missing: int
+    other: int
+    multiway: bool = False  # one value a branch
+
+
+Split = ThresholdSplit | CategorySplit
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """`weight`, `counted` and `estimate` follow the row weights but not the class weights, so rates stay true."""
+
+    id: int
+    rows: int
+    weight: float
+    counted: tuple[float, ...]  # each class's share of the weight, or the mean alone
+    estimate: tuple[float, ...]  # what the node predicts: `counted`, shrunk towards its ancestors
+    impurity: float
+    missing_rows: int = 0  # how many of the node's rows lacked the split's feature
+    split: Split | None = None
+    gain: float | None = None
+    children: tuple[int, ...] = ()  # node ids, one for each branch
+
+
+@dataclass(frozen=True, slots=True)
+class Validation:
+    """How the tree's size and shrinkage were chosen."""
+
+    method: str  # in words, such as "5 random folds"
+    loss: float  # Brier score or mean squared error on the held-out rows
+    shrinkage: float
+
+
+@dataclass(frozen=True, slots=True)
+class Training:
+    algorithm: Algorithm
+    criterion: Criterion
+    weight: str | None = None
+    rows_without_target: int = 0
+    rows_without_weight: int = 0  # zero weight
+    ignored: tuple[tuple[str, str], ...] = ()  # (column, reason)
+    validation: Validation | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    target: Target
+    features: tuple[Feature, ...]
+    nodes: tuple[Node, ...]  # depth first, so a parent comes before its children; pruning leaves gaps in the ids
+    training: Training
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[0]
+
+    @cached_property
+    def node(self) -> dict[int, Node]:
+        return {node.id: node for node in self.nodes}
+
+    @cached_property
+    def feature(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}
+
+    @cached_property
+    def parent(self) -> dict[int, int]:
+        return {child: node.id for node in self.nodes for child in node.children}
+
+    @cached_property
+    def depths(self) -> dict[int, int]:
+        depths = {self.root.id: 0}
+        for node in self.nodes[1:]:
+            depths[node.id] = depths[self.parent[node.id]] + 1
+        return depths
+
+    @cached_property
+    def leaves(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.split is None)
+
+    @cached_property
+    def used_features(self) -> tuple[Feature, ...]:
+        used = {node.split.feature for node in self.nodes if node.split}
+        return tuple(feature for feature in self.features if feature.name in used)
+
+    def path(self, node_id: int) -> Iterator[tuple[Node, int]]:
+        """The (ancestor, branch taken) pairs from the root down to a node."""
+        steps = []
+        while node_id in self.parent:
+            above = self.node[self.parent[node_id]]
+            steps.append((above, above.children.index(node_id)))
+            node_id = above.id
+        return reversed(steps)
+
+    def mass(self, node: Node) -> float:
+        """The node's weight as the criterion saw it, class weights included."""
+        if not self.target.class_weights:
+            return node.weight
+        return node.weight * sum(s * w for s, w in zip(node.counted, self.target.class_weights, strict=True))
+
+    def loss(self, node: Node) -> float:
+        """What the node would add, as a leaf, to the tree's impurity."""
+        return node.impurity * self.mass(node) / self.mass(self.root)
+
+    def prediction(self, node: Node) -> Value:
+        """The mean, or the likeliest class after class weights; ties go to the first."""
+        if self.target.task == "regression":
+            return node.estimate[0]
+        scores = node.estimate
+        if self.target.class_weights:
+            scores = tuple(s * w for s, w in zip(scores, self.target.class_weights, strict=True))
+        enough = max(scores) * (1 - TIE)
+        return next(label for label, score in zip(self.target.classes, scores, strict=True) if score >= enough)
