@@ -1,0 +1,44 @@
+"""Classes by the labels that users give, and by the names that outputs show."""
+
+from typing import Any
+
+import polars as pl
+
+from pltree.errors import PltreeError, listing
+from pltree.tree.model import Model
+from pltree.tree.values import to_series
+
+
+def class_names(model: Model) -> list[str]:
+    """The classes as Polars casts them to String."""
+    classes = to_series(model.target.classes, model.target.dtype)
+    # Polars has no cast from Duration to String.
+    return (classes.dt.to_string() if classes.dtype == pl.Duration else classes.cast(pl.String)).to_list()
+
+
+def class_index(model: Model, label: Any) -> int:
+    """The position of a class, given as itself or by its name."""
+    require_classes(model)
+    labels = to_series(model.target.classes, model.target.dtype).to_list()
+    for known in (labels, class_names(model)):
+        if label in known:
+            return known.index(label)
+    raise PltreeError(f"{label!r} is not a class of {model.target.name!r}. Choose from {listing(labels)}.")
+
+
+def positive_index(model: Model, positive: Any) -> int:
+    """The position of the class of interest: the one given, else the second of two."""
+    if positive is not None:
+        return class_index(model, positive)
+    require_classes(model)
+    if len(model.target.classes) != 2:
+        raise PltreeError(f"Say which class is meant, with positive=. The classes are {listing(class_names(model))}.")
+    return 1
+
+
+def require_classes(model: Model) -> None:
+    if model.target.task == "regression":
+        raise PltreeError(
+            f"This is a regression tree for {model.target.name!r}, so it has no classes or probabilities. "
+            'Use its prediction, or fit with task="classification".'
+        )
