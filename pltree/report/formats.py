@@ -1,0 +1,87 @@
+"""Names, values and figures as text for people."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+
+import polars as pl
+
+from pltree.tree.values import Value, to_series
+
+# Text that would read as part of the sentence around it, or as nothing.
+_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"]|[,{}…]| (and|or) |^(missing|unseen|null)$""")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name can neither steer a terminal nor break a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def value_text(value: Value, dtype: pl.DataType) -> str:
+    """A category, class or cut, exactly."""
+    if isinstance(value, str):
+        return repr(value) if _NEEDS_QUOTES.search(value) or not value.isprintable() else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if dtype.is_temporal():
+        return _temporal_text(value, dtype)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return repr(value).removesuffix(".0")
+
+
+def _temporal_text(value: Value, dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.Datetime):
+        pattern = "%F %T%.f %Z" if dtype.time_zone else "%F %T%.f"
+    else:
+        pattern = "polars" if isinstance(dtype, pl.Duration) else "iso"
+    return str(to_series([value], dtype).dt.to_string(pattern).item())
+
+
+def percent(share: float) -> str:
+    """To one decimal, or finer where that would pass for none or all."""
+    margin = min(share, 1 - share)
+    decimals = min(6, -math.floor(math.log10(margin)) - 1) if 1e-12 < margin < 0.001 else 1
+    return f"{share:.{decimals}%}"
+
+
+def figure(value: float, scale: float | None = None) -> str:
+    """Rounded to four digits of `scale`, which is the value's own size unless given."""
+    scale = abs(scale or value)
+    if not (scale and math.isfinite(scale) and math.isfinite(value)):
+        return f"{value:g}"
+    decimals = 3 - math.floor(math.log10(scale))
+    if -12 < decimals < 9:
+        return f"{value:z,.{max(decimals, 0)}f}"
+    leading = math.floor(math.log10(abs(value) or scale))
+    return f"{value:.{min(17, max(1, leading + decimals + 1))}g}"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def width(text: str) -> int:
+    """In a terminal's columns, where Hangul and Chinese take two each."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def table(rows: Sequence[Sequence[str]], align: str, widest: int = 80) -> str:
+    """Cells in columns; `align` has a "<" or ">" for each. A cell wider than `widest` pushes only its own row."""
+    widths = [max((w for w in map(width, column) if w <= widest), default=0) for column in zip(*rows, strict=True)]
+
+    def pad(cell: str, room: int, side: str) -> str:
+        gap = " " * (room - width(cell))
+        return cell + gap if side == "<" else gap + cell
+
+    return "\n".join("  ".join(map(pad, row, widths, align)).rstrip() for row in rows)

@@ -1,0 +1,80 @@
+"""What text and pictures say about a model as a whole, and about a node's outcome."""
+
+import math
+
+from pltree.report.formats import count, figure, percent, printable, shorten, value_text
+from pltree.report.tables import importances
+from pltree.tree.model import Model, Node
+from pltree.tree.values import Value
+
+TOP_FEATURES = 5
+IGNORED_NAMES = 8
+
+
+def target_name(model: Model) -> str:
+    return printable(shorten(model.target.expression or model.target.name, 80))
+
+
+def title(model: Model) -> str:
+    return f"{model.target.task.capitalize()} tree for {target_name(model)}"
+
+
+def size(model: Model) -> str:
+    return f"{count(len(model.leaves), 'leaf', 'leaves')}, depth {max(model.depths.values()):,}"
+
+
+def facts(model: Model) -> list[tuple[str, str]]:
+    """Headings with a line each: how the tree was trained, and on what."""
+    training, target = model.training, model.target
+    lines = [("Rows", _rows(model)), ("Method", f"{training.algorithm}, {training.criterion}")]
+    if target.class_weights:
+        pairs = zip(target.classes[:IGNORED_NAMES], target.class_weights, strict=False)
+        weights = [f"{class_text(model, label)} {weight:.3g}" for label, weight in pairs]
+        lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move predictions, not rates"))
+    if validation := training.validation:
+        loss = "mean squared error" if target.task == "regression" else "Brier score"
+        lines.append(("Size", f"validated on {printable(validation.method)} ({loss} {figure(validation.loss)})"))
+    for reason in dict.fromkeys(reason for _, reason in training.ignored):
+        names = [printable(name) for name, why in training.ignored if why == reason]
+        lines.append(("Ignored", f"{_some(names[:IGNORED_NAMES], len(names))} ({printable(reason)})"))
+    top = importances(model).head(TOP_FEATURES).rows()
+    if shares := [f"{printable(name)} {share:.0%}" for name, share in top if share >= 0.005]:
+        lines.append(("Top features", ", ".join(shares)))
+    return lines
+
+
+def class_text(model: Model, label: Value) -> str:
+    return value_text(label, model.target.dtype)
+
+
+def prediction_text(model: Model, node: Node) -> str:
+    if model.target.task == "regression":
+        # Rounded by the target's spread, so that means of 1000000001 and 1000000002 still differ.
+        return figure(node.estimate[0], math.sqrt(max(model.root.impurity, 0)))
+    return class_text(model, model.prediction(node))
+
+
+def rate_heading(model: Model) -> str:
+    """The heading for `rate_text`."""
+    classes = model.target.classes
+    return f"P({class_text(model, classes[1])})" if len(classes) == 2 else "probability"
+
+
+def rate_text(model: Model, node: Node) -> str:
+    """The probability of the second of two classes, else that of the predicted one."""
+    classes = model.target.classes
+    return percent(node.estimate[1 if len(classes) == 2 else classes.index(model.prediction(node))])
+
+
+def _rows(model: Model) -> str:
+    training = model.training
+    used = f"{model.root.rows:,} used"
+    if training.weight is not None:
+        used += f", weighted by {printable(training.weight)}"
+    causes = {"a missing target": training.rows_without_target, "zero weight": training.rows_without_weight}
+    left_out = [f"{rows:,} left out for {cause}" for cause, rows in causes.items() if rows]
+    return ", ".join([used, *(left_out or ["none left out"])])
+
+
+def _some(shown: list[str], total: int) -> str:
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")

@@ -1,0 +1,66 @@
+"""The model as DataFrames."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from pltree.report.conditions import walk
+from pltree.report.wording import Wording
+from pltree.tree.classes import class_names
+from pltree.tree.model import Model, Node, ThresholdSplit
+from pltree.tree.values import to_series
+
+
+def nodes(model: Model) -> pl.DataFrame:
+    """`condition` leads from the parent to the node; `feature`, `threshold` and `gain` belong to its own split."""
+    every = model.nodes
+    wording = Wording(model, most=None)
+    return pl.DataFrame(
+        [
+            pl.Series("node", [node.id for node in every], pl.Int64),
+            pl.Series("parent", [model.parent.get(node.id) for node in every], pl.Int64),
+            pl.Series("depth", [model.depths[node.id] for node in every], pl.Int64),
+            pl.Series("condition", [step.branch and wording.condition(step.branch) for step in walk(model)], pl.String),
+            pl.Series("feature", [node.split and node.split.feature for node in every], pl.String),
+            pl.Series("threshold", [_threshold(model, node) for node in every], pl.Float64),
+            pl.Series("rows", [node.rows for node in every], pl.Int64),
+            pl.Series("weight", [node.weight for node in every], pl.Float64),
+            pl.Series("impurity", [node.impurity for node in every], pl.Float64),
+            pl.Series("gain", [node.gain for node in every], pl.Float64),
+            predictions(model, every),
+            _figures(model, [node.counted for node in every]).alias("counted"),
+            _figures(model, [node.estimate for node in every]).alias("estimate"),
+        ]
+    )
+
+
+def importances(model: Model) -> pl.DataFrame:
+    """Every feature's share of the drop in impurity. They sum to 1, or are all 0 if no split lowers it."""
+    drops = dict.fromkeys(model.feature, 0.0)
+    for node in model.nodes:
+        if node.split:
+            drop = model.loss(node) - sum(model.loss(model.node[child]) for child in node.children)
+            drops[node.split.feature] += max(drop, 0.0)
+    total = sum(drops.values()) or 1.0
+    shares = {"feature": list(drops), "importance": [drop / total for drop in drops.values()]}
+    frame = pl.DataFrame(shares, schema={"feature": pl.String, "importance": pl.Float64})
+    return frame.sort("importance", descending=True, maintain_order=True)
+
+
+def predictions(model: Model, chosen: Sequence[Node]) -> pl.Series:
+    dtype = pl.Float64() if model.target.task == "regression" else model.target.dtype
+    return to_series([model.prediction(node) for node in chosen], dtype).alias("prediction")
+
+
+def _threshold(model: Model, node: Node) -> float | None:
+    split = node.split
+    if isinstance(split, ThresholdSplit) and len(split.cuts) == 1 and model.feature[split.feature].dtype.is_numeric():
+        return float(split.cuts[0])
+    return None
+
+
+def _figures(model: Model, figures: list[tuple[float, ...]]) -> pl.Series:
+    """The mean, or a struct with each class's share."""
+    if model.target.task == "regression":
+        return pl.Series([mean for (mean,) in figures], dtype=pl.Float64)
+    return pl.DataFrame(figures, schema=dict.fromkeys(class_names(model), pl.Float64), orient="row").to_struct()
