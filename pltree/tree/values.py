@@ -5,7 +5,7 @@ A temporal value is its integer in the column's own unit, because `datetime` dro
 
 import math
 from collections.abc import Sequence
-from decimal import Context, Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 
 import polars as pl
 
@@ -33,7 +33,7 @@ def midpoint(low: Number, high: Number, dtype: pl.DataType) -> Number:
     if isinstance(low, Decimal) and isinstance(high, Decimal):
         exact = _WIDE.divide(_WIDE.add(low, high), 2)
         _, digits, exponent = exact.as_tuple()
-        return exact if max(len(digits), -int(exponent)) <= DECIMAL_DIGITS else low
+        return exact if max(len(digits), -int(exponent)) <= DECIMAL_DIGITS else exact.quantize(low, ROUND_FLOOR, _WIDE)
     if isinstance(low, int) and isinstance(high, int):
         if dtype.is_temporal() or abs(low + high) >= 2 * HALVES_ARE_EXACT_BELOW:
             return (low + high) // 2
