@@ -1,0 +1,76 @@
+"""The message for spoiled columns: which they are, the values at fault, and the options that mend them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import polars as pl
+
+from pltree.errors import PltreeError, listing
+from pltree.source.batches import column
+from pltree.source.csv.columns import Reading
+from pltree.source.csv.spelling import DATE_LIKE, NUMBER_LIKE, Spelling
+from pltree.source.csv.text import WHERE_OPTIONS_GO
+from pltree.source.paths import File
+
+EXAMPLES_KEPT = 1_000
+COLUMNS_SHOWN = 30
+MOST_MARKS = 20
+SPELLINGS = {
+    "decimal_comma=True": Spelling(decimal_comma=True),
+    "thousands=','": Spelling(thousands=","),
+    "thousands=' '": Spelling(thousands=" "),
+    'thousands="\'"': Spelling(thousands="'"),
+    "decimal_comma=True thousands='.'": Spelling(decimal_comma=True, thousands="."),
+    "decimal_comma=True thousands=' '": Spelling(decimal_comma=True, thousands=" "),
+}
+
+
+def refusal(
+    files: Sequence[File], spoiled: Mapping[str, Reading], spelling: Spelling, batches: Iterable[pl.DataFrame]
+) -> PltreeError:
+    odd = _odd_values(spoiled, batches)
+    faults, options, numbers, marks = [], [], [], list(spelling.null_values)
+    for name, reading in spoiled.items():
+        values = odd[name]
+        dtype = pl.DataFrame(schema={name: pl.String}).select(reading.value).dtypes[0]
+        kind = "numbers" if dtype.is_numeric() else "dates" if dtype.is_temporal() else "true or false"
+        if reading.rival_formats:
+            faults.append(f"{name!r} holds dates such as {values[0]!r}, which can be read in more than one way")
+            options.append(" or ".join(f"date_format={form!r}" for form in reading.rival_formats))
+            continue
+        faults.append(f"{name!r} should hold {kind}, but has {listing(values.head(4).str.head(40))}")
+        miswritten = values.str.contains(DATE_LIKE if dtype.is_temporal() else NUMBER_LIKE)
+        marks += values.filter(~miswritten).to_list()
+        if dtype.is_numeric():
+            numbers += values.filter(miswritten).to_list()
+        elif dtype.is_temporal() and miswritten.any():
+            options.append("a format for the dates, such as date_format='%d/%m/%Y %H:%M'")
+    options += _number_options(numbers)
+    if len(spelling.null_values) < len(marks := list(dict.fromkeys(marks))) <= MOST_MARKS:
+        options.append(f"null_values={marks!r}")
+
+    where = f"{files[0]}" + (f" and the {len(files) - 1:,} files after it" if len(files) > 1 else "")
+    lines = [f"Some columns of {where} cannot be read safely:", *(f"  {fault}" for fault in faults[:COLUMNS_SHOWN])]
+    if len(faults) > COLUMNS_SHOWN:
+        lines.append(f"  and {len(faults) - COLUMNS_SHOWN:,} more")
+    lines.append(f"Read the file with {' and '.join(dict.fromkeys(options))}" if options else "Correct these values.")
+    lines.append(f"To train on a column as categories, use nominal={[next(iter(spoiled))]!r}.{WHERE_OPTIONS_GO}")
+    return PltreeError("\n".join(lines))
+
+
+def _odd_values(spoiled: Mapping[str, Reading], batches: Iterable[pl.DataFrame]) -> dict[str, pl.Series]:
+    odd = {name: pl.Series(name, [], pl.String) for name in spoiled}
+    for batch in batches:
+        for name, reading in spoiled.items():
+            at_fault = column(name) if reading.rival_formats else column(name).filter(reading.value.is_null())
+            values = pl.concat([odd[name], batch.select(at_fault.drop_nulls()).to_series()])
+            odd[name] = values.unique(maintain_order=True).head(EXAMPLES_KEPT)
+    return odd
+
+
+def _number_options(values: list[str]) -> list[str]:
+    """The simplest spellings that read most of these values. 1,234 has two, and the user must choose."""
+    texts = pl.DataFrame({"text": values}, schema={"text": pl.String})
+    read = {fix: texts.select(s.number(pl.col("text"), pl.Float64()).count()).item() for fix, s in SPELLINGS.items()}
+    best = [fix for fix, count in read.items() if count == max(read.values()) > 0]
+    simplest = [fix for fix in best if fix.count("=") == best[0].count("=")]
+    return [" or ".join(simplest)] if simplest else []
