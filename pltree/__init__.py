@@ -2,5 +2,6 @@
 
 from pltree.errors import PltreeError
 from pltree.fitted import Tree, load
+from pltree.learn.fit import fit
 
-__all__ = ["PltreeError", "Tree", "load"]
+__all__ = ["PltreeError", "Tree", "fit", "load"]

@@ -1,0 +1,63 @@
+"""Shards on a Dask cluster. Workers read and keep them; only questions, counts and splits travel.
+
+Each shard is a chain of tasks from its slice of the files, so Dask rebuilds it if its worker dies.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from pltree.errors import PltreeError, import_extra
+from pltree.learn.memory import Budget
+from pltree.learn.store import Answer, Shard
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+
+class ClusterStore:
+    def __init__(self, client: "Client", rows: pl.LazyFrame, bounds: list[int]) -> None:
+        self.client: Any = client
+        self.shards: list[Future[Shard]] = [
+            self.client.submit(_read, number, rows.slice(start, end - start), pure=False)
+            for number, (start, end) in enumerate(pairwise(bounds))
+        ]
+
+    def __len__(self) -> int:
+        return len(self.shards)
+
+    def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
+        answers = self._map(question)
+        while answers:  # one at a time and then let go, so that the counts of all shards are never here at once
+            yield answers.pop(0).result()
+
+    def update(self, step: Callable[[Shard], Shard]) -> None:
+        self.shards = self._map(step)
+
+    def _map(self, work: Callable[[Shard], Any]) -> list[Any]:
+        return list(self.client.map(_apply, self.shards, work=work, pure=False))
+
+
+@contextmanager
+def cluster_store(client: "Client", rows: pl.LazyFrame, height: int, budget: Budget) -> Iterator[ClusterStore]:
+    if not isinstance(client, import_extra("distributed", "dask").Client):
+        raise PltreeError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
+    workers = max(len(client.nthreads()), 1)  # type: ignore[no-untyped-call]
+    rounds = -(-height // (budget.shard_rows(len(rows.collect_schema())) * workers))
+    shards = max(min(rounds * workers, height), 1)
+    store = ClusterStore(client, rows, [height * number // shards for number in range(shards + 1)])
+    try:
+        yield store
+    finally:
+        store.shards.clear()  # which frees them on the workers
+
+
+def _read(number: int, rows: pl.LazyFrame) -> Shard:
+    return Shard(number, rows.collect())
+
+
+def _apply(shard: Shard, work: Callable[[Shard], Any]) -> Any:
+    return work(shard)

@@ -1,0 +1,60 @@
+"""Turn each shard's rows into codes and outcomes, and put every row at the root of every tree."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from pltree.learn.codebook import Codebook
+from pltree.learn.queries import run
+from pltree.learn.statistics import Statistics
+from pltree.learn.store import Shard
+from pltree.learn.survey import present
+
+
+@dataclass(frozen=True)
+class Encoding:
+    codebooks: dict[str, Codebook]
+    classes: pl.Series
+    statistics: Statistics
+    starts: tuple[int, ...]
+    held_out: tuple[pl.Expr, ...]  # for each validation tree, its held-out rows by `position` and `fold_by`
+    sharpened: bool
+
+    def __call__(self, shard: Shard) -> Shard:
+        table = run(shard.values)
+        widest = max((codebook.size for codebook in self.codebooks.values()), default=1)
+        dtype = pl.UInt8 if widest <= 2**8 else pl.UInt16 if widest <= 2**16 else pl.UInt32
+        codes = table.select(book.encode(pl.col(name)).cast(dtype).alias(name) for name, book in self.codebooks.items())
+        binned = {
+            f"value{index}": pl.col(name)
+            for index, (name, codebook) in enumerate(self.codebooks.items())
+            if self.sharpened and codebook.binned
+        }
+        return Shard(
+            shard.number,
+            values=table.select(**binned),
+            codes=pl.concat([pl.Series(dtype=dtype), *codes], rechunk=True).to_frame("code"),
+            outcomes=table.select(**self._outcome(), **self.statistics.row_summands()).rechunk(),
+            places=self._roots(table, self.starts[shard.number]),
+            height=table.height,
+        )
+
+    def _outcome(self) -> dict[str, pl.Expr]:
+        target, dtype = pl.col("target"), self.classes.dtype
+        if not self.statistics.classes:
+            return {"target": target.cast(pl.Float64)}
+        if dtype == pl.Boolean:
+            dtype, target = pl.UInt8(), target.cast(pl.UInt8)
+        if dtype == pl.String:
+            return {"label": target.cast(pl.Enum(self.classes)).to_physical().cast(pl.UInt16)}
+        classes = self.classes.cast(dtype).to_physical()
+        return {"label": pl.lit(classes).search_sorted(present(target, dtype).to_physical()).cast(pl.UInt16)}
+
+    def _roots(self, table: pl.DataFrame, start: int) -> pl.DataFrame:
+        rows = table.select(pl.col("^(target|fold_by)$")).with_row_index("row").lazy()
+        rows = rows.with_columns(position=pl.col("row").cast(pl.Int64) + start)
+        trees = [
+            rows.select("row", node=pl.lit(tree, pl.UInt32), held=held)
+            for tree, held in enumerate((pl.lit(False), *self.held_out))
+        ]
+        return run(pl.concat(trees), table.height)

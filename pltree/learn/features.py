@@ -1,0 +1,111 @@
+"""Which features are worth searching, and the codebook for each."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from pltree.errors import PltreeError
+from pltree.learn.codebook import Codebook, quantile_bins
+from pltree.learn.memory import Budget
+from pltree.learn.options import Options
+from pltree.learn.roles import Roles, feature_column
+from pltree.learn.store import Store
+from pltree.learn.survey import Census, Sample, distinct_values, present
+from pltree.tree.model import MAX_CATEGORIES, Feature
+
+AUTO_BINS = 255
+LARGE_ROWS = 100_000
+LARGE_CELLS = 5_000_000
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    offered: tuple[Feature, ...]
+    codebooks: dict[str, Codebook]  # of the features to search, by their column in the shards
+    ignored: tuple[tuple[str, str], ...]
+    sharpened: bool  # whether the search looks inside bins
+
+
+def is_large(rows: int, features: int) -> bool:
+    """Whether the default trades exact thresholds and five folds for speed."""
+    return rows > LARGE_ROWS or rows * features > LARGE_CELLS
+
+
+def choose_features(
+    store: Store, roles: Roles, census: Census, sample: Sample, options: Options, budget: Budget
+) -> FeatureSet:
+    offered = {
+        feature_column(index): replace(feature, missing_share=sample.missing[feature_column(index)] / census.rows)
+        for index, feature in enumerate(roles.features)
+    }
+    reasons = {name: "always missing" for name, feature in offered.items() if feature.missing_share == 1}
+    for name, feature in offered.items():
+        guarded = options.algorithm == "auto" and feature.dtype == pl.String
+        if guarded and name not in reasons and (why := _unfit_text(sample.rows[name], feature, roles)):
+            reasons[name] = why
+
+    automatic = options.algorithm == "auto" and not (options.max_bins or options.discretize)
+    sharpened = automatic and is_large(census.rows, len(offered))
+    bins = AUTO_BINS if sharpened else options.discretize or options.max_bins
+    codebooks, exact = {}, []
+    for name, feature in offered.items():
+        if name in reasons:
+            continue
+        if feature.kind == "continuous" and isinstance(bins, int):
+            seen = sample.rows[name]
+            if len(seen) < census.rows:
+                seen = pl.concat([seen, _ends(sample.extremes[name])])
+            codebooks[name] = quantile_bins(feature, seen, bins, fine_tails=sharpened)
+        else:
+            exact.append(name)
+
+    def check(found: dict[str, pl.Series]) -> None:
+        _refuse_too_many({offered[name]: len(values) for name, values in found.items()}, None if automatic else budget)
+
+    for name, values in distinct_values(store, exact, check).items():
+        codebooks[name] = Codebook(offered[name], values, values)
+    for name, codebook in codebooks.items():
+        feature = codebook.feature
+        if codebook.size == 2 and not feature.missing_share:
+            reasons[name] = "constant"
+        elif feature.kind == "ordinal":  # every declared level keeps its place, seen or not
+            levels = pl.Series(feature.categories, dtype=pl.String)
+            codebooks[name] = Codebook(feature, levels, levels)
+    return FeatureSet(
+        offered=tuple(offered.values()),
+        codebooks={name: codebooks[name] for name in offered if name not in reasons},
+        ignored=tuple((feature.name, reasons[name]) for name, feature in offered.items() if name in reasons),
+        sharpened=sharpened,
+    )
+
+
+def _ends(extremes: pl.Series) -> pl.Series:
+    ordered = extremes.to_frame().select(present(pl.first(), extremes.dtype).drop_nulls().sort()).to_series()
+    return ordered.gather([0, -1])
+
+
+def _unfit_text(sample: pl.Series, feature: Feature, roles: Roles) -> str | None:
+    """Why a text column cannot serve as categories, if it cannot."""
+    if feature.name in roles.declared_nominal or len(sample) < 20:
+        return None
+    counts = sample.alias("value").value_counts()
+    # One common value, even "missing", could carry a signal, so that column is left to the pooling of rare values.
+    id_like = counts.height > 0.9 * len(sample) and counts["count"].lt(max(5, 0.01 * len(sample))).all()
+    numbers = counts["value"].str.strip_chars().cast(pl.Float64, strict=False).drop_nulls()
+    # Whole numbers that repeat are as likely to be codes, so only fractions prove a measurement.
+    if len(numbers) > 0.9 * counts.height and (numbers % 1 != 0).mean() > 0.25 and (id_like or len(numbers) > 100):  # type: ignore[operator]
+        return "numbers stored as text"
+    if id_like and len(numbers) > 0.9 * counts.height:
+        return "id-like, or numbers stored as text"
+    return "id-like" if id_like else None
+
+
+def _refuse_too_many(distinct: dict[Feature, int], budget: Budget | None) -> None:
+    if wide := [f.name for f, count in distinct.items() if f.kind == "nominal" and count > MAX_CATEGORIES]:
+        raise PltreeError(f"A column may have {MAX_CATEGORIES:,} categories at most. Pass exclude={wide!r}.")
+    continuous = [count for feature, count in distinct.items() if feature.kind == "continuous"]
+    if budget and not budget.holds_exact(continuous):
+        raise PltreeError(
+            f"Exact thresholds need all distinct values in memory, and {sum(continuous):,} or more do not fit in "
+            f"{budget.limit / 1e6:,.0f} MB. Pass max_bins=255, or raise memory_limit."
+        )

@@ -1,0 +1,89 @@
+"""The totals of every node in one level of the trees."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from pltree.learn.criteria import class_impurity
+from pltree.learn.queries import look_up, run
+from pltree.learn.statistics import UNIT, Statistics, fixed_point
+from pltree.learn.store import Shard, Store
+from pltree.tree.model import Criterion
+
+# A node's training rows and its held-out rows are totalled side by side.
+_SLOT = pl.col("node") * 2 + pl.col("held")
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Both frames have a row for each node, with its matrix columns, `rows`, `mass`, means and `impurity`."""
+
+    training: pl.DataFrame
+    held: pl.DataFrame
+
+
+def count_totals(store: Store, nodes: int, statistics: Statistics, criterion: Criterion) -> Totals:
+    tally = _merged(store.ask(partial(_tally_shard, statistics=statistics)), statistics).sort("key")
+    slots = pl.select(key=pl.int_range(2 * nodes)).lazy()
+    table = slots.join(statistics.widen(tally).lazy(), on="key", how="left", maintain_order="left")
+    table = table.with_columns(pl.col(statistics.names).fill_null(0)).with_columns(rows=statistics.rows())
+    table = statistics.with_means(table, "").with_columns(mean.fill_nan(0.0) for mean in statistics.means())
+    if statistics.classes:
+        kinds = pl.sum_horizontal(pl.col(f"class{label}") > 0 for label in range(statistics.classes))
+        impurity = class_impurity(criterion, statistics.means()).abs()
+        totals = run(table.with_columns(impurity=impurity, pure=kinds <= 1, classes=kinds))
+    else:
+        totals = _with_variance(store, run(table), statistics)
+    return Totals(totals.gather_every(2), totals.gather_every(2, offset=1))
+
+
+def _aggregates(statistics: Statistics) -> list[pl.Expr]:
+    sums = [pl.col(name).sum() for name in statistics.summands]
+    return sums if statistics.classes else [*sums, pl.col("lowest").min(), pl.col("highest").max()]
+
+
+def _tally_shard(shard: Shard, statistics: Statistics) -> pl.DataFrame:
+    rows, height = _with_outcomes(shard)
+    if statistics.classes:
+        rows = rows.with_columns(key=_SLOT.cast(pl.Int64) * statistics.classes + pl.col("label"))
+    else:
+        rows = rows.with_columns(key=_SLOT.cast(pl.Int64), lowest="target", highest="target")
+    return run(rows.group_by("key").agg(pl.len().cast(pl.Int64).alias("rows"), *_aggregates(statistics)), height)
+
+
+def _merged(tallies: Iterable[pl.DataFrame], statistics: Statistics) -> pl.DataFrame:
+    merged, *others = tallies
+    if not others:
+        return merged
+    return pl.concat([merged, *others]).group_by("key").agg(pl.col("rows").sum(), *_aggregates(statistics))
+
+
+def _with_variance(store: Store, totals: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
+    """A second pass, around each node's own mean and on its own scale, so that no digits cancel."""
+    low, high = pl.col("lowest"), pl.col("highest")
+    totals = totals.with_columns(
+        value=(pl.col("mean0") + statistics.centre).clip(low, high),
+        reach=pl.when(high > low).then(high - low).otherwise(1.0),
+        pure=(high == low).fill_null(True),
+    )
+    parts = store.ask(partial(_square_shard, means=totals["value"], reaches=totals["reach"]))
+    squares = pl.concat(parts).group_by("key").sum()
+    variance = pl.col("squares").cast(pl.Float64) / UNIT / pl.col("mass") * (pl.col("reach") * pl.col("reach"))
+    totals = totals.join(squares, on="key", how="left", maintain_order="left")
+    return totals.with_columns(impurity=variance.fill_null(0.0)).drop("squares", "reach", "lowest", "highest")
+
+
+def _square_shard(shard: Shard, means: pl.Series, reaches: pl.Series) -> pl.DataFrame:
+    rows, height = _with_outcomes(shard)
+    step = (pl.col("target") - look_up(means, "key")) / look_up(reaches, "key")
+    weight = pl.col("weight").cast(pl.Float64) / UNIT if "weight" in rows.collect_schema() else 1.0
+    rows = rows.with_columns(key=_SLOT.cast(pl.Int64)).select("key", squares=fixed_point(step * step * weight))
+    return run(rows.group_by("key").sum(), height)
+
+
+def _with_outcomes(shard: Shard) -> tuple[pl.LazyFrame, int]:
+    places = run(shard.places)
+    outcomes = [look_up(outcome, "row").alias(outcome.name) for outcome in run(shard.outcomes)]
+    return places.lazy().with_columns(outcomes), places.height

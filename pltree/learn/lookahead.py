@@ -1,0 +1,59 @@
+"""Judge a node's best few splits by the best splits below them too."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from pltree.learn.queries import run
+from pltree.learn.store import Answer, Shard, Store
+
+FEWEST_TRIALS, MOST_TRIALS = 4, 32
+TRIAL_CELLS = 20_000_000  # rows times features that one level's trials may count, if that allows more than the fewest
+# A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
+DISCOUNT = 0.95
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The shards as they would be after a step, which is not kept."""
+
+    store: Store
+    step: Callable[[Shard], Shard]
+
+    def __len__(self) -> int:
+        return len(self.store)
+
+    def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
+        return self.store.ask(_After(self.step, question))
+
+
+@dataclass(frozen=True)
+class _After:
+    step: Callable[[Shard], Shard]
+    question: Callable[[Shard], Answer]
+
+    def __call__(self, shard: Shard) -> Answer:  # type: ignore[type-var]
+        return self.question(self.step(shard))  # type: ignore[return-value]
+
+
+def shortlist(options: pl.DataFrame, cells: int) -> list[pl.DataFrame]:
+    """Each node's best option, then each node's second best, and so on."""
+    trials = min(max(TRIAL_CELLS // max(cells, 1), FEWEST_TRIALS), MOST_TRIALS)
+    ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
+    ranked = ranked.with_columns(rank=pl.int_range(pl.len()).over("node")).filter(pl.col("rank") < trials)
+    return ranked.partition_by("rank", include_key=False)
+
+
+def with_future(
+    options: pl.DataFrame, parents: pl.DataFrame, children: pl.DataFrame, below: pl.DataFrame
+) -> pl.DataFrame:
+    """Add to each option's merit that of the best splits `below` its children, by their share of its mass."""
+    best = below.lazy().select("node", future=pl.col("merit").clip(lower_bound=0.0))
+    rows = children.lazy().with_row_index("node").join(best, on="node", maintain_order="left")
+    rows = rows.join(parents.lazy().select(whole="mass").with_row_index("parent"), on="parent", maintain_order="left")
+    future = rows.group_by(node="parent").agg(future=pl.col("future") * pl.col("mass") / pl.col("whole"))
+    rows = options.lazy().join(future, on="node", how="left")
+    return run(
+        rows.with_columns(pl.col("merit") + DISCOUNT * pl.col("future").list.sum().fill_null(0.0)).drop("future")
+    )

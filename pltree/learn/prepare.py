@@ -1,0 +1,117 @@
+"""From the user's rows to encoded shards, and a grower for them."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+
+from pltree.learn.class_weights import ClassWeight, class_factors
+from pltree.learn.encoding import Encoding
+from pltree.learn.features import FeatureSet, choose_features, is_large
+from pltree.learn.folds import Folds, group_folds, latest_rows, random_folds
+from pltree.learn.growth import Grower, Stops
+from pltree.learn.memory import Budget
+from pltree.learn.options import Options, row_count
+from pltree.learn.roles import Roles
+from pltree.learn.search import SplitRules, Style
+from pltree.learn.statistics import Statistics
+from pltree.learn.store import Store
+from pltree.learn.survey import Census, Sample, take_census, take_sample
+from pltree.tree.model import Kind, Target
+from pltree.tree.values import to_values
+
+Folding = Literal["random", "latest", "groups"]
+
+LARGE_MIN_LOSS_SHARE = 1 / 1000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    census: Census
+    target: Target
+    features: FeatureSet
+    folds: Folds | None
+    grower: Grower
+
+
+def prepare(
+    store: Store, roles: Roles, options: Options, budget: Budget, class_weight: ClassWeight, folding: Folding | None
+) -> Prepared:
+    census = take_census(store, roles)
+    criterion = options.criterion_for(census.task)
+    statistics = Statistics.of(census, roles.weight is not None)
+    sample = take_sample(store, census, len(roles.features))
+    features = choose_features(store, roles, census, sample, options, budget)
+    large = is_large(census.rows, len(roles.features))
+    folds = _folds(folding, roles, census, sample, large, options.seed)
+    held_out = folds.held_out if folds else ()
+    store.update(Encoding(features.codebooks, census.classes, statistics, census.starts, held_out, features.sharpened))
+    factors = class_factors(class_weight, census.classes, store, 1 + len(held_out), statistics)
+    statistics = replace(statistics, class_weights=factors)
+    classes = tuple(to_values(census.classes))
+    target = Target(roles.target_name, census.task, roles.target_dtype, classes, factors, roles.target_text)
+
+    books = list(features.codebooks.values())
+    styles = [_style(book.feature.kind, options) for book in books]
+    guarded = options.algorithm == "auto"
+    rules = SplitRules(
+        criterion=criterion,
+        statistics=statistics,
+        styles=pl.Series(styles, dtype=pl.String),
+        pools=pl.Series(
+            [
+                guarded and book.feature.kind == "nominal" and book.size > int(os.environ.get("POOLSIZE", 10))
+                for book in books
+            ],
+            dtype=pl.Boolean,
+        ),
+        min_leaf_rows=row_count(options.min_samples_leaf, census.rows, int(os.environ.get("MINLEAF", 1))),
+        min_gain=options.min_gain or 0.0,
+        guarded=guarded,
+        c45_gain=options.algorithm == "c45" and criterion == "gain_ratio",
+        c45_rows=options.algorithm == "c45" and options.min_samples_leaf is None,
+        batch_cells=budget.batch_cells(len(statistics.names)),
+    )
+    deepest = [
+        limit for limit in (options.max_depth, options.max_leaves and options.max_leaves - 1) if limit is not None
+    ]
+    stops = Stops(
+        max_depth=min(deepest, default=None),
+        min_split_rows=max(
+            row_count(options.min_samples_split, census.rows, 2),
+            2 * rules.min_leaf_rows if not options.is_multiway else 2,
+        ),
+        min_loss_share=LARGE_MIN_LOSS_SHARE if guarded and large and options.pruning == "cv" else 0.0,
+        min_merit=None,
+    )
+    grower = Grower(
+        store,
+        rules,
+        stops,
+        sizes=pl.Series([book.size for book in books], dtype=pl.Int64),
+        ordered=pl.Series(
+            [b.feature.kind == "continuous" or s == "threshold" for b, s in zip(books, styles, strict=True)],
+            dtype=pl.Boolean,
+        ),
+        sharpened=pl.Series([features.sharpened and book.binned for book in books], dtype=pl.Boolean),
+        lookahead=bool(options.lookahead),
+        budget=budget,
+    )
+    return Prepared(census, target, features, folds, grower)
+
+
+def _style(kind: Kind, options: Options) -> Style:
+    if options.is_multiway and (kind != "continuous" or options.discretize):
+        return "multiway"
+    return "subset" if kind == "nominal" else "threshold"
+
+
+def _folds(
+    folding: Folding | None, roles: Roles, census: Census, sample: Sample, large: bool, seed: int
+) -> Folds | None:
+    if folding == "latest":
+        return latest_rows(str(roles.fold_by), pl.concat([sample.rows["fold_by"]]))
+    if folding == "groups":
+        return group_folds(str(roles.fold_by), sample.rows["fold_by"], large, seed)
+    return random_folds(census.rows, large, seed) if folding and census.rows > 1 else None

@@ -1,0 +1,51 @@
+"""Small Polars idioms that every stage uses."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+Frame = pl.DataFrame | pl.LazyFrame
+
+_WORTH_STREAMING = 50_000  # rows; below this the streaming engine's start-up costs more than its second thread saves
+
+
+def run(query: Frame, rows: int = 0) -> pl.DataFrame:
+    """Collect a query over about so many rows."""
+    if isinstance(query, pl.DataFrame):
+        return query
+    return query.collect(engine="streaming" if rows >= _WORTH_STREAMING else "in-memory")
+
+
+def look_up(table: pl.Series, index: pl.Expr | str) -> pl.Expr:
+    """`table[index]` for each row: a join on a dense key, at a fraction of the cost."""
+    return pl.lit(table).gather(pl.col(index) if isinstance(index, str) else index)
+
+
+def spread(size: int, index: pl.Series, values: pl.Series, default: int | None = None) -> pl.Series:
+    """A table for `look_up` that holds `values` at `index`."""
+    return pl.Series([default], dtype=values.dtype).new_from_index(0, size).scatter(index, values)
+
+
+def is_run_end(name: str) -> pl.Expr:
+    return pl.col(name).ne_missing(pl.col(name).shift(-1))
+
+
+def is_run_start(name: str) -> pl.Expr:
+    return pl.col(name).ne_missing(pl.col(name).shift(1))
+
+
+def in_batches(frame: pl.DataFrame, cost: pl.Expr, budget: int) -> Iterator[pl.DataFrame]:
+    """Consecutive slices that each cost about `budget`, or one row if that alone costs more."""
+    batch = ((cost.cast(pl.Int64).cum_sum() - 1) // budget).rle().struct.field("len")
+    start = 0
+    for length in frame.select(batch).to_series():
+        yield frame.slice(start, length)
+        start += length
+
+
+def scrambled(number: pl.Expr, seed: int) -> pl.Expr:
+    """32 well-mixed bits of an integer. Plain arithmetic, because `Expr.hash` changes between versions."""
+    mixed = number.cast(pl.UInt64) + pl.lit((seed + 1) * 0x9E3779B97F4A7C15 % 2**64, pl.UInt64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed // 2**31)) * pl.lit(multiplier, pl.UInt64)
+    return (mixed // 2**32).cast(pl.Int64)

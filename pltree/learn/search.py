@@ -1,0 +1,199 @@
+"""From count matrices to each feature's best split of each node, and from those to each node's winner."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from pltree.learn import criteria
+from pltree.learn.candidates import Candidates
+from pltree.learn.codebook import MISSING
+from pltree.learn.queries import is_run_start, look_up, run
+from pltree.learn.statistics import Statistics, add_runs
+from pltree.tree.model import TIE, Criterion
+
+Style = Literal["threshold", "subset", "multiway"]
+
+POOLED = 2**31  # the code that a node's rare values share
+RARE_ROWS = float(os.environ.get("RARE", 5))
+PRIOR_ROWS = float(os.environ.get("PRIOR", 5))
+CHARGE = float(os.environ.get("CHARGE", 0.5))
+CATCHARGE = float(os.environ.get("CATCHARGE", 0.35))
+
+_PAIR, _GAIN = pl.col("pair"), pl.col("gain")
+_OPTION = {"pair": pl.Int64, "node": pl.UInt32, "choice": pl.Int64, "gain": pl.Float64, "spread": pl.Float64}
+
+
+@dataclass(frozen=True)
+class SplitRules:
+    criterion: Criterion
+    statistics: Statistics
+    styles: pl.Series  # for each feature, a `Style`
+    pools: pl.Series  # for each feature, whether its rare values are pooled
+    min_leaf_rows: int
+    min_gain: float
+    guarded: bool  # charge a split for the number of candidates that it was picked from
+    c45_gain: bool  # Quinlan's corrections to the gain ratio
+    c45_rows: bool  # and his least rows for a branch
+    batch_cells: int
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search in one level. An *option* is a pair's best `choice`, with its `gain` and the `merit` that ranks it."""
+
+    rules: SplitRules
+    totals: pl.DataFrame
+
+    def options(self, matrix: pl.DataFrame) -> pl.DataFrame:
+        found = [pl.DataFrame(schema={**_OPTION, "merit": pl.Float64})]
+        for style, rows in self._by_style(matrix):
+            if style == "multiway":
+                best = [self._multiway(rows)]
+            elif style == "threshold":
+                best = [self._best_cuts(self._candidates.thresholds(rows), style, rows.height)]
+            else:
+                frames = self._candidates.subsets(rows, self.rules.batch_cells)
+                best = [self._best_cuts(cuts, style, rows.height) for cuts in frames]
+            found += [part.with_columns(merit=_GAIN - self._charge(rows, part, style)) for part in best]
+        return pl.concat(found).with_columns(feature=_PAIR // self.totals.height)
+
+    def ranked(self, options: pl.DataFrame) -> pl.DataFrame:
+        """The options that may be taken, with their final `gain` and `merit`."""
+        rows = options.lazy()
+        if self.rules.c45_gain:
+            # A tiny split has a tiny spread and so a high ratio. Asking for the average gain keeps it out.
+            average = _GAIN.sort().sum().over("node") / pl.len().over("node")
+            rows = rows.filter(_GAIN > self._tolerance).with_columns(enough=_GAIN >= average - self._tolerance)
+            rows = rows.with_columns(gain=_GAIN / pl.col("spread")).with_columns(merit=_GAIN * pl.col("enough"))
+        if self.rules.min_gain:
+            rows = rows.filter(_GAIN >= self.rules.min_gain - self._tolerance)
+        return run(rows.select(options.columns))
+
+    def winners(self, options: pl.DataFrame) -> pl.DataFrame:
+        """Each node's option of the highest merit, in order of node. A tie goes to the earlier column."""
+        tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
+        return run(tied.sort("node", "feature").filter(is_run_start("node")))
+
+    def branches(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
+        """The `branch` of each `code` that the winners' nodes hold, with its counts, in order of node and code."""
+        chosen = matrix.join(winners.select("pair", "choice"), on="pair", maintain_order="left")
+        parts = []
+        for style, rows in self._by_style(chosen):
+            if style == "threshold":
+                rows = rows.with_columns(branch=Candidates.threshold_branch())
+            elif style == "subset":
+                rows = self._candidates.subset_branches(rows)
+            else:
+                last = pl.when(pl.col("code") == MISSING).then(POOLED + 1).otherwise("code")
+                rows = rows.with_columns(branch=last.rank("dense").over("pair").cast(pl.Int64) - 1)
+            parts.append(rows.select("node", "code", "branch", *self.rules.statistics.names))
+        return pl.concat(parts).sort("node", maintain_order=True)
+
+    def scored(self, cuts: pl.LazyFrame, style: Style = "threshold") -> pl.LazyFrame:
+        """The candidates with enough rows on both sides, with their `gain`, and the `spread` of their two sides."""
+        rules, statistics = self.rules, self.rules.statistics
+        cuts = cuts.with_columns(
+            (self._total(name) - pl.col(f"left_{name}")).alias(f"right_{name}") for name in statistics.names
+        )
+        least = self._least_rows(style)
+        if least is not None:
+            cuts = cuts.filter(statistics.rows("left_") >= least, statistics.rows("right_") >= least)
+        cuts = statistics.with_means(cuts, "left_", "right_").with_columns(mass=self._total("mass"))
+        left, right = self.branch("left_"), self.branch("right_")
+        gain = (
+            criteria.twoing(left, right)
+            if rules.criterion == "twoing"
+            else self.drop(self.cost(left) + self.cost(right))
+        )
+        return self._with_gain(cuts, gain, criteria.entropy_term(left.share) + criteria.entropy_term(right.share))
+
+    def branch(self, side: str) -> criteria.Branch:
+        return criteria.Branch(pl.col(f"{side}mass") / pl.col("mass"), self.rules.statistics.means(side))
+
+    def cost(self, branch: criteria.Branch) -> pl.Expr:
+        return criteria.branch_cost(self.rules.criterion, branch, self._total("mean0"))
+
+    def drop(self, cost: pl.Expr) -> pl.Expr:
+        return criteria.impurity_drop(self.rules.criterion, cost, self._total("impurity")).clip(lower_bound=0.0)
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        return Candidates(self.rules.statistics, self.totals, PRIOR_ROWS if self.rules.guarded else 0)
+
+    @property
+    def _tolerance(self) -> pl.Expr:
+        return self._total("impurity") * TIE
+
+    def _total(self, name: str) -> pl.Expr:
+        return look_up(self.totals[name], "node")
+
+    def _by_style(self, matrix: pl.DataFrame) -> Iterator[tuple[Style, pl.DataFrame]]:
+        styles = self.rules.styles.unique(maintain_order=True)
+        feature = _PAIR // self.totals.height
+        for style in styles:
+            rows = matrix.filter(look_up(self.rules.styles == style, feature)) if len(styles) > 1 else matrix
+            if rows.height:
+                yield style, rows if style == "threshold" else self._pooled(rows)
+
+    def _pooled(self, matrix: pl.DataFrame) -> pl.DataFrame:
+        """Give the values that have few rows in their node one code, or each would be placed by its own luck."""
+        if not self.rules.pools.any():
+            return matrix
+        names = self.rules.statistics.names
+        is_rare = (self.rules.statistics.rows() < RARE_ROWS) & (pl.col("code") != MISSING)
+        rare = matrix.select(is_rare & look_up(self.rules.pools, _PAIR // self.totals.height)).to_series()
+        if not rare.any():
+            return matrix
+        rows = matrix.filter(rare)
+        sums = add_runs(rows.lazy().select(*names, key="pair"), rows.height)
+        pools = rows.filter(is_run_start("pair")).with_columns(*sums.select(names), code=pl.lit(POOLED, pl.Int64))
+        return matrix.filter(~rare).merge_sorted(pools, "pair", maintain_order=True)
+
+    def _least_rows(self, style: Style) -> pl.Expr | None:
+        if not self.rules.c45_rows:
+            return pl.lit(self.rules.min_leaf_rows) if self.rules.min_leaf_rows > 1 else None
+        if style != "threshold":
+            return pl.lit(2)
+        return (self._total("rows") / (10 * self.rules.statistics.classes)).clip(2, 25) - 1e-9
+
+    def _with_gain(self, rows: pl.LazyFrame, gain: pl.Expr, spread: pl.Expr) -> pl.LazyFrame:
+        if self.rules.criterion != "gain_ratio":
+            return rows.with_columns(gain=gain, spread=1.0)
+        return rows.with_columns(gain=gain if self.rules.c45_gain else gain / spread, spread=spread)
+
+    def _best_cuts(self, cuts: pl.LazyFrame, style: Style, rows: int) -> pl.DataFrame:
+        scored = run(self.scored(cuts, style).select(*_OPTION), rows).lazy()
+        if self.rules.c45_gain and style == "threshold":  # naming one of n thresholds takes log2(n) bits
+            scored = scored.with_columns(
+                _GAIN - (pl.col("choice") // 2).n_unique().over("pair").log(2) / self._total("rows")
+            )
+        tied = scored.filter(_GAIN >= _GAIN.max().over("pair") - self._tolerance)
+        return run(tied.sort("pair", "choice").filter(is_run_start("pair")))
+
+    def _multiway(self, matrix: pl.DataFrame) -> pl.DataFrame:
+        statistics = self.rules.statistics
+        values = statistics.with_means(matrix.lazy(), "").rename({"mass": "value_mass"})
+        branch = criteria.Branch(pl.col("value_mass") / self._total("mass"), statistics.means())
+        least = 2 if self.rules.c45_rows else self.rules.min_leaf_rows
+        values = values.with_columns(
+            cost=self.cost(branch), spread=criteria.entropy_term(branch.share), large=statistics.rows() >= least
+        )
+        allowed = (pl.col("large").sum() >= 2) & (pl.col("large").all() | self.rules.c45_rows)
+        pairs = values.group_by("pair", "node").agg("cost", "spread", allowed=allowed).filter("allowed")
+        # Summed as lists, because a group-by may add floats in any order.
+        pairs = self._with_gain(pairs, self.drop(pl.col("cost").list.sum()), pl.col("spread").list.sum())
+        return run(pairs.with_columns(choice=pl.lit(0, pl.Int64)).select(*_OPTION))
+
+    def _charge(self, matrix: pl.DataFrame, options: pl.DataFrame, style: Style) -> pl.Expr:
+        """The best of many candidates gains something by luck alone: about half the log of their number, in nats."""
+        if not self.rules.guarded:
+            return pl.lit(0.0)
+        first, end = (matrix["pair"].search_sorted(options["pair"], side=side) for side in ("left", "right"))
+        cuts = pl.lit(end - first).cast(pl.Float64) - 1
+        nats = CHARGE * cuts.log() if style == "threshold" else CATCHARGE * (cuts - 1)
+        unit = criteria.gain_per_nat(self.rules.criterion, self._total("impurity"), self.rules.statistics.classes)
+        return nats * unit / self._total("rows") / pl.col("spread")

@@ -1,0 +1,97 @@
+"""Look inside the bins that matter, so that a cut lands where the exact search would put it.
+
+Those are the two bins beside a winning cut and, where the cut above has left a node within one bin, that bin.
+Their rows in the count matrix are replaced by a row for each real value, and the same search runs again.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from pltree.learn.candidates import MISSING_OR_NOT, Candidates
+from pltree.learn.codebook import MISSING
+from pltree.learn.queries import in_batches, is_run_start, look_up, run
+from pltree.learn.search import Search
+from pltree.learn.statistics import Statistics
+from pltree.learn.store import Shard, Store
+from pltree.learn.windows import rows_in_windows
+
+INSIDE = {"below": pl.Int128, "above": pl.Int128, "low": pl.Int64, "high": pl.Int64}
+
+_CODE = pl.col("code")
+
+
+@dataclass(frozen=True)
+class Sharpener:
+    store: Store
+    search: Search
+    binned: pl.Series  # for each feature
+
+    def windows(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
+        """The bins to open, given the matrices of the winners and of the features that split their parents."""
+        rows = matrix.lazy().with_columns(feature=pl.col("pair") // self.search.totals.height)
+        rows = rows.filter(look_up(self.binned, "feature"), _CODE != MISSING)
+        rows = rows.join(winners.lazy().select("pair", "choice"), on="pair", how="left", maintain_order="left")
+        cut = pl.when(pl.col("choice") != MISSING_OR_NOT).then(pl.col("choice") // 2)
+        beside = (_CODE == cut) | ((_CODE.shift() == cut) & ~is_run_start("pair"))
+        alone = pl.len().over("pair") == 1
+        rows = rows.with_columns(alone=alone, wanted=beside.fill_null(False) | alone).filter("wanted")
+        size = self.search.rules.statistics.rows().sum()
+        windows = rows.group_by("pair", "node", "feature", "alone").agg(low=_CODE.min(), high=_CODE.max(), rows=size)
+        return run(windows.sort("pair"))
+
+    def sharpen(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The winners after the second look, with the `INSIDE` columns, and the branches of those it changed."""
+        windows = self.windows(matrix, winners)
+        options, branches = [winners.join(windows, on="pair", how="anti")], []
+        # A node may have a window of each kind, and the shards take one a node.
+        for kind in windows.with_columns(turn=pl.int_range(pl.len()).over("node")).partition_by("turn"):
+            for batch in in_batches(kind, pl.col("rows"), self.search.rules.batch_cells):
+                fine = self._opened(matrix, batch)
+                best = self.search.ranked(self.search.options(fine))
+                if best.height:
+                    found, sides = self._in_bins(fine, best)
+                    options.append(found)
+                    branches.append(sides)
+        chosen = self.search.winners(pl.concat(options, how="diagonal"))
+        if not branches:
+            return chosen, pl.DataFrame()
+        return chosen, pl.concat(branches).join(chosen, on="pair", how="semi", maintain_order="left")
+
+    def _opened(self, matrix: pl.DataFrame, windows: pl.DataFrame) -> pl.DataFrame:
+        """The windows' matrices with a row for each `value` in them. `code` is renumbered, and `bin` is the old one."""
+        statistics, nodes = self.search.rules.statistics, self.search.totals.height
+        counts = list(self.store.ask(partial(_count_values, windows=windows, nodes=nodes, statistics=statistics)))
+        cell = ["pair", "code", "value"]
+        tally = run(pl.concat(counts).lazy().group_by(*cell, "label").sum().sort(*cell, "label"))
+        tally = tally.with_columns(cell=(is_run_start("pair") | is_run_start("value")).cum_sum().cast(pl.Int64))
+        wide = statistics.widen(tally.with_columns(key=pl.col("cell") * statistics.labels + pl.col("label")))
+        inside = tally.filter(is_run_start("cell")).select(cell).hstack(wide.select(statistics.names))
+        outside = matrix.join(windows.select("pair", "low", "high"), on="pair").filter(~_CODE.is_between("low", "high"))
+        rows = pl.concat([inside, outside.select("pair", "code", *statistics.names)], how="diagonal")
+        return rows.sort("pair", "code", maintain_order=True).with_columns(
+            bin="code",
+            code=pl.when(_CODE == MISSING).then(MISSING).otherwise(pl.int_range(1, pl.len() + 1)),
+            node=(pl.col("pair") % nodes).cast(pl.UInt32),
+        )
+
+    def _in_bins(self, fine: pl.DataFrame, options: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Options on opened matrices, told in terms of bins and values again."""
+        sides = fine.join(options.select("pair", "choice"), on="pair", maintain_order="left")
+        sides = sides.with_columns(branch=Candidates.threshold_branch())
+        steps = sides.with_columns(below=pl.col("value").shift(), above="value", low=pl.col("bin").shift(), high="bin")
+        steps = steps.filter(_CODE == pl.col("choice") // 2 + 1, pl.col("above").is_not_null())
+        names = self.search.rules.statistics.names
+        sides = sides.group_by("pair", "node", pl.col("bin").alias("code"), "branch", maintain_order=True)
+        return options.join(steps.select("pair", *INSIDE), on="pair", how="left"), sides.agg(pl.col(names).sum())
+
+
+def _count_values(shard: Shard, windows: pl.DataFrame, nodes: int, statistics: Statistics) -> pl.DataFrame:
+    near = rows_in_windows(shard, run(shard.places), windows, nodes).filter(~pl.col("held"))
+    rows = near.hstack(run(shard.outcomes)[near["row"]]).lazy()
+    label = pl.col("label") if statistics.classes else pl.repeat(0, pl.len())
+    cells = rows.group_by(
+        _CODE.cast(pl.Int64), "value", pair=pl.col("feature") * nodes + pl.col("node"), label=label.cast(pl.Int64)
+    )
+    return run(cells.agg(pl.len().cast(pl.Int64).alias("rows"), pl.col(statistics.summands).sum()), near.height)
