@@ -66,7 +66,9 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Cut from the middle, since long names often differ only at the end."""
+    tail = most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
 
 
 def width(text: str) -> int:

@@ -34,6 +34,12 @@ class Outline:
         """How many leaves a node stands for, if the outline ends there and the tree does not."""
         return self._leaves_below[node.id] if node.split and not self.children(node) else 0
 
+    def ending(self, node: Node) -> str:
+        """A leaf's id, or how many leaves a cut hides."""
+        if hidden := self.hidden_leaves(node):
+            return f"… {count(hidden, 'leaf', 'leaves')}"
+        return "" if node.split else f"leaf {node.id}"
+
     @property
     def note(self) -> str | None:
         """What was left out, if anything."""

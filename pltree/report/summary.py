@@ -32,8 +32,8 @@ def facts(model: Model) -> list[tuple[str, str]]:
         weights = [f"{class_text(model, label)} {weight:.3g}" for label, weight in pairs]
         lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move predictions, not rates"))
     if validation := training.validation:
-        loss = "mean squared error" if target.task == "regression" else "Brier score"
-        lines.append(("Size", f"validated on {printable(validation.method)} ({loss} {figure(validation.loss)})"))
+        loss = f"{loss_name(model)} {figure(validation.loss)}"
+        lines.append(("Size", f"validated on {printable(validation.method)} ({loss})"))
     for reason in dict.fromkeys(reason for _, reason in training.ignored):
         names = [printable(name) for name, why in training.ignored if why == reason]
         lines.append(("Ignored", f"{_some(names[:IGNORED_NAMES], len(names))} ({printable(reason)})"))
@@ -41,6 +41,10 @@ def facts(model: Model) -> list[tuple[str, str]]:
     if shares := [f"{printable(name)} {share:.0%}" for name, share in top if share >= 0.005]:
         lines.append(("Top features", ", ".join(shares)))
     return lines
+
+
+def loss_name(model: Model) -> str:
+    return "mean squared error" if model.target.task == "regression" else "Brier score"
 
 
 def class_text(model: Model, label: Value) -> str:
@@ -57,12 +61,14 @@ def prediction_text(model: Model, node: Node) -> str:
 def rate_heading(model: Model) -> str:
     """The heading for `rate_text`."""
     classes = model.target.classes
-    return f"P({class_text(model, classes[1])})" if len(classes) == 2 else "probability"
+    return f"P({class_text(model, classes[1])})" if len(classes) == 2 else "probability" if classes else ""
 
 
 def rate_text(model: Model, node: Node) -> str:
-    """The probability of the second of two classes, else that of the predicted one."""
+    """The probability of the second of two classes, else that of the predicted one. Nothing for regression."""
     classes = model.target.classes
+    if not classes:
+        return ""
     return percent(node.estimate[1 if len(classes) == 2 else classes.index(model.prediction(node))])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pltree.report import summary
-from pltree.report.formats import count, table
+from pltree.report.formats import table
 from pltree.report.outline import Outline, outline
 from pltree.report.wording import Wording
 from pltree.tree.model import Model
@@ -35,16 +35,11 @@ def _text(shown: Outline) -> str:
 def _tree(shown: Outline) -> str:
     model = shown.model
     wording = Wording(model)
-    classifies = model.target.task == "classification"
-    rows = [["", "rows", *([summary.rate_heading(model), "prediction"] if classifies else ["mean"]), ""]]
+    rows = [["", "rows", summary.rate_heading(model), "prediction", ""]]
     for (node, branch, _), indent in zip(shown.steps, _indents(shown), strict=True):
-        rate = [summary.rate_text(model, node)] if classifies else []
-        hidden = shown.hidden_leaves(node)
-        end = f"… {count(hidden, 'leaf', 'leaves')}" if hidden else "" if node.split else f"leaf {node.id}"
-        rows.append(
-            [indent + wording.condition(branch), f"{node.rows:,}", *rate, summary.prediction_text(model, node), end]
-        )
-    return table(rows, "<>><<" if classifies else "<>><")
+        outcome = summary.rate_text(model, node), summary.prediction_text(model, node)
+        rows.append([indent + wording.condition(branch), f"{node.rows:,}", *outcome, shown.ending(node)])
+    return table(rows, "<>><<" if model.target.classes else "<>>><")
 
 
 def _indents(shown: Outline) -> Iterator[str]:

@@ -6,6 +6,7 @@ that training never saw, and it rounds cuts. Exact wording holds for any row.
 
 import heapq
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from functools import cached_property
 import polars as pl
 
 from pltree.report.conditions import Categories, Condition, Interval
-from pltree.report.formats import printable, value_text
+from pltree.report.formats import printable, shorten, value_text
 from pltree.tree.model import Feature, Model, ThresholdSplit
 from pltree.tree.values import Number, Value
 
@@ -26,6 +27,7 @@ ALL_ROWS = "all rows"
 class Wording:
     model: Model
     most: int | None = LISTED_VALUES  # a longer list of categories is shortened
+    longest: int = sys.maxsize  # and so is a longer category
     exact: bool = False
 
     def rule(self, conditions: Iterable[Condition]) -> str:
@@ -93,7 +95,7 @@ class Wording:
         if len(values) == 1:
             return _equals(name, self._listed(feature, values))
         if run := self._run(feature, values):
-            first, last = (value_text(feature.categories[rank], feature.dtype) for rank in run)
+            first, last = (self._category(feature, feature.categories[rank]) for rank in run)
             if run[0] == 0:
                 return _join(name, f"<= {last}")
             if run[1] == len(feature.categories) - 1:
@@ -113,8 +115,11 @@ class Wording:
         # "… 1 more" would save no room.
         shown = len(values) if self.most is None or len(values) <= self.most + 1 else self.most
         order = self._ranks[feature.name].__getitem__ if feature.kind == "ordinal" else None
-        text = ", ".join(value_text(value, feature.dtype) for value in heapq.nsmallest(shown, values, key=order))
+        text = ", ".join(self._category(feature, value) for value in heapq.nsmallest(shown, values, key=order))
         return text if shown == len(values) else f"{text}, … {len(values) - shown:,} more"
+
+    def _category(self, feature: Feature, value: Value) -> str:
+        return shorten(value_text(value, feature.dtype), self.longest)
 
     @cached_property
     def _ranks(self) -> dict[str, dict[Value, int]]:

@@ -1,0 +1,61 @@
+"""One row's way through the tree."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from pltree.errors import PltreeError
+from pltree.export.scoring import check_schema
+from pltree.report.conditions import Step, steps_below
+from pltree.report.formats import value_text
+from pltree.report.rates import followed
+from pltree.report.rules import locate
+from pltree.report.unusual import column, is_missing
+from pltree.report.wording import Wording
+from pltree.source import Data, reading, scan
+from pltree.tree.model import Model
+from pltree.tree.values import to_values
+
+
+def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
+    """A line for each node from the root to the row's leaf. The first estimate plus every `change` is the last."""
+    frame = _one_row(model, row)
+    with reading(row):
+        place = frame.select(locate(model)).item()
+    leaf, at = followed(model, positive)[place["position"]]
+    wording = Wording(model, exact=place["exact"])
+
+    steps = [Step(model.root, None, {})]
+    for _, branch in model.path(leaf.id):
+        steps.append(list(steps_below(model, steps[-1]))[branch])
+    values = {name: _value(frame, name) for name in steps[-1].path}
+    lines = [
+        (node.id, wording.condition(test), test and test.feature, test and values[test.feature], node.rows)
+        for node, test, _ in steps
+    ]
+    schema = {"node": pl.Int64, "condition": pl.String, "feature": pl.String, "value": pl.String, "rows": pl.Int64}
+    estimate = pl.Series("estimate", [step.node.estimate[at] for step in steps], pl.Float64)
+    return pl.DataFrame(lines, schema, orient="row").with_columns(estimate, change=estimate.diff())
+
+
+def _one_row(model: Model, row: Data | Mapping[str, Any]) -> pl.DataFrame:
+    if isinstance(row, Mapping):
+        # None has no dtype of its own, and a frame with no column would have no row.
+        dtypes = {name: model.feature[name].dtype for name in row if row[name] is None and name in model.feature}
+        row = pl.DataFrame({name: [value] for name, value in row.items()} or {"": [0]}, schema_overrides=dtypes)
+    with reading(row):
+        frame = scan(row).head(2).collect()
+    if frame.height != 1:
+        found = "more" if frame.height else "none"
+        raise PltreeError(f"explain takes one row, and this frame has {found}. Pick one, as in frame[0].")
+    check_schema(model, frame.schema)
+    return frame
+
+
+def _value(row: pl.DataFrame, name: str) -> str | None:
+    value = row.select(value=column(name)).to_series()
+    if pl.select(is_missing(pl.lit(value), value.dtype)).item():
+        return None
+    # Python would widen a Float32's 2.4 to 2.4000000953674316.
+    return str(value.cast(pl.String).item()) if value.dtype.is_float() else value_text(to_values(value)[0], value.dtype)

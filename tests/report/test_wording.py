@@ -1,0 +1,164 @@
+import math
+import random
+import re
+from datetime import date
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from random_models import LEAF, build, random_case
+from sketches import nominal, number, ordinal, sketch
+
+from pltree.tree.model import CategorySplit, ThresholdSplit
+from pltree.tree.values import midpoint
+
+ROWS = [1, 1]
+
+
+def rules(shape, *features):
+    return sketch(shape, *features).rules()["rule"].to_list()
+
+
+def cut(at, left=ROWS, right=ROWS, missing=0):
+    return ThresholdSplit("x", (at,), missing), left, right
+
+
+def choice(*groups, missing=0, other=0):
+    return CategorySplit("x", tuple(map(tuple, groups)), missing, other), *[ROWS] * len(groups)
+
+
+def float32(value):
+    return pl.Series([value], dtype=pl.Float32).item()
+
+
+@pytest.mark.parametrize(
+    "dtype, at, text",
+    [
+        (pl.Int64, 15.5, "15"),
+        (pl.Int64, -0.5, "-1"),
+        (pl.Int64, 2**60 + 1, "1152921504606846977"),
+        (pl.Float64, 0.15000000000000002, "0.15"),
+        (pl.Float64, 2500.0, "2500"),
+        (pl.Float64, math.pi, "3.14159"),
+        (pl.Float64, 1e9 + 0.5, "1000000000.5"),
+        (pl.Float64, 1e9 + 1 / 3, "1000000000.3"),
+        (pl.Float64, 1.00000015, "1.00000015"),
+        (pl.Float64, 0.9999999876543213, "0.99999999"),
+        (pl.Float64, 4e-10, "4e-10"),
+        (pl.Float64, -math.inf, "-inf"),
+        (pl.Float32, midpoint(float32(1.9), float32(3.0), pl.Float32), "2.45"),
+        (pl.Decimal(10, 2), Decimal("0.105"), "0.105"),
+        (pl.Date, (date(2024, 2, 29) - date(1970, 1, 1)).days, "2024-02-29"),
+        (pl.Datetime("ns"), 1_700_000_000_000_000_001, "2023-11-14 22:13:20.000000001"),
+        (pl.Datetime("ms", "Asia/Seoul"), 0, "1970-01-01 09:00:00 KST"),
+        (pl.Duration("ms"), 5_400_000, "1h 30m"),
+        (pl.Time, 45_000 * 10**9, "12:30:00"),
+    ],
+)
+def test_a_cut_reads_as_its_dtype_would_have_it(dtype, at, text):
+    assert rules(cut(at), number("x", dtype)) == [f"x <= {text}", f"x > {text}"]
+
+
+def test_close_cuts_read_differently():
+    low, high = math.pi, math.pi + 1e-8
+    shown = re.fullmatch(r"(.*) < x <= (.*)", rules(cut(low, right=cut(high)), number("x"))[1]).groups()
+    assert list(map(float, shown)) == pytest.approx([low, high], abs=1e-10)
+
+
+def test_bounds_on_one_column_are_merged():
+    shape = cut(30.5, left=cut(15.5, right=cut(16.5)))
+    assert rules(shape, number("x", pl.Int64)) == ["x <= 15", "x = 16", "16 < x <= 30", "x > 30"]
+
+
+def test_missing_values_are_stated_on_the_one_path_that_they_take():
+    shape = cut(5.0, left=cut(2.0, missing=1), right=cut(8.0))
+    assert rules(shape, number("x", missing_share=0.1)) == ["x <= 2", "2 < x <= 5 or missing", "5 < x <= 8", "x > 8"]
+
+
+def test_missing_or_not():
+    assert rules((ThresholdSplit("x", (), 1), ROWS, ROWS), number("x")) == ["x is not missing", "x is missing"]
+
+
+def test_an_ordinal_reads_as_runs():
+    split = CategorySplit("x", (tuple("fedc"), tuple("ba")), 0, 0)
+    shape = (split, choice("fe", "dcba"), ROWS)
+    assert rules(shape, ordinal("x", list("fedcba"))) == ["x <= e", "d <= x <= c", "x >= b"]
+
+
+def test_the_other_branch_owns_up_to_rare_values():
+    assert rules(choice("a", "b"), nominal("x", "abc")) == ["x in {a, c}", "x = b"]
+    assert rules(choice("a", "b"), nominal("x", "abcde")) == ["x != b", "x = b"]
+    assert rules(choice("a", "bc"), nominal("x", "abcdefg")) == ["x not in {b, c}", "x in {b, c}"]
+
+
+def test_long_lists_are_shortened_in_rules_and_whole_in_nodes():
+    tree = sketch(choice("z", "abcdefghij"), nominal("x", "abcdefghijz"))
+    assert tree.rules()["rule"][1] == "x in {a, b, c, d, e, f, … 4 more}"
+    assert tree.nodes()["condition"][2] == "x in {a, b, c, d, e, f, g, h, i, j}"
+
+
+def test_values_that_could_be_misread_are_quoted():
+    values = ["", "\x1b[31m", "missing", "p,q"]
+    assert rules(choice("z", values), nominal("x", [*values, "z"]))[1] == r"x in {'', '\x1b[31m', 'missing', 'p,q'}"
+
+
+def holds(rule, row, known):
+    """Read a rule as a person would."""
+
+    def alternative(text, name):
+        value = row[name]
+        missing = value is None or value != value
+        if text.endswith(("missing", "anything")):
+            return text.endswith("anything") or missing != text.endswith("not missing")
+        if missing or text == "unseen":
+            return not missing and value not in known
+        text = re.sub(r"\b([a-h])\b", r"'\1'", text.replace(" = ", " == "))  # levels are in alphabetical order
+        return eval(text, {}, row) and (value in known or not isinstance(value, str) or "<" not in text)
+
+    clauses = [(clause.strip("()"), re.search("size|count|colour|grade", clause)[0]) for clause in rule.split(" and ")]
+    return all(any(alternative(text, name) for text in clause.split(" or ")) for clause, name in clauses)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_rule_is_true_of_the_row_beside_it_however_unusual_the_row(seed):
+    rng, known = random.Random(seed), list("abcdefg")
+    features = [number("size"), number("count", pl.Int64, 0.1), nominal("colour", known), ordinal("grade", known)]
+    cuts = {"size": [0.19999999999999998, 0.30000000000000004, math.pi], "count": [0.5, 1.5, 4.0]}
+
+    def grow(depth):
+        if not depth:
+            return LEAF
+        name, missing, at = rng.choice(features).name, rng.randrange(2), rng.randrange(1, 7)
+        values = known if name == "grade" else rng.sample(known, 6)
+        if name in cuts:
+            return ThresholdSplit(name, (rng.choice(cuts[name]),), missing), grow(depth - 1), grow(depth - 1)
+        groups = tuple(values[:at]), tuple(values[at:])
+        return CategorySplit(name, groups, missing, rng.randrange(2)), grow(depth - 1), grow(depth - 1)
+
+    tree = build(features, grow(4))
+    pools = {
+        "size": [0.0, 0.2, 0.3, 0.30000000000000004, 3.141591, 4.0, math.nan, None],
+        "count": [0.0, 0.25, 1.0, 1.25, 2.0, 4.0, 5.0, None],
+        "colour": [*known, "h", None],
+        "grade": [*known, "h", None],
+    }
+    rows = pl.DataFrame({name: rng.choices(pool, k=150) for name, pool in pools.items()})
+    for row in rows.with_columns(tree.rule_expr()).iter_rows(named=True):
+        assert holds(row["rule"], row, known), row
+
+    usual = rows.drop_nulls(["colour", "grade"]).filter(
+        pl.col("size").is_in([0.0, 4.0]),
+        pl.col("count").fill_null(0) % 1 == 0,
+        pl.all_horizontal(pl.col("colour", "grade") != "h"),
+    )
+    listed = dict(tree.rules().select("leaf", "rule").rows())
+    assert all(listed[leaf] == rule for leaf, rule in usual.select(tree.leaf_expr(), tree.rule_expr()).rows())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_awkward_names_values_and_dtypes_get_printable_words(seed):
+    tree, rows = random_case(seed, depth=3)
+    scored = rows.select(tree.leaf_expr(), tree.rule_expr())
+    assert all(rule.isprintable() for rule in [*scored["rule"], *tree.to_text().split("\n")])
+    assert tree.explain(rows[0])["node"][-1] == scored["leaf"][0]
+    assert tree.feature_report(rows)["unseen_share"].sum() == 0
