@@ -12,8 +12,9 @@ from pltree.errors import PltreeError
 from pltree.source import arrow, parquet
 from pltree.source.csv import read_csv, scan_csv
 from pltree.source.paths import UNREADABLE, find_files, first_line, format_of, naming
+from pltree.tree.model import Model
 
-__all__ = ["Data", "is_files", "read_csv", "reading", "scan", "scan_csv"]
+__all__ = ["Data", "is_files", "read_csv", "reading", "scan", "scan_csv", "scoring_dtypes"]
 
 # A Polars or pandas frame, a PyArrow table or dataset, or a path, glob or folder, or a list of paths.
 Data = Any
@@ -51,6 +52,11 @@ def scan(
         f"Cannot use this {type(data).__name__} as data. Give a Polars or pandas frame, a PyArrow table or dataset, "
         "or a path, glob or folder, or a list of paths. Join several frames with pl.concat."
     )
+
+
+def scoring_dtypes(model: Model) -> dict[str, pl.DataType]:
+    """The `dtypes` with which to scan rows for this model."""
+    return {feature.name: feature.dtype for feature in model.used_features}
 
 
 def is_files(data: Data) -> bool:
