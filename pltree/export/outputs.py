@@ -1,0 +1,44 @@
+"""What each leaf answers, in the order of `model.leaves`. Every export takes its answers from here."""
+
+from numbers import Real
+from typing import Any
+
+import polars as pl
+
+from pltree.errors import PltreeError
+from pltree.tree.classes import class_names, positive_index, require_classes
+from pltree.tree.model import TIE, Model
+from pltree.tree.values import to_series
+
+
+def leaf_ids(model: Model) -> pl.Series:
+    return pl.Series([leaf.id for leaf in model.leaves], dtype=pl.Int64)
+
+
+def probabilities(model: Model) -> pl.DataFrame:
+    """A column for each class."""
+    require_classes(model)
+    columns = zip(*(leaf.estimate for leaf in model.leaves), strict=True)
+    return pl.DataFrame(dict(zip(class_names(model), columns, strict=True))).cast(pl.Float64)
+
+
+def predictions(model: Model, positive: Any, threshold: float | None) -> pl.Series:
+    """With a threshold: `positive` wherever it is at least so likely, and elsewhere the best of the other classes."""
+    if positive is None and threshold is None:
+        dtype = pl.Float64() if model.target.task == "regression" else model.target.dtype
+        return to_series([model.prediction(leaf) for leaf in model.leaves], dtype)
+
+    chosen = positive_index(model, positive)
+    if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+        raise PltreeError(f"threshold={threshold!r} is no probability. Give positive= a threshold from 0 to 1.")
+    classes = model.target.classes
+    weights = model.target.class_weights or [1.0] * len(classes)
+    others = [at for at in range(len(classes)) if at != chosen] or [chosen]
+
+    def decide(chances: tuple[float, ...]) -> int:
+        if chances[chosen] >= threshold * (1 - TIE):
+            return chosen
+        enough = max(chances[at] * weights[at] for at in others) * (1 - TIE)
+        return next(at for at in others if chances[at] * weights[at] >= enough)
+
+    return to_series([classes[decide(leaf.estimate)] for leaf in model.leaves], model.target.dtype)
