@@ -1,6 +1,7 @@
 """What text and pictures say about a model as a whole, and about a node's outcome."""
 
 import math
+import re
 
 from pltree.report.formats import count, figure, percent, printable, shorten, value_text
 from pltree.report.tables import importances
@@ -12,7 +13,14 @@ IGNORED_NAMES = 8
 
 
 def target_name(model: Model) -> str:
-    return printable(shorten(model.target.expression or model.target.name, 80))
+    """The column or alias, else the expression: `delay > 15` where Polars writes `[(col("delay")) > (dyn int: 15)]`."""
+    name, text = model.target.name, model.target.expression
+    if text is None or text.endswith(f'.alias("{name}")'):
+        return printable(shorten(name, 80))
+    text = re.sub(r'col\("([^"]*)"\)', r"\1", re.sub(r"dyn (int|float): ", "", text))
+    if operation := re.fullmatch(r"\[\(([^()]*)\) (\S+) \(([^()]*)\)\]", text):
+        text = " ".join(operation.groups())
+    return printable(shorten(text.replace("([", "(").replace("])", ")"), 80))
 
 
 def title(model: Model) -> str:

@@ -1,0 +1,134 @@
+import itertools
+import random
+import subprocess
+import sys
+
+import matplotlib
+import polars as pl
+import pytest
+from matplotlib import font_manager
+from random_models import LEAF, build, fan, staircase
+from sketches import nominal, number, phone_plans, sketch
+
+from pltree import PltreeError
+from pltree.tree.model import CategorySplit, Target, ThresholdSplit
+
+NAMES = ["x", "a_rather_long_name_of_a_column_that_goes_on_and_on", "WWWWWWWWWWWW"]
+VALUES = ["a", "medium value", "a very long category that is longer than any line " * 3, *"bcdefghijk"]
+
+
+def random_tree(seed, leaves, target):
+    rng = random.Random(seed)
+
+    def grow(leaves):
+        if leaves == 1:
+            return LEAF
+        ends = sorted(rng.sample(range(1, leaves), min(leaves - 1, rng.choice([1, 1, 1, 2, 4]))))
+        below = [grow(end - start) for start, end in itertools.pairwise([0, *ends, leaves])]
+        if rng.random() < 0.5:
+            return ThresholdSplit("size", tuple(sorted(rng.gauss(0, 1e4) for _ in ends)), 0), *below
+        groups = tuple(tuple(VALUES[at :: len(below)]) for at in range(len(below)))
+        return CategorySplit(rng.choice(NAMES), groups, 0, 0), *below
+
+    return build([number("size", missing_share=0.1), *(nominal(name, VALUES) for name in NAMES)], grow(leaves), target)
+
+
+def texts(figure):
+    return [text.get_text() for text in figure.axes[0].texts]
+
+
+def frames(figure):
+    return [patch for patch in figure.axes[0].patches if patch.get_gid()]
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        random_tree(0, 30, Target("y", "regression", pl.Float64())),
+        random_tree(1, 30, Target("y", "classification", pl.String(), tuple(VALUES))),
+        fan(pl.String(), VALUES),
+        sketch([1, 2]),
+    ],
+    ids=["regression", "many classes", "multiway", "one leaf"],
+)
+def test_every_node_is_drawn_and_nothing_overlaps(tree):
+    figure = tree.plot()
+    cards = [patch.get_window_extent() for patch in frames(figure)]
+    words = [text.get_window_extent() for text in figure.axes[0].texts]
+    assert len(cards) == tree.nodes().height
+
+    def inside(inner, outer):
+        return outer.contains(*inner.min) and outer.contains(*inner.max)
+
+    assert all(inside(box, figure.bbox) for box in cards + words)
+    for boxes in (cards, words):
+        assert not any(one.fully_overlaps(other) for one, other in itertools.combinations(boxes, 2))
+    assert all(inside(word, card) for word in words for card in cards if word.fully_overlaps(card))
+
+
+def test_branches_and_nodes_are_labelled():
+    labels = {"tenure", "<= 15", "> 15", "basic", "missing", "75.0% yes", "leaf 2 · 40 rows"}
+    assert labels <= set(texts(phone_plans().plot()))
+
+
+@pytest.mark.parametrize(
+    "tree, note", [(staircase(2000)[0], "Cut at depth 31 of 2,000"), (fan(pl.Int64(), range(500)), "32 largest")]
+)
+def test_a_large_tree_is_cut_and_says_so(tree, note):
+    figure = tree.plot()
+    assert any(note in text for text in texts(figure))
+    assert len(frames(figure)) < 64
+
+
+@pytest.mark.parametrize("suffix, start", [("png", b"\x89PNG"), ("svg", b"<?xml"), ("PDF", b"%PDF")])
+def test_formats_and_names_that_look_like_markup(tmp_path, suffix, start):
+    name, path = "$\\nothing{$ <b>\x00", tmp_path / f"picture.{suffix}"
+    target = Target(name, "classification", pl.String(), ("$a^$", "b"))
+    tree = sketch((ThresholdSplit(name, (1.0,), 0), [1, 2], [3, 0]), number(name), target=target)
+    for plot in (tree.plot, tree.plot_importances, tree.plot_pruning):
+        plot(path)
+        assert path.read_bytes().startswith(start)
+        path.unlink()
+
+
+def test_an_unknown_format_is_refused(tmp_path):
+    with pytest.raises(PltreeError, match=r"\.png, \.svg or \.pdf"):
+        phone_plans().plot(tmp_path / "tree.doc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(
+    not any("CJK" in font.name for font in font_manager.fontManager.ttflist), reason="no Noto CJK font is installed"
+)
+@pytest.mark.filterwarnings("error:Glyph")
+def test_hangul_finds_a_font_even_when_the_figure_is_saved_later(tmp_path):
+    tree = sketch(
+        (CategorySplit("도시", (("서울",), ("東京",)), 0, 0), [1, 2], [3, 0]), nominal("도시", ["서울", "東京"])
+    )
+    assert {"도시", "서울", "東京"} <= set(texts(tree.plot()))
+    for figure in (tree.plot(), tree.plot_importances()):
+        figure.savefig(tmp_path / "later.png")
+
+
+def test_a_figure_shows_in_a_notebook_and_leaves_matplotlib_as_it_was():
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
+        before = matplotlib.rcParams.copy()
+        image, _ = phone_plans().plot()._repr_png_()
+        assert matplotlib.rcParams.copy() == before
+    assert image.startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("method", ["plot", "plot_importances"])
+def test_without_matplotlib_the_error_names_the_extra(method):
+    tree = "pltree.fit(polars.DataFrame({'x': [1, 2], 'y': ['a', 'b']}), 'y', algorithm='cart')"
+    code = f"import sys; sys.modules['matplotlib'] = None; import pltree, polars; {tree}.{method}()"
+    assert "pltree[plot]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_bars_are_the_importances():
+    tree = phone_plans()
+    axes = tree.plot_importances().axes[0]
+    drawn = [
+        (label.get_text(), bar.get_width()) for label, bar in zip(axes.get_yticklabels(), axes.patches, strict=True)
+    ]
+    assert drawn == tree.importances().rows()
