@@ -90,7 +90,7 @@ class Counter:
         tally = pl.concat(self._tallies(self._all_pairs(counted), nodes.height))
 
         inherited = self._moved(above, parents, spread(parents, heirs["parent"], heirs["node"]), nodes.height)
-        taken = self._moved(tally, nodes.height, nodes["heir"], nodes.height).with_columns(0 - pl.exclude("key"))
+        taken = self._moved(tally, nodes.height, nodes["heir"], nodes.height).with_columns(pl.exclude("key") * -1)
         left_over = add_tallies(inherited, taken if taken["key"].is_sorted() else taken.sort("key"))
         if not counted["open"].all():
             node = pl.col("key") // self._layout(nodes.height).pair_span % nodes.height

@@ -83,7 +83,7 @@ def prepare(
             2 * rules.min_leaf_rows if not options.is_multiway else 2,
         ),
         min_loss_share=LARGE_MIN_LOSS_SHARE if guarded and large and options.pruning == "cv" else 0.0,
-        min_merit=None,
+        min_merit=0.0 if guarded and options.pruning == "cv" else None,
     )
     grower = Grower(
         store,
