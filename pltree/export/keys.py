@@ -8,8 +8,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import polars as pl
@@ -25,10 +24,11 @@ TEXT = cs.string(include_categorical=True) | cs.enum()
 
 @dataclass(frozen=True)
 class NumberKey:
-    """A Float64 that is `<= cuts[cut]` exactly where the column is `<= cut`, and NaN where it is missing."""
+    """A float that is `<= cuts[cut]` exactly where the column is `<= cut`, and NaN where it is missing."""
 
     name: str
     expr: pl.Expr
+    dtype: pl.DataType
     cuts: dict[Number, float]
 
 
@@ -87,22 +87,29 @@ def is_text(dtype: pl.DataType) -> bool:
 
 
 def _number_key(feature: Feature, cuts: Sequence[Number]) -> NumberKey:
-    if feature.dtype.is_numeric() and all(map(_compares_as_float, cuts)):
-        keys = {cut: float(cut) for cut in cuts}
-        ceilings = pl.Series([*keys.values(), math.inf], dtype=pl.Float64)
-        readers: numbers.Readers = [
-            (cs.integer() | cs.float(), lambda column: column),
-            (cs.decimal(), lambda column: lookup(ceilings, numbers.rank_decimals(column, cuts))),
-        ]
-    else:
-        keys = {cut: float(rank) for rank, cut in enumerate(cuts)}
-        readers = numbers.rank_readers(feature.dtype, cuts)
-    return NumberKey(f"number {feature.name}", _read(feature, readers).cast(pl.Float64).fill_null(math.nan), keys)
+    """A column that a float holds well enough is its own key. Any other gets the key of the next cut above it."""
+    largest = max((abs(float(cut)) for cut in cuts if math.isfinite(cut)), default=0)
+    # Float32 is compared twice as fast.
+    narrow = feature.dtype == pl.Float32 or (feature.dtype.is_integer() and largest < 2**24)
+    keys = pl.Series([numbers.float_at_most(cut) for cut in cuts], dtype=pl.Float64)
+    if narrow:
+        keys = numbers.float32_at_most(keys)
+    as_they_are = cs.by_dtype(pl.Float32, keys.dtype)
+    if largest < (2**24 if narrow else 2**53):  # rounding moves no integer across a cut
+        as_they_are |= cs.integer()
+    if not feature.dtype.is_numeric() or keys.n_unique() < len(cuts):
+        keys, as_they_are = pl.int_range(len(cuts), eager=True).cast(pl.Float32), cs.empty()
+
+    ceilings = pl.concat([keys, pl.Series([math.inf], dtype=keys.dtype)])
+    readers: numbers.Readers = [(as_they_are, lambda column: column)]
+    for dtypes, rank in numbers.rank_readers(feature.dtype, cuts):
+        readers.append((dtypes - as_they_are, partial(_ceiling, ceilings, rank)))
+    expr = _read(feature, readers).cast(keys.dtype).fill_null(math.nan)
+    return NumberKey(f"number {feature.name}", expr, keys.dtype, dict(zip(cuts, keys, strict=True)))
 
 
-def _compares_as_float(cut: Number) -> bool:
-    """Whether every integer stays on its side of the cut when it is rounded to a float."""
-    return not isinstance(cut, Decimal) and (abs(cut) < numbers.FLOATS_HOLD_INTEGERS_BELOW or math.isinf(cut))
+def _ceiling(ceilings: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
+    return lookup(ceilings, rank(column))
 
 
 def _category_key(feature: Feature, values: Sequence[Any]) -> CategoryKey:

@@ -41,7 +41,7 @@ def rank_readers(dtype: pl.DataType, cuts: Sequence[Number]) -> Readers:
         floats = [float_at_most(cut) for cut in cuts]
         readers += [
             (cs.float(), lambda column: _rank(column.cast(pl.Float64).fill_nan(None), floats, pl.Float64)),
-            (cs.decimal(), partial(rank_decimals, cuts=cuts)),
+            (cs.decimal(), partial(_rank_decimals, cuts=cuts)),
         ]
     return readers
 
@@ -75,7 +75,15 @@ def spelled(value: Number) -> Decimal:
 
 def float_at_most(value: Number) -> float:
     nearest = float(value)
-    return nearest if spelled(nearest) <= spelled(value) else math.nextafter(nearest, -math.inf)
+    return nearest if nearest == value or spelled(nearest) <= spelled(value) else math.nextafter(nearest, -math.inf)
+
+
+def float32_at_most(values: pl.Series) -> pl.Series:
+    nearest = values.cast(pl.Float32)
+    bits = nearest.reinterpret(dtype=pl.Int32)
+    # Floats are ordered as their bits, but backwards below zero.
+    previous = (bits + 2 * (bits < 0).cast(pl.Int32) - 1).reinterpret(dtype=pl.Float32)
+    return previous.zip_with(nearest.cast(pl.Float64) > values, nearest)
 
 
 def floor(value: Number, factor: Fraction | int = 1) -> int | float:
@@ -83,7 +91,7 @@ def floor(value: Number, factor: Fraction | int = 1) -> int | float:
     return float(value) if math.isinf(value) else _scale(value, factor)[0]
 
 
-def rank_decimals(column: pl.Expr, cuts: Sequence[Number]) -> pl.Expr:
+def _rank_decimals(column: pl.Expr, cuts: Sequence[Number]) -> pl.Expr:
     ranks = []
     for scale, group in _by_scale(cuts):
         near = column.cast(pl.Decimal(DECIMAL_DIGITS, scale), strict=False)

@@ -1,5 +1,6 @@
 """Which leaf does a row reach? The top of a tree is routed by nested when/then, and the rest by a table walk."""
 
+import weakref
 from collections import Counter
 from itertools import accumulate
 
@@ -14,13 +15,24 @@ from pltree.tree.model import Model
 
 MAX_NESTED_LEAVES = 30_000
 # Measured costs, in tests of the nested form.
-STEP_COST = 60
+STEP_COST = 100
 KEY_COST = 20
+
+# Building can take longer than scoring, so it is done once for each living model. Hashing a model would be as slow.
+_built: dict[tuple[int, str], pl.Expr] = {}
 
 
 def leaf_position(model: Model, form: str) -> pl.Expr:
     """The position of each row's leaf in `model.leaves`."""
     require_choice("form", form, ["auto", "nested", "table"])
+    key = id(model), form
+    if key not in _built:
+        _built[key] = _build(model, form)
+        weakref.finalize(model, _built.pop, key, None)
+    return _built[key]
+
+
+def _build(model: Model, form: str) -> pl.Expr:
     if model.root.split is None:
         return pl.row_index() * 0  # a literal would select a single row
     if form == "nested" and len(model.leaves) > MAX_NESTED_LEAVES:

@@ -16,7 +16,7 @@ from pltree.tree.model import CategorySplit, Model, ThresholdSplit
 
 SLOTS_PER_COMPARISON = 3
 # Polars plans a run of steps in cubic time, so long runs are nested in blocks.
-STEPS_PER_BLOCK = 6
+STEPS_PER_BLOCK = 3
 
 
 class Entry(NamedTuple):
@@ -45,8 +45,10 @@ class Table:
         """The position of each row's leaf. `rows` is the struct of the keys, and its field `at` indexes `starts`."""
         width = len(self._column)
         dtype = pl.UInt32 if len(self._next) * width < 2**32 else pl.UInt64
+        wide = any(key.dtype == pl.Float64 for key in self._keys.numbers.values())
+        floats = pl.Float64 if wide else pl.Float32
         state, value = pl.field("state"), pl.field("value")
-        cut = lookup(pl.Series(self._cuts, dtype=pl.Float64), state // width)
+        cut = lookup(pl.Series(self._cuts, dtype=floats), state // width)
         slot = (value > pl.field("cut")).cast(dtype) + value.is_nan().cast(dtype)
         if self._keys.categories:
             slot += pl.when(pl.field("cut").is_nan()).then(value).otherwise(0).cast(dtype)
@@ -55,7 +57,7 @@ class Table:
         step = test.struct.with_fields(state=after).struct.field("state")
 
         start = pl.struct(
-            keys=pl.concat_arr(pl.field(key.name).cast(pl.Float64) for key in self._keys.all),
+            keys=pl.concat_arr(pl.field(key.name).cast(floats) for key in self._keys.all),
             state=lookup(pl.Series([entry.state for entry in starts], dtype=dtype), pl.field("at")),
         )
         steps = max(entry.steps for entry in starts)
