@@ -1,5 +1,6 @@
 """What a diagram says at each node, whichever program draws it."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 
@@ -9,7 +10,6 @@ from pltree.report.outline import Outline
 from pltree.report.wording import Wording
 from pltree.tree.model import Model, Node
 
-LISTED_VALUES = 4
 LONGEST_NAME = 48
 LINE_LENGTH = 22
 
@@ -28,7 +28,7 @@ class Card:
 def cards(shown: Outline) -> list[Card]:
     """Depth first."""
     model = shown.model
-    wording = Wording(model, most=LISTED_VALUES, longest=LONGEST_NAME)
+    wording = Wording(model, room=2 * LINE_LENGTH, longest=LONGEST_NAME)
     made = []
     for node, branch, _ in shown.steps:
         is_tip, hidden = not shown.children(node), shown.hidden_leaves(node)
@@ -59,4 +59,5 @@ def _outcome(model: Model, node: Node, is_tip: bool) -> str:
 
 
 def _wrapped(text: str) -> list[str]:
+    text = re.sub(r"… ([\d,]+) more", "…\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}more", text)
     return textwrap.wrap(text, LINE_LENGTH, break_on_hyphens=False, break_long_words=False)

@@ -56,7 +56,8 @@ def loss_name(model: Model) -> str:
 
 
 def class_text(model: Model, label: Value) -> str:
-    return value_text(label, model.target.dtype)
+    """A class stands alone and not in a sentence, so it needs no quotes."""
+    return printable(label) if isinstance(label, str) and label.strip() else value_text(label, model.target.dtype)
 
 
 def prediction_text(model: Model, node: Node) -> str:

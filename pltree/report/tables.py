@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from pltree.report.conditions import walk
-from pltree.report.wording import Wording
+from pltree.report.wording import WHOLE, Wording
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Node, ThresholdSplit
 from pltree.tree.values import to_series
@@ -14,7 +14,7 @@ from pltree.tree.values import to_series
 def nodes(model: Model) -> pl.DataFrame:
     """`condition` leads from the parent to the node; `feature`, `threshold` and `gain` belong to its own split."""
     every = model.nodes
-    wording = Wording(model, most=None)
+    wording = Wording(model, room=WHOLE)
     return pl.DataFrame(
         [
             pl.Series("node", [node.id for node in every], pl.Int64),

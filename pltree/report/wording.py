@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import polars as pl
 
@@ -19,15 +20,16 @@ from pltree.report.formats import printable, shorten, value_text
 from pltree.tree.model import Feature, Model, ThresholdSplit
 from pltree.tree.values import Number, Value
 
-LISTED_VALUES = 6
+FEWEST_LISTED = 3
+WHOLE = sys.maxsize
 ALL_ROWS = "all rows"
 
 
 @dataclass(frozen=True)
 class Wording:
     model: Model
-    most: int | None = LISTED_VALUES  # a longer list of categories is shortened
-    longest: int = sys.maxsize  # and so is a longer category
+    room: int = 48  # characters for a list of categories; what does not fit is only counted
+    longest: int = WHOLE  # characters for one category
     exact: bool = False
 
     def rule(self, conditions: Iterable[Condition]) -> str:
@@ -87,9 +89,7 @@ class Wording:
             if known and (len(known) <= len(values) + 1 or self._run(feature, known)):
                 return [self._one_of(feature, known, name)] + ["unseen"] * (self.exact and feature.dtype != pl.Boolean)
         listed = self._listed(feature, values)
-        if len(values) == 1:
-            return [f"not {listed}" if name is None else f"{name} != {listed}"]
-        return [f"not {listed}" if name is None else f"{name} not in {{{listed}}}"]
+        return [_join(name, f"!= {listed}" if len(values) == 1 else f"not in {{{listed}}}")]
 
     def _one_of(self, feature: Feature, values: frozenset[Value], name: str | None) -> str:
         if len(values) == 1:
@@ -112,11 +112,12 @@ class Wording:
         return (min(ranks), max(ranks)) if max(ranks) - min(ranks) + 1 == len(ranks) else None
 
     def _listed(self, feature: Feature, values: frozenset[Value]) -> str:
-        # "… 1 more" would save no room.
-        shown = len(values) if self.most is None or len(values) <= self.most + 1 else self.most
         order = self._ranks[feature.name].__getitem__ if feature.kind == "ordinal" else None
-        text = ", ".join(self._category(feature, value) for value in heapq.nsmallest(shown, values, key=order))
-        return text if shown == len(values) else f"{text}, … {len(values) - shown:,} more"
+        texts = [self._category(feature, value) for value in heapq.nsmallest(self.room, values, key=order)]
+        shown = max(FEWEST_LISTED, sum(end <= self.room for end in accumulate(len(text) + 2 for text in texts)))
+        if len(values) <= shown + 1:  # "… 1 more" would save no room
+            return ", ".join(texts)
+        return f"{', '.join(texts[:shown])}, … {len(values) - shown:,} more"
 
     def _category(self, feature: Feature, value: Value) -> str:
         return shorten(value_text(value, feature.dtype), self.longest)

@@ -132,3 +132,10 @@ def test_bars_are_the_importances():
         (label.get_text(), bar.get_width()) for label, bar in zip(axes.get_yticklabels(), axes.patches, strict=True)
     ]
     assert drawn == tree.importances().rows()
+
+
+def test_the_pruning_plot_has_a_line_for_each_set_of_rows():
+    rows = pl.DataFrame({"tenure": [1, 2, 30], "plan": "basic", "churn": ["yes", "yes", "no"]})
+    lines = {line.get_label(): line for line in phone_plans().plot_pruning(test=rows).axes[0].lines}
+    assert list(lines) == ["training", "test", "lowest on test: 4 leaves"]
+    assert lines["test"].get_ydata()[-1] == pytest.approx(phone_plans().evaluate(rows).brier)

@@ -92,9 +92,10 @@ def test_the_other_branch_owns_up_to_rare_values():
 
 
 def test_long_lists_are_shortened_in_rules_and_whole_in_nodes():
-    tree = sketch(choice("z", "abcdefghij"), nominal("x", "abcdefghijz"))
-    assert tree.rules()["rule"][1] == "x in {a, b, c, d, e, f, … 4 more}"
-    assert tree.nodes()["condition"][2] == "x in {a, b, c, d, e, f, g, h, i, j}"
+    cities = [f"city {number:02}" for number in range(40)]
+    tree = sketch(choice("z", cities), nominal("x", [*cities, "z"]))
+    assert tree.rules()["rule"][1] == f"x in {{{', '.join(cities[:5])}, … 35 more}}"
+    assert tree.nodes()["condition"][2] == f"x in {{{', '.join(cities)}}}"
 
 
 def test_values_that_could_be_misread_are_quoted():
