@@ -53,7 +53,7 @@ def test_labels_and_codes_stay_as_typed(cells, values):
     ("values", "advice", "options", "expected"),
     [
         (["1", "?", "?", " ?"], "null_values=['?']", {"null_values": "?"}, [1, None, None, None]),
-        (["1,5", "2"], "with decimal_comma=True\n", {"decimal_comma": True}, [1.5, 2]),
+        (["1,5", "2"], "with decimal_comma=True (", {"decimal_comma": True}, [1.5, 2]),
         (["1,234", "5"], "decimal_comma=True or thousands=','", {"thousands": ","}, [1234, 5]),
         (["1.234,5", "7"], "thousands='.'", {"decimal_comma": True, "thousands": "."}, [1234.5, 7]),
         (["1", "2", "3+"], "nominal=['x']", {"nominal": ["x"]}, ["1", "2", "3+"]),
@@ -61,6 +61,7 @@ def test_labels_and_codes_stay_as_typed(cells, values):
         (["01/02/2024"], "date_format='%m/%d/%Y'", {"date_format": "%m/%d/%Y"}, [dt.date(2024, 1, 2)]),
         (["25/02/24"], "date_format='%d/%m/%y'", {"date_format": "%d/%m/%y"}, [dt.date(2024, 2, 25)]),
         (["2024-01-02", "?"], "null_values=['?']", {"null_values": ["?"]}, [dt.date(2024, 1, 2), None]),
+        (["5 Jan 2024"], "date_format='%d %b %Y'", {"date_format": "%d %b %Y"}, [dt.date(2024, 1, 5)]),
         (["1/2/2024 9:30"], "date_format=", {"date_format": "%d/%m/%Y %H:%M"}, [dt.datetime(2024, 2, 1, 9, 30)]),
     ],
 )

@@ -76,7 +76,7 @@ def scan_csv(
 
     def read(columns: list[str]) -> Iterator[pl.DataFrame]:
         if spoiled := {name: found[name] for name in columns if found[name].spoiled}:
-            raise refusal(files, spoiled, spelling, texts(list(spoiled)))
+            raise refusal(files, spoiled, spelling, texts(list(spoiled)), scoring=dtypes is not None)
         return (_select(batch, [found[name].value for name in columns]) for batch in texts(columns))
 
     return scan_batches(read, text.select(reading.value for reading in found.values()).collect_schema())

@@ -9,6 +9,7 @@ from pltree.source.batches import column
 from pltree.source.csv.spelling import DATE_LIKE, ISO_FORMATS, NUMBER_LIKE, Spelling, field_orders, moment, truth
 
 FEW_MARKS = 10
+FIRST_VALUES = 1_000  # a date format that reads none of these is not tried on the rest
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Profile:
     numbers: int = 0
     integers: int = 0
     long_integers: int = 0
-    truths: int = 0
     number_like: int = 0
     date_like: int = 0
     zero_led: int = 0
@@ -63,7 +63,8 @@ def readings(
         if dtype is not None and not profile.rows:
             found[name] = Reading(cells.cast(pl.Null).cast(dtype))
         elif dtype == pl.Boolean:
-            found[name] = Reading(truth(cells), spoiled=profile.truths < profile.rows)
+            truths = text.select(truth(cells).count()).collect().item()
+            found[name] = Reading(truth(cells), spoiled=truths < profile.rows)
         elif dtype.is_temporal() if dtype is not None else profile.is_meant_as_dates:
             found[name] = _dates(text, cells, profile, spelling.date_formats, detected_formats, dtype)
         elif dtype.is_numeric() if dtype is not None else profile.is_meant_as_numbers:
@@ -75,26 +76,29 @@ def readings(
 
 def _profiles(text: pl.LazyFrame, spelling: Spelling) -> dict[str, Profile]:
     names = text.collect_schema().names()
-    value, like = pl.col("value"), pl.col("like")
+    value, integer, number, like = pl.col("value"), pl.col("integer"), pl.col("number"), pl.col("like")
+    # Patterns are slow, so they see only the values that a cast has not already explained.
+    no_integer, no_number = pl.when(integer.is_null()).then(value), pl.when(number.is_null()).then(value)
+    cells = (
+        text.select(pl.nth(at).alias(str(at)) for at in range(len(names)))
+        .unpivot()
+        .drop_nulls()
+        .with_columns(integer=spelling.number(value, pl.Int64()), number=spelling.number(value, pl.Float64()))
+        .with_columns(like=pl.coalesce(number.is_finite(), no_number.str.contains(NUMBER_LIKE)))
+    )
     in_given_format = [moment(value, form).is_not_null() for form in spelling.date_formats]
-    cells = text.select(pl.nth(at).alias(str(at)) for at in range(len(names))).unpivot().drop_nulls()
-    counts = (
-        cells.with_columns(like=value.str.contains(NUMBER_LIKE))
-        .group_by("variable")
-        .agg(
-            rows=pl.len(),
-            numbers=spelling.number(value, pl.Float64()).count(),
-            integers=spelling.number(value, pl.Int64()).count(),
-            long_integers=spelling.number(value, pl.Int128()).count(),
-            truths=truth(value).count(),
-            number_like=like.sum(),
-            date_like=pl.any_horizontal(value.str.contains(DATE_LIKE), *in_given_format).sum(),
-            zero_led=value.str.contains(r"^0\d+$").sum(),
-            fractions=value.str.contains(r"^[-+]?\d*[.,]\d+$").sum(),
-            # Where a column has both kinds, the only case that matters, null is one of the distinct values of each.
-            distinct_like=pl.when(like).then(value).approx_n_unique() - 1,
-            distinct_others=pl.when(~like).then(value).approx_n_unique() - 1,
-        )
+    counts = cells.group_by("variable").agg(
+        rows=pl.len(),
+        numbers=number.count(),
+        integers=integer.count(),
+        long_integers=integer.count() + spelling.number(no_integer, pl.Int128()).count(),
+        number_like=like.sum(),
+        date_like=pl.any_horizontal(no_number.str.contains(DATE_LIKE), *in_given_format).sum(),
+        zero_led=(integer.is_not_null() & value.str.starts_with("0") & (value != "0")).sum(),
+        fractions=(like & no_integer.str.contains("[.,]")).sum(),
+        # Where a column has both kinds, the only case that matters, null is one of the distinct values of each.
+        distinct_like=pl.when(like).then(value).approx_n_unique() - 1,
+        distinct_others=pl.when(~like).then(value).approx_n_unique() - 1,
     )
     counted = {int(row.pop("variable")): Profile(**row) for row in counts.collect().iter_rows(named=True)}
     return {name: counted.get(at, Profile()) for at, name in enumerate(names)}
@@ -120,6 +124,8 @@ def _dates(
     wanted: pl.DataType | None,
 ) -> Reading:
     forms = list(dict.fromkeys([*given, *ISO_FORMATS, *field_orders(detected)]))
+    first = text.select(cells).drop_nulls().head(FIRST_VALUES).collect()
+    forms = [form for form in forms if first.select(moment(cells, form).count()).item()] or forms[:1]
     counts = text.select(moment(cells, form).count().alias(form) for form in forms).collect().row(0, named=True)
     best = max(forms, key=counts.__getitem__)
     value = moment(cells, best, wanted.time_unit if isinstance(wanted, pl.Datetime) else "us")

@@ -25,7 +25,11 @@ SPELLINGS = {
 
 
 def refusal(
-    files: Sequence[File], spoiled: Mapping[str, Reading], spelling: Spelling, batches: Iterable[pl.DataFrame]
+    files: Sequence[File],
+    spoiled: Mapping[str, Reading],
+    spelling: Spelling,
+    batches: Iterable[pl.DataFrame],
+    scoring: bool,
 ) -> PltreeError:
     odd = _odd_values(spoiled, batches)
     faults, options, numbers, marks = [], [], [], list(spelling.null_values)
@@ -43,7 +47,7 @@ def refusal(
         if dtype.is_numeric():
             numbers += values.filter(miswritten).to_list()
         elif dtype.is_temporal() and miswritten.any():
-            options.append("a format for the dates, such as date_format='%d/%m/%Y %H:%M'")
+            options.append("the dates' format, such as date_format='%d %b %Y' or date_format='%m/%d/%Y %H:%M'")
     options += _number_options(numbers)
     if len(spelling.null_values) < len(marks := list(dict.fromkeys(marks))) <= MOST_MARKS:
         options.append(f"null_values={marks!r}")
@@ -52,9 +56,11 @@ def refusal(
     lines = [f"Some columns of {where} cannot be read safely:", *(f"  {fault}" for fault in faults[:COLUMNS_SHOWN])]
     if len(faults) > COLUMNS_SHOWN:
         lines.append(f"  and {len(faults) - COLUMNS_SHOWN:,} more")
-    lines.append(f"Read the file with {' and '.join(dict.fromkeys(options))}" if options else "Correct these values.")
-    lines.append(f"To train on a column as categories, use nominal={[next(iter(spoiled))]!r}.{WHERE_OPTIONS_GO}")
-    return PltreeError("\n".join(lines))
+    fix = "Correct these values, or make them missing with null_values="
+    if options:
+        fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
+    otherwise = "" if scoring else f" (or, for categories, use nominal={[next(iter(spoiled))]!r})"
+    return PltreeError("\n".join([*lines, f"{fix}{otherwise}.{WHERE_OPTIONS_GO}"]))
 
 
 def _odd_values(spoiled: Mapping[str, Reading], batches: Iterable[pl.DataFrame]) -> dict[str, pl.Series]:

@@ -11,7 +11,11 @@ import polars as pl
 NUMBER_LIKE = (
     r"^[^\p{L}\d\s#]{0,3}\s?(\d+([.,'\u2019\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?(\s?[%\p{Sc})-]|\s\p{L}{1,3})?$"
 )
-DATE_LIKE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)($|[ T]\d)|^\d\d:\d\d:\d\d$"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE_LIKE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[- ]{MONTH}[- ]\d\d(\d\d)?|{MONTH} \d\d?,? \d{{4}})($|[ T]\d)|^\d\d:\d\d:\d\d$"
+)
 ISO_FORMATS = (
     "%Y-%m-%d",
     *(f"%Y-%m-%d{gap}%H:%M{rest}" for gap in " T" for rest in (":%S%.f", "", ":%S%.f%#z")),

@@ -69,8 +69,8 @@ class TextFile:
             )
         if len(self._header) == 1 and (mark := re.search(r"[,;\t|]", named[0])) and mark[0] != self._dialect["delim"]:
             raise self._refusal(
-                f"its lines do not all have the same number of {mark[0]!r} separators. Remove notes under the table, "
-                "complete short rows, and quote values that hold the separator"
+                f"its lines do not all have the same number of {mark[0]!r} separators. Remove notes and lines of "
+                "spaces, complete short rows, and quote values that hold the separator"
             )
         if repeated := [name for name, count in Counter(named).items() if count > 1]:
             raise self._refusal(
