@@ -64,15 +64,17 @@ def feature_report(model: Model, data: Data, *, by: By = None) -> pl.DataFrame:
     inputs = {str(at): column(feature.name) for at, feature in enumerate(features)}
     # Every feature in one query, so that the source runs once.
     findings = [_findings(pl.col(str(at)), feature).alias(str(at)) for at, feature in enumerate(features)]
+    findings.append(pl.len().cast(pl.Int64).alias("rows"))
+    rows = rows.with_columns(group=grouping(by, schema), **inputs)
+    # Grouped by a constant, Polars would hold the one group's rows in memory.
+    query = rows.select(*findings, group=True) if by is None else rows.group_by("group").agg(findings)
     with reading(data):
-        grouped = rows.with_columns(group=grouping(by, schema), **inputs).group_by("group")
-        wide = grouped.agg(*findings, rows=pl.len().cast(pl.Int64)).collect(engine="streaming")
-    wide = _groups(wide, by).join(wide, "group", "left", nulls_equal=True)
+        wide = query.collect(engine="streaming")
     parts = [
         wide.select(
             "group",
             pl.lit(feature.name).alias("feature"),
-            pl.col("rows").fill_null(0),
+            "rows",
             pl.lit(feature.missing_share, pl.Float64).alias("training_missing_share"),
             pl.col(str(at)).struct.unnest(),
         )

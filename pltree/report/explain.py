@@ -41,9 +41,8 @@ def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None
 
 def _one_row(model: Model, row: Data | Mapping[str, Any]) -> pl.DataFrame:
     if isinstance(row, Mapping):
-        # None has no dtype of its own, and a frame with no column would have no row.
-        dtypes = {name: model.feature[name].dtype for name in row if row[name] is None and name in model.feature}
-        row = pl.DataFrame({name: [value] for name, value in row.items()} or {"": [0]}, schema_overrides=dtypes)
+        # A frame with no column would have no row.
+        row = pl.DataFrame({name: [row[name]] for name in model.feature if name in row} or {"": [None]})
     with reading(row):
         frame = scan(row).head(2).collect()
     if frame.height != 1:
