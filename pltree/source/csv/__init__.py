@@ -29,6 +29,7 @@ def scan_csv(
     skip_rows: int | None = None,
     nominal: str | Sequence[str] = (),
     dtypes: Mapping[str, pl.DataType] | None = None,
+    infer_schema: bool = True,
     index: bool = False,
 ) -> pl.LazyFrame:
     """Scan CSV files, with separators, title rows and dates detected. Needs `pltree[csv]`.
@@ -52,6 +53,8 @@ def scan_csv(
         Columns to keep as text.
     dtypes
         For scoring: the dtypes that a tree was trained on. These columns are read to match, and no other is refused.
+    infer_schema
+        If False, every column that is not in `dtypes` stays text.
     index
         Keep a first column that has no name, which is how pandas and R write row labels.
     """
@@ -69,7 +72,7 @@ def scan_csv(
                 yield _select(batch, [column(name).replace([*spelling.null_values, ""], None) for name in columns])
 
     text = scan_batches(texts, pl.Schema(dict.fromkeys(names, pl.String)))
-    wanted = dict.fromkeys(_several(nominal), pl.String()) | dict(dtypes or {})
+    wanted = dict.fromkeys(_several(nominal) if infer_schema else names, pl.String()) | dict(dtypes or {})
     found = readings(text, spelling, wanted, [form for table in tables for form in table.date_formats])
     if dtypes is not None:
         found |= {name: Reading(column(name)) for name in names if found[name].spoiled and name not in dtypes}

@@ -57,8 +57,9 @@ def readings(
     text: pl.LazyFrame, spelling: Spelling, wanted: Mapping[str, pl.DataType], detected_formats: Sequence[str]
 ) -> dict[str, Reading]:
     """How to read each column: as its `wanted` dtype if it has one, else as what it holds."""
-    found = {}
-    for name, profile in _profiles(text, spelling).items():
+    found = {name: Reading(column(name)) for name in text.collect_schema()}
+    in_question = [name for name in found if wanted.get(name) not in (pl.String, pl.Categorical, pl.Enum)]
+    for name, profile in _profiles(text, in_question, spelling).items():
         dtype, cells = wanted.get(name), column(name)
         if dtype is not None and not profile.rows:
             found[name] = Reading(cells.cast(pl.Null).cast(dtype))
@@ -69,18 +70,17 @@ def readings(
             found[name] = _dates(text, cells, profile, spelling.date_formats, detected_formats, dtype)
         elif dtype.is_numeric() if dtype is not None else profile.is_meant_as_numbers:
             found[name] = _numbers(cells, profile, spelling, dtype)
-        else:
-            found[name] = Reading(cells)
     return found
 
 
-def _profiles(text: pl.LazyFrame, spelling: Spelling) -> dict[str, Profile]:
-    names = text.collect_schema().names()
+def _profiles(text: pl.LazyFrame, names: list[str], spelling: Spelling) -> dict[str, Profile]:
+    if not names:
+        return {}
     value, integer, number, like = pl.col("value"), pl.col("integer"), pl.col("number"), pl.col("like")
     # Patterns are slow, so they see only the values that a cast has not already explained.
     no_integer, no_number = pl.when(integer.is_null()).then(value), pl.when(number.is_null()).then(value)
     cells = (
-        text.select(pl.nth(at).alias(str(at)) for at in range(len(names)))
+        text.select(column(name).alias(str(at)) for at, name in enumerate(names))
         .unpivot()
         .drop_nulls()
         .with_columns(integer=spelling.number(value, pl.Int64()), number=spelling.number(value, pl.Float64()))
