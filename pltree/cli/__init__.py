@@ -1,0 +1,56 @@
+"""The `pltree` command. Each subcommand is a thin layer over the library."""
+
+import os
+import sys
+from typing import Any
+
+import click
+import polars as pl
+
+from pltree.cli.evaluate import evaluate
+from pltree.cli.export import export
+from pltree.cli.fit import fit
+from pltree.cli.flags import in_flags
+from pltree.cli.output import harmless
+from pltree.cli.predict import predict
+from pltree.cli.show import show
+from pltree.errors import PltreeError
+
+# As a shell reports a program that SIGINT or SIGPIPE ended.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+class Commands(click.Group):
+    """Ends with a short message, never a traceback, when the cause is the user's to mend."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            # Or Python would complain when it flushes on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(PIPE_CLOSED)
+        except (PltreeError, pl.exceptions.PolarsError, OSError) as error:
+            command = self.commands[ctx.invoked_subcommand or ""]
+            raise click.ClickException(harmless(in_flags(str(error), command))) from error
+
+
+@click.group(cls=Commands, commands=[fit, show, evaluate, predict, export], context_settings=SETTINGS)
+@click.version_option(package_name="pltree", message="pltree %(version)s")
+def main() -> None:
+    """Train decision trees on Parquet, Arrow or CSV files, read them, and score with them.
+
+    \b
+    Examples:
+      pltree fit data/penguins.parquet --target species -o model.json
+      pltree show model.json --rules
+      pltree predict model.json data/penguins.parquet -o scored.parquet
+      pltree export model.json -o tree.html
+    """

@@ -1,0 +1,105 @@
+"""`pltree export`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pltree.atomic import write_text
+from pltree.cli import inputs
+from pltree.cli.output import check_destination, emit, note
+from pltree.errors import PltreeError, listing
+from pltree.fitted import Tree
+
+ENDINGS = {".sql": "sql", ".py": "python", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
+ENDINGS |= {".png": "picture", ".svg": "picture", ".pdf": "picture", ".json": "model"}
+# The options that mean something for each kind of export. Any other is refused, not ignored.
+OPTIONS = {
+    "sql": {"dialect", "value", "positive", "threshold"},
+    "python": {"positive", "threshold"},
+    "dot": {"max_depth"},
+    "html": {"test", "target"},
+    "tree picture": {"plot", "max_depth"},
+    "importances picture": {"plot"},
+    "pruning picture": {"plot", "test", "target"},
+    "model": set(),
+}
+
+
+@click.command(short_help="Write a saved tree as SQL, Python, a picture or a page.")
+@inputs.model_argument
+@click.option("-o", "--output", type=inputs.FILE, help="Ends in .sql, .py, .dot, .html, .png, .svg, .pdf or .json.")
+@click.option(
+    "--format", "kind", type=click.Choice(["sql", "python", "dot", "html"]), help="For stdout, or another ending."
+)
+@click.option("--dialect", help="SQL: such as postgres or sqlite.  [default: duckdb]")
+@click.option("--value", type=click.Choice(["prediction", "probability", "leaf"]), help="SQL: what it computes.")
+@inputs.positive_option
+@inputs.threshold_option
+@click.option("--plot", type=click.Choice(["tree", "importances", "pruning"]), help="Pictures: what to draw.")
+@click.option("--max-depth", type=int, help="Pictures and DOT: draw this many levels.")
+@click.option("--test", multiple=True, metavar="FILES", help="HTML and the pruning plot: rows to evaluate on.")
+@inputs.truth_option
+@inputs.max_leaves_option
+@inputs.ccp_alpha_option
+@inputs.csv_options
+def export(
+    model: Path,
+    output: Path | None,
+    kind: str | None,
+    max_leaves: int | None,
+    ccp_alpha: float | None,
+    csv: inputs.CsvOptions,
+    **given: Any,
+) -> None:
+    """Write the tree in MODEL in the format that the name of --output implies, or print it in --format.
+
+    \b
+    Examples:
+      pltree export model.json --format sql --dialect postgres
+      pltree export model.json -o scoring.py
+      pltree export model.json -o tree.png --max-depth 3
+      pltree export model.json -o report.html --test test.parquet
+      pltree export model.json --max-leaves 10 -o small.json
+    """
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    kind = _kind(output, kind, options.get("plot", "tree"))
+    if idle := sorted(options.keys() - OPTIONS[kind]):
+        raise PltreeError(f"{idle[0]}= does nothing in this export ({kind}). Leave it out.")
+    check_destination(output, [model, *given["test"]])
+    tree = inputs.open_tree(model, max_leaves, ccp_alpha)
+    if "test" in options:
+        options["test"], options["target"] = inputs.open_labelled(tree, given["test"], csv, given["target"])
+    options.pop("plot", None)
+
+    if output is None:
+        emit(_text(tree, kind, options), end="")
+        return
+    writers: dict[str, Any] = {
+        "tree picture": tree.plot,
+        "importances picture": tree.plot_importances,
+        "pruning picture": tree.plot_pruning,
+        "model": tree.save,
+    }
+    if kind in writers:
+        writers[kind](output, **options)
+    else:
+        write_text(output, _text(tree, kind, options))
+    note(f"Wrote {output}.")
+
+
+def _kind(output: Path | None, chosen: str | None, plot: str) -> str:
+    implied = ENDINGS.get(output.suffix.lower()) if output else None
+    if chosen and implied not in (None, chosen):
+        raise PltreeError(f"--format {chosen} does not fit the name {str(output)!r}. Change one of them.")
+    kind = chosen or implied
+    if kind is None:
+        raise PltreeError(f"Give --format, or an --output that ends in one of {listing(ENDINGS)}.")
+    return f"{plot} picture" if kind == "picture" else kind
+
+
+def _text(tree: Tree, kind: str, options: dict[str, Any]) -> str:
+    if "value" in options:
+        options["output"] = options.pop("value")
+    text: str = getattr(tree, f"to_{kind}")(**options)
+    return text.removesuffix("\n") + "\n"

@@ -1,0 +1,135 @@
+"""`pltree fit`."""
+
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+import pltree
+from pltree.cli.inputs import FILE, CsvOptions, csv_options, files_argument, open_data, parse_target, split_names
+from pltree.cli.output import as_json, check_destination, emit, emit_json, note
+from pltree.cli.show import describe, overview
+from pltree.errors import PltreeError, import_extra
+from pltree.holdout import train_test_split
+from pltree.learn.options import Options, Pruning
+from pltree.source import is_files
+from pltree.source.paths import named_format
+from pltree.tree.model import Algorithm, Criterion, Task
+
+
+def rows_or_share(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)
+
+
+def bins(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def class_weights(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    if given in ((), ("balanced",)):
+        return next(iter(given), None)
+    try:
+        return {label: float(weight) for label, weight in (text.rsplit("=", 1) for text in given)}
+    except ValueError:
+        raise click.BadParameter("give 'balanced', or CLASS=WEIGHT once for each class, as in yes=5.") from None
+
+
+@click.command(short_help="Train a tree and print it.")
+@files_argument
+@click.option("-t", "--target", required=True, help="What to predict: a column, or SQL such as 'delay > 15'.")
+@click.option("-o", "--output", type=FILE, help="Save the model to this JSON file.")
+@click.option("--features", multiple=True, metavar="COLUMNS", help="Use only these: a,b or repeated.  [default: all]")
+@click.option("--exclude", multiple=True, metavar="COLUMNS", help="Leave these out.")
+@click.option("--nominal", multiple=True, metavar="COLUMNS", help="Treat these as categories, such as integer codes.")
+@click.option("--task", type=click.Choice(get_args(Task)), help="Needed for an integer target.")
+@click.option("--weight", metavar="COLUMN", help="Row weights.")
+@click.option("--class-weight", multiple=True, callback=class_weights, help="'balanced', or CLASS=WEIGHT repeated.")
+@click.option("--test-size", type=float, metavar="SHARE", help="Hold out this share of rows, and report on them.")
+@click.option("--stratify", is_flag=True, help="Give each class the same share of the held-out rows.")
+@click.option("--order-by", metavar="COLUMN", help="Validate and test on the latest rows by this column.")
+@click.option("--group-by", metavar="COLUMN", help="Validate and test on whole groups.")
+@click.option("--validation", multiple=True, metavar="FILES", help="Choose the tree's size on these rows.")
+@click.option("--algorithm", type=click.Choice(get_args(Algorithm)), help="Presets the options below.  [default: auto]")
+@click.option("--criterion", type=click.Choice(get_args(Criterion)), help="How a split is scored.")
+@click.option("--multiway/--no-multiway", default=None, help="One branch for each category.")
+@click.option("--discretize", type=int, metavar="K", help="Cut each continuous feature into K intervals.")
+@click.option("--max-depth", type=int, help="The root has depth 0.")
+@click.option("--max-leaves", type=int, help="Keep the splits that lower the loss most.")
+@click.option("--min-samples-split", type=rows_or_share, metavar="N", help="Rows to split a node; 0.01 is a share.")
+@click.option("--min-samples-leaf", type=rows_or_share, metavar="N", help="Rows in each leaf; 0.01 is a share.")
+@click.option("--min-gain", type=float, help="The least gain for a split.")
+@click.option("--max-bins", type=bins, metavar="N|exact", help="Candidate thresholds for each feature.")
+@click.option("--prune", type=click.Choice(get_args(Pruning)), help="How the tree's size is chosen.")
+@click.option("--ccp-alpha", type=float, help="Prune with this cost-complexity alpha.")
+@click.option("--lookahead/--no-lookahead", default=None, help="Judge a split by the best splits below it too.")
+@click.option("--seed", type=int, help="For folds and held-out rows.  [default: fixed]")
+@click.option("--memory-limit", metavar="SIZE", help="Such as 500MB. Past it, encoded rows go to disk.")
+@click.option("--temp-dir", type=click.Path(file_okay=False), help="Where they go.")
+@click.option("--client", metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
+@click.option("--progress/--no-progress", default=None, help="A bar on stderr.  [default: in a terminal]")
+@as_json
+@csv_options
+def fit(
+    files: tuple[str, ...],
+    target: str,
+    output: Path | None,
+    test_size: float | None,
+    stratify: bool,
+    as_json: bool,
+    csv: CsvOptions,
+    **given: Any,
+) -> None:
+    """Train a tree on FILES, and print it. FILES are Parquet, Arrow or CSV files, globs or folders.
+
+    \b
+    Examples:
+      pltree fit data/penguins.parquet --target species
+      pltree fit data/penguins.parquet --target sex --test-size 0.25 -o model.json
+      pltree fit data/flights.parquet --target 'arr_delay > 15' --features hour,carrier,origin --max-leaves 10
+    """
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    if output and named_format(output):
+        raise PltreeError(f"The model is JSON, but {str(output)!r} is named like data. Use a name such as model.json.")
+    if stratify and test_size is None:
+        raise PltreeError("--stratify is about the held-out rows. Give --test-size too.")
+    check_destination(output, [*files, *given["validation"]])
+
+    rows = open_data(files, csv, nominal=[*given["nominal"], *split_names(given["nominal"], [])])
+    schema = rows.collect_schema()
+    truth = parse_target(target, schema.names())
+    for name in options.keys() & {"features", "exclude", "nominal"}:
+        options[name] = split_names(options[name], schema.names())
+    if "validation" in options:
+        options["validation"] = open_data(options["validation"], csv, dtypes=schema)
+    # As paths, Parquet files can be read by Dask's workers, and a damaged one can be named.
+    train, test = files if is_files(files) else rows, None
+    if test_size is not None:
+        split = {name: options[name] for name in options.keys() & {"order_by", "group_by", "seed"}}
+        train, test = train_test_split(train, test_size=test_size, stratify=truth if stratify else None, **split)
+        _leave_keys_to_the_split(options)
+
+    with ExitStack() as stack:
+        # `kill` then unwinds as Ctrl-C does, which removes the temporary folder.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        if "client" in options:
+            options["client"] = stack.enter_context(import_extra("distributed", "dask").Client(options["client"]))
+        tree = pltree.fit(train, truth, **options)
+    if output:
+        tree.save(output)
+        note(f"Saved the model to {output}.")
+
+    evaluation = None if test is None else tree.evaluate(test, weight=options.get("weight"))
+    if as_json:
+        emit_json(describe(tree) | ({} if evaluation is None else {"test": evaluation.to_dict()}))
+    else:
+        emit(overview(tree) + ("" if evaluation is None else f"\n\nOn the held-out rows\n{evaluation}"))
+
+
+def _leave_keys_to_the_split(options: dict[str, Any]) -> None:
+    """Where nothing is validated on them, --order-by and --group-by only split. They are still no features."""
+    sizing = Options(**{name: options[name] for name in options.keys() & {"algorithm", "prune", "ccp_alpha"}})
+    if sizing.pruning != "cv" or "validation" in options:
+        keys = [options.pop(name) for name in ("order_by", "group_by") if name in options]
+        options["exclude"] = [*options.get("exclude", []), *(k for k in keys if k not in options.get("features", []))]

@@ -1,0 +1,83 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from pltree.cli import main
+from pltree.cli.flags import in_flags
+
+
+def folder():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("line", "mentions"),
+    [
+        ("fit absent.parquet -t sex", "No file matches"),
+        ("fit p.parquet -t gender", "'sex'"),
+        ("fit p.parquet -t 'weight > 1'", "'body_mass_g'"),
+        ("fit p.parquet -t year", "--task regression"),
+        ("fit p.parquet -t sex --max-bins many", "--max-bins"),
+        ("fit p.parquet -t sex --test-size 20", "--test-size"),
+        ("fit p.parquet -t sex --decimal-comma", "--decimal-comma is for CSV"),
+        ("fit p.parquet -t sex -o p.parquet", "model.json"),
+        ("fit p.parquet -t sex -o nowhere/model.json", "no folder"),
+        ("show p.parquet", "p.parquet"),
+        ("predict model.json p.parquet -o ./p.parquet", "also an input"),
+        ("predict model.json '*.csv' -o p.csv", "also an input"),
+        ("predict model.json p.csv -o model.json", "also an input"),
+        ("predict model.json p.csv -o out.xlsx", ".parquet"),
+        ("predict model.json p.csv --name sex", "--name"),
+        ("predict model.json p.csv --positive hen --threshold 0.5", "'female'"),
+        ("evaluate model.json p.csv --by year", "--leaf-report"),
+        ("export model.json -o model.json", "also an input"),
+        ("export model.json", "--format"),
+        ("export model.json -o t.py --dialect sqlite", "--dialect"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_changes_no_file(run, line, mentions):
+    before = folder()
+    result = run(line, exit_code=1)
+    assert mentions in result.stderr
+    assert (result.stdout, folder()) == ("", before)
+
+
+def test_a_failure_part_way_leaves_the_old_output(run):
+    content = Path("p.parquet").read_bytes()
+    Path("bad.parquet").write_bytes(content[:4] + bytes(500) + content[504:])
+    Path("out.csv").write_text("yesterday")
+    before = folder()
+    assert "bad.parquet" in run("predict model.json p.parquet bad.parquet -o out.csv", exit_code=1).stderr
+    assert folder() == before
+
+
+@pytest.mark.parametrize(
+    ("message", "reworded"),
+    [
+        ("Pass exclude=['a b', 'c]'].", "Pass --exclude 'a b' --exclude 'c]'."),
+        ('The tree\'s max_depth, or task="regression".', "The tree's --max-depth, or --task regression."),
+        ("Pass multiway=False or exclude=[...]", "Pass --no-multiway or --exclude ..."),
+        ("No weight in 'max_depth' or 'seed=1'", "No weight in 'max_depth' or 'seed=1'"),
+    ],
+)
+def test_keywords_become_flags(message, reworded):
+    assert in_flags(message, main.commands["fit"]) == reworded
+
+
+@pytest.mark.parametrize(
+    ("end", "exit_code", "said"),
+    [(lambda job: job.stdout.close(), 141, b""), (lambda job: job.send_signal(signal.SIGINT), 130, b"Interrupted.\n")],
+    ids=["closed pipe", "ctrl-c"],
+)
+def test_a_job_that_is_cut_short_ends_cleanly(run, penguins, end, exit_code, said):
+    pl.concat([penguins] * 500).write_parquet("long.parquet")
+    line = [sys.executable, "-m", "pltree", "predict", "model.json", "long.parquet"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        job.stdout.readline()
+        end(job)
+        _, errors = job.communicate()
+    assert (job.returncode, errors) == (exit_code, said)
