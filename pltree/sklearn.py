@@ -1,0 +1,168 @@
+"""scikit-learn estimators over `pltree.fit`. Needs `pltree[sklearn]`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import polars as pl
+
+import pltree
+from pltree.errors import PltreeError, import_extra
+from pltree.export.scoring import check_schema
+from pltree.learn.options import Bins, Pruning
+from pltree.learn.roles import Columns
+from pltree.source import scan
+from pltree.tree.model import Algorithm, Criterion, Task
+
+import_extra("sklearn", "sklearn")
+
+import numpy as np  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_consistent_length  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["TreeClassifier", "TreeRegressor"]
+
+Array = Any  # from NumPy, Polars or pandas
+
+
+class InputError(PltreeError, ValueError):
+    """scikit-learn expects bad input to raise a ValueError."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
+    features: Columns = None
+    exclude: Columns = None
+    nominal: Columns = None
+    algorithm: Algorithm = "auto"
+    criterion: Criterion | None = None
+    multiway: bool | None = None
+    discretize: int | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    min_samples_split: float | None = None
+    min_samples_leaf: float | None = None
+    min_gain: float | None = None
+    max_bins: Bins | None = None
+    prune: Pruning | None = None
+    ccp_alpha: float | None = None
+    order_by: str | None = None
+    group_by: str | None = None
+    lookahead: bool | None = None
+    memory_limit: int | str | None = None
+    temp_dir: str | None = None
+    seed: int = 0
+    progress: bool | None = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @property
+    def feature_importances_(self) -> Array:
+        check_is_fitted(self)
+        shares = dict(self.tree_.importances().select("feature", "importance").rows())
+        return np.array([shares.get(name, 0.0) for name in self._columns])
+
+    def apply(self, X: Array) -> Array:
+        """Each row's leaf id."""
+        return self._rows(X).select(self.tree_.leaf_expr()).to_series().to_numpy(writable=True)
+
+    def _fit(self, X: Array, y: Array, sample_weight: Array, task: Task, name: object) -> None:
+        with _as_value_errors():
+            frame = self._frame(X, reset=True)
+            self._columns = frame.columns
+            check_consistent_length(frame, y)
+            target = _unused(name if isinstance(name, str) and name else "target", frame)
+            frame = frame.with_columns(_series(y).alias(target))
+            options = self.get_params(deep=False)
+            if sample_weight is not None:
+                weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+                if weights.shape != y.shape or not weights.any():
+                    raise PltreeError("sample_weight must hold one weight for each row, and not all may be zero.")
+                options["weight"] = _unused("weight", frame)
+                frame = frame.with_columns(pl.Series(options["weight"], weights))
+            self.tree_: pltree.Tree = pltree.fit(frame, target, task=task, **options)
+
+    def _rows(self, X: Array) -> pl.DataFrame:
+        """Rows to score, under the names that training used."""
+        check_is_fitted(self, "tree_")
+        with _as_value_errors():
+            frame = self._frame(X, reset=False)
+            frame.columns = self._columns
+            check_schema(self.tree_.model, frame.schema)
+        return frame
+
+    def _frame(self, X: Array, reset: bool) -> pl.DataFrame:
+        # A frame's dtypes say what each feature is, and would be lost in an array.
+        if isinstance(X, pl.DataFrame | pl.LazyFrame) or hasattr(X, "columns"):
+            frame = scan(X).collect()
+            validate_data(self, frame if isinstance(X, pl.LazyFrame) else X, reset=reset, skip_check_array=True)
+            return frame
+        # In a plain array of a list's mixed values, the numbers would turn into text.
+        X = np.array(X, dtype=object) if isinstance(X, list) else X
+        array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        return pl.DataFrame({f"x{at}": _series(values) for at, values in enumerate(array.T)})
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
+    """A classification tree, with the options of `pltree.fit`. The fitted `pltree.Tree` is `tree_`."""
+
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+
+    def fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:
+        labels = validate_data(self, y=y)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        self._fit(X, labels, sample_weight, "classification", getattr(y, "name", None))
+        return self
+
+    def predict(self, X: Array) -> Array:
+        labels = self._rows(X).select(self.tree_.expr()).to_series().to_numpy()
+        return labels.astype(self.classes_.dtype)
+
+    def predict_proba(self, X: Array) -> Array:
+        """A column for each of `classes_`. Class weights move `predict`, but leave these rates true."""
+        learned = self._rows(X).select(self.tree_.proba_expr().struct.unnest()).to_numpy()
+        chances = np.zeros((len(learned), len(self.classes_)))  # a class whose rows all weigh nothing is not learned
+        chances[:, np.searchsorted(self.classes_, self.tree_.classes)] = learned
+        return chances
+
+
+class TreeRegressor(RegressorMixin, _TreeEstimator):  # type: ignore[misc]
+    """A regression tree, with the options of `pltree.fit`. The fitted `pltree.Tree` is `tree_`."""
+
+    def fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:
+        values = validate_data(self, y=y, y_numeric=True)
+        self._fit(X, values, sample_weight, "regression", getattr(y, "name", None))
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self._rows(X).select(self.tree_.expr()).to_series().to_numpy(writable=True)
+
+
+def _series(values: Array) -> pl.Series:
+    """An array of objects, as a ColumnTransformer makes, holds text or numbers, with None or NaN for missing."""
+    if values.dtype != object:
+        return pl.Series(values)
+    items = [value.item() if isinstance(value, np.generic) else value for value in values]
+    return pl.Series([None if isinstance(item, float) and np.isnan(item) else item for item in items], strict=False)
+
+
+def _unused(name: str, frame: pl.DataFrame) -> str:
+    while name in frame.columns:
+        name += "_"
+    return name
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except PltreeError as error:
+        raise InputError(str(error)) from error

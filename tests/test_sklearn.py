@@ -1,0 +1,59 @@
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import pltree
+from pltree.sklearn import TreeClassifier, TreeRegressor
+
+LIBRARIES = {
+    "polars": lambda data: data,
+    "pandas": lambda data: data.to_pandas(),
+    "numpy": lambda data: data.to_numpy(),
+}
+
+
+@parametrize_with_checks([TreeClassifier(), TreeRegressor()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
+def test_the_wrapper_predicts_as_the_tree_does(penguins, convert):
+    X, y = convert(penguins.drop("species")), convert(penguins["species"])
+    tree = pltree.fit(penguins, "species")
+    model = TreeClassifier().fit(X, y)
+    assert list(model.predict(X)) == tree.predict(penguins)["prediction"].to_list()
+    assert model.predict_proba(X) == pytest.approx(penguins.select(tree.proba_expr().struct.unnest()).to_numpy())
+    assert list(model.apply(X)) == penguins.select(tree.leaf_expr())["leaf"].to_list()
+    assert model.feature_importances_.argmax() == tree.features.index(tree.importances()["feature"][0])
+
+
+@pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
+def test_a_pipeline_in_a_grid_search(penguins, convert):
+    X, y = convert(penguins.drop("species")), convert(penguins["species"])
+    fill = make_column_transformer((SimpleImputer(), [1, 2]), remainder="passthrough")
+    pipeline = make_pipeline(fill, TreeClassifier(algorithm="cart"))
+    search = GridSearchCV(pipeline, {"treeclassifier__max_depth": [1, 3]}, cv=2).fit(X, y)
+    assert search.best_params_ == {"treeclassifier__max_depth": 3}
+    assert search.best_score_ > 0.9
+
+
+def test_cross_validated_regression_on_an_integer_target(penguins):
+    data = penguins.drop_nulls("body_mass_g").sample(fraction=1, shuffle=True, seed=0)
+    assert cross_val_score(TreeRegressor(), data.drop("body_mass_g"), data["body_mass_g"], cv=2).min() > 0.7
+
+
+def test_probabilities_follow_classes_when_one_weighs_nothing():
+    X = pl.DataFrame({"target": [1, 2, 3], "weight": [0, 0, 0]})
+    model = TreeClassifier(algorithm="cart").fit(X, ["a", "b", "c"], sample_weight=[1, 0, 1])
+    assert model.predict_proba(X[[0, 2]]).tolist() == [[1, 0, 0], [0, 0, 1]]
+
+
+def test_a_bad_option_is_a_value_error_too():
+    with pytest.raises(ValueError, match="criterion"):
+        TreeRegressor(criterion="gini").fit(np.eye(2), [1, 2])
