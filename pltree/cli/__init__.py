@@ -1,7 +1,5 @@
 """The `pltree` command. Each subcommand is a thin layer over the library."""
 
-import os
-import sys
 from typing import Any
 
 import click
@@ -14,6 +12,7 @@ from pltree.cli.flags import in_flags
 from pltree.cli.output import harmless
 from pltree.cli.predict import predict
 from pltree.cli.show import show
+from pltree.cli.signals import exit_now
 from pltree.errors import PltreeError
 
 # As a shell reports a program that SIGINT or SIGPIPE ended.
@@ -32,11 +31,9 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+            exit_now(INTERRUPTED)
         except BrokenPipeError:
-            # Or Python would complain when it flushes on its way out.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(PIPE_CLOSED)
+            exit_now(PIPE_CLOSED)
         except (PltreeError, pl.exceptions.PolarsError, OSError) as error:
             command = self.commands[ctx.invoked_subcommand or ""]
             raise click.ClickException(harmless(in_flags(str(error), command))) from error

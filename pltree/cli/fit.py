@@ -1,6 +1,5 @@
 """`pltree fit`."""
 
-import signal
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, get_args
@@ -11,6 +10,7 @@ import pltree
 from pltree.cli.inputs import FILE, CsvOptions, csv_options, files_argument, open_data, parse_target, split_names
 from pltree.cli.output import as_json, check_destination, emit, emit_json, note
 from pltree.cli.show import describe, overview
+from pltree.cli.signals import stopping_cleanly
 from pltree.errors import PltreeError, import_extra
 from pltree.holdout import train_test_split
 from pltree.learn.options import Options, Pruning
@@ -110,9 +110,7 @@ def fit(
         train, test = train_test_split(train, test_size=test_size, stratify=truth if stratify else None, **split)
         _leave_keys_to_the_split(options)
 
-    with ExitStack() as stack:
-        # `kill` then unwinds as Ctrl-C does, which removes the temporary folder.
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+    with stopping_cleanly(), ExitStack() as stack:
         if "client" in options:
             options["client"] = stack.enter_context(import_extra("distributed", "dask").Client(options["client"]))
         tree = pltree.fit(train, truth, **options)

@@ -1,6 +1,8 @@
 """`pltree predict`."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,6 +11,7 @@ import polars as pl
 from pltree.atomic import replacing
 from pltree.cli import inputs
 from pltree.cli.output import check_destination, emit, note
+from pltree.cli.signals import interruptibly, stopping_cleanly
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema
 from pltree.source import reading, scoring_dtypes
@@ -77,12 +80,15 @@ def predict(
         raise PltreeError(f"The output would have {listing(clashes)} twice. Use --name, or --keep other columns.")
     scored = rows.select(*map(column, kept), *scores)
 
-    if output is None:
-        with reading(files):
-            _print(_flat(scored))
-    else:
-        _write(scored, output, files)
-        note(f"Wrote {output}.")
+    with stopping_cleanly():
+        if output is None:
+            with reading(files):
+                _print(_flat(scored))
+            return
+        sink = _sink(scored, output)
+        with replacing(output) as draft, reading(files):
+            interruptibly(lambda: sink(draft))
+    note(f"Wrote {output}.")
 
 
 def _print(scored: pl.LazyFrame) -> None:
@@ -93,18 +99,16 @@ def _print(scored: pl.LazyFrame) -> None:
     emit(header, end="")
 
 
-def _write(scored: pl.LazyFrame, output: Path, files: tuple[str, ...]) -> None:
+def _sink(scored: pl.LazyFrame, output: Path) -> Callable[[Path], object]:
     ending = output.suffix.lower()
-    if ending not in FORMATS:
-        raise PltreeError(f"Cannot tell the format of {str(output)!r}. End it in .parquet, .arrow, .csv or .tsv.")
-    with replacing(output) as draft, reading(files):
-        match FORMATS[ending]:
-            case "Parquet":
-                scored.sink_parquet(draft)
-            case "Arrow":
-                scored.sink_ipc(draft)
-            case "CSV":
-                _flat(scored).sink_csv(draft, separator="\t" if ending == ".tsv" else ",")
+    match FORMATS.get(ending):
+        case "Parquet":
+            return scored.sink_parquet
+        case "Arrow":
+            return scored.sink_ipc
+        case "CSV":
+            return partial(_flat(scored).sink_csv, separator="\t" if ending == ".tsv" else ",")
+    raise PltreeError(f"Cannot tell the format of {str(output)!r}. End it in .parquet, .arrow, .csv or .tsv.")
 
 
 def _flat(scored: pl.LazyFrame) -> pl.LazyFrame:
