@@ -48,6 +48,23 @@ class Candidates:
         by_cut = pl.when(is_missing).then(_CHOICE % 2 == 1).otherwise(_CODE > _CHOICE // 2)
         return pl.when(_CHOICE == MISSING_OR_NOT).then(is_missing).otherwise(by_cut).cast(pl.Int64)
 
+    def with_right(self, cuts: pl.LazyFrame) -> pl.LazyFrame:
+        return cuts.with_columns(
+            (look_up(self.totals[name], "node") - pl.col(f"left_{name}")).alias(f"right_{name}")
+            for name in self.statistics.names
+        )
+
+    def around_each(self, matrix: pl.DataFrame) -> pl.LazyFrame:
+        """For each code, the counts of the values below it (left) and above it (right). Missing ones are in neither."""
+        rows, names = self._running(matrix.lazy()), self.statistics.names
+        at_end = [pl.when("last").then(0).otherwise(f"right_{name}").alias(f"right_{name}") for name in names]
+        below = []
+        for name in names:
+            missing = pl.when(is_run_start("pair")).then(pl.col(name) * (_CODE == MISSING)).forward_fill()
+            so_far = look_up(self.totals[name], "node") - pl.col(f"right_{name}")
+            below.append((so_far - pl.col(name) - missing).alias(f"left_{name}"))
+        return self.with_right(rows).with_columns(at_end).with_columns(below).filter(_CODE != MISSING)
+
     def subsets(self, matrix: pl.DataFrame, batch_cells: int) -> Iterator[pl.LazyFrame]:
         """Subsets of categories, missing being one more. Each frame holds all the candidates of its pairs.
 

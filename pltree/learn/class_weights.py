@@ -7,9 +7,9 @@ from typing import Any, Literal
 import polars as pl
 
 from pltree.errors import PltreeError, listing
-from pltree.learn.level import count_totals
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Store
+from pltree.learn.totals import count_totals
 
 ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 

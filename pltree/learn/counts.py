@@ -9,10 +9,11 @@ import polars as pl
 from pltree.learn.memory import Budget
 from pltree.learn.queries import in_batches, is_run_start, look_up, spread
 from pltree.learn.statistics import Statistics
-from pltree.learn.store import Store
+from pltree.learn.store import Shards
 from pltree.learn.tally import Layout, Request, add_tallies, merge_disjoint
 
 _DENSE_ROWS = 10_000  # in a shard; with fewer, one query for all features beats one for each
+_WORTH_SUBTRACTING = 500_000  # rows times features; with fewer, its own queries cost more than it saves
 _ROWS_PER_SUBTRACTION = 8  # counting this many cells costs about as much as subtracting one
 
 
@@ -24,43 +25,50 @@ class Counter:
     whether it is `open` to be split.
     """
 
-    store: Store
+    store: Shards
     statistics: Statistics
     sizes: pl.Series  # each feature's number of codes
     budget: Budget
     widths: pl.Series | None = None
-    _above: tuple[pl.DataFrame, int] | None = field(default=None, init=False)  # the last level's tally, and its nodes
+    _tally: tuple[pl.DataFrame, int] | None = field(default=None, init=False)  # the last level's, and its nodes
+    _matrix_in_hand: pl.DataFrame | None = field(default=None, init=False)  # if the last level came in one batch
 
     def level(self, nodes: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        """The matrices of every open node and every feature. Call it for one level after the other."""
-        above, self._above = self._above, None
-        nodes = nodes.with_columns(node=pl.int_range(pl.len()))
-        wanted = nodes.filter("open")
-        pairs = self._all_pairs(wanted)
+        """The matrices of every open node and every feature. Call it, or `forget`, for one level after the other."""
+        above = self._tally
+        self.forget()
+        nodes = nodes.select("parent", "rows", "open", node=pl.int_range(pl.len()))
+        pairs = self._all_pairs(nodes.filter("open"))
         cells = pairs.select(pl.min_horizontal("rows", pl.col("size") * self.statistics.labels).sum()).item()
-        is_small = cells <= self.budget.kept_cells(len(self.statistics.summands))
-        if not is_small or pairs["rows"].sum() < _ROWS_PER_SUBTRACTION * cells:
-            yield from self.pairs(pairs, nodes.height)
+        fits = cells <= self.budget.kept_cells(len(self.statistics.summands))
+        if not fits or pairs["rows"].sum() < max(_ROWS_PER_SUBTRACTION * cells, _WORTH_SUBTRACTING):
+            yield from self._matrices(self._tallies(pairs, nodes.height), nodes.height)
             return
-        if above is None:
-            tally = pl.concat(self._tallies(pairs, nodes.height))
-        else:
-            tally = self._by_subtraction(nodes, *above)
-        self._above = (tally, nodes.height)
-        yield from self._matrices(tally, nodes.height)
+        tally = self._by_subtraction(nodes, *above) if above else pl.concat(self._tallies(pairs, nodes.height))
+        self._tally = (tally, nodes.height)
+        yield from self._matrices(self._slices(tally, nodes.height), nodes.height)
 
-    def pairs(self, pairs: pl.DataFrame, nodes: int) -> Iterator[pl.DataFrame]:
-        """The matrices of some (`feature`, `node`) pairs, given in that order and with the nodes' `rows`."""
-        for tally in self._tallies(pairs, nodes):
-            yield self._matrix(tally, nodes)
+    def pairs(self, pairs: pl.Series, nodes: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The matrices of some pairs."""
+        pairs = pairs.unique().sort()
+        wanted = pl.DataFrame({"feature": pairs // nodes.height, "node": pairs % nodes.height})
+        wanted = wanted.with_columns(look_up(nodes["rows"], "node"))
+        return self._matrices(self._tallies(wanted, nodes.height), nodes.height)
 
     def again(self, pairs: pl.Series, nodes: pl.DataFrame) -> pl.DataFrame:
-        """One matrix for some of the last level's pairs, given in rising order."""
-        if self._above is not None:
+        """One matrix for some of the pairs just counted, from what is at hand if possible."""
+        wanted = spread(len(self.sizes) * nodes.height, pairs, pl.repeat(True, len(pairs), eager=True), False)
+        if self._matrix_in_hand is not None:
+            return self._matrix_in_hand.filter(look_up(wanted, "pair"))
+        if self._tally:
             pair = pl.col("key") // self._layout(nodes.height).pair_span
-            return self._matrix(self._above[0].filter(pair.is_in(pairs.implode())), nodes.height)
-        wanted = pl.DataFrame({"feature": pairs // nodes.height, "node": pairs % nodes.height})
-        return pl.concat(self.pairs(wanted.with_columns(look_up(nodes["rows"], "node")), nodes.height))
+            return self._matrix(self._tally[0].filter(look_up(wanted, pair)), nodes.height)
+        matrix = pl.concat(self.pairs(pairs, nodes))
+        self._matrix_in_hand = None  # it holds these pairs only
+        return matrix
+
+    def forget(self) -> None:
+        self._tally = self._matrix_in_hand = None
 
     def _all_pairs(self, nodes: pl.DataFrame) -> pl.DataFrame:
         features = pl.DataFrame({"size": self.sizes}).select(feature=pl.int_range(pl.len()), size="size")
@@ -104,14 +112,20 @@ class Counter:
         shifts = pl.select((pair // nodes * new_nodes + look_up(destinations, pair % nodes) - pair) * span).to_series()
         return tally.with_columns(pl.col("key") + look_up(shifts, pl.col("key") // span)).drop_nulls("key")
 
-    def _matrices(self, tally: pl.DataFrame, nodes: int) -> Iterator[pl.DataFrame]:
+    def _slices(self, tally: pl.DataFrame, nodes: int) -> Iterator[pl.DataFrame]:
         span = self._layout(nodes).pair_span
         while tally.height > self._batch_cells:
             end = tally["key"].search_sorted((tally["key"][self._batch_cells] // span + 1) * span)
-            yield self._matrix(tally[:end], nodes)
+            yield tally[:end]
             tally = tally[end:]
         if tally.height:
-            yield self._matrix(tally, nodes)
+            yield tally
+
+    def _matrices(self, tallies: Iterator[pl.DataFrame], nodes: int) -> Iterator[pl.DataFrame]:
+        for batch, tally in enumerate(tallies):
+            matrix = self._matrix(tally, nodes)
+            self._matrix_in_hand = None if batch else matrix
+            yield matrix
 
     def _matrix(self, tally: pl.DataFrame, nodes: int) -> pl.DataFrame:
         key, codes = pl.col("key"), self._layout(nodes).codes

@@ -14,14 +14,16 @@ from pltree.learn.class_weights import ClassWeight
 from pltree.learn.cluster import cluster_store
 from pltree.learn.error_pruning import prune_by_errors
 from pltree.learn.forest import Forest, model_nodes, renumbered
+from pltree.learn.given_rows import check_validation, held_totals
 from pltree.learn.memory import Budget, memory_budget
 from pltree.learn.options import Bins, Options, Pruning
 from pltree.learn.prepare import Folding, Prepared, prepare
 from pltree.learn.progress import Report, progress_bar
-from pltree.learn.roles import Columns, assign_roles
+from pltree.learn.roles import Columns, Roles, assign_roles
 from pltree.learn.store import Store, local_store
+from pltree.learn.validation import choose_size
 from pltree.tree import pruning
-from pltree.tree.model import Algorithm, Criterion, Model, Task, Training
+from pltree.tree.model import Algorithm, Criterion, Model, Task, Training, Validation
 from pltree.tree.values import to_values
 
 if TYPE_CHECKING:
@@ -91,6 +93,7 @@ def fit(
             weight=weight,
             fold_by=group_by if order_by is None else order_by,
         )
+        given = None if validation is None else check_validation(validation, roles)
         report(0.0, "Reading")
         with _store(data, frame, roles.select(frame), budget, temp_dir, client) as store:
             report(0.1, "Encoding")
@@ -99,11 +102,26 @@ def fit(
         report(0.95, "Pruning")
         if "DUMP" in os.environ:
             return forest, prepared
-        model = _as_model(forest, prepared, options, weight)
+        model = _pruned(_as_model(forest, prepared, options, weight), forest, prepared, options, roles, given)
+    return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
+
+
+def _pruned(
+    model: Model, forest: Forest, prepared: Prepared, options: Options, roles: Roles, given: pl.LazyFrame | None
+) -> Model:
+    statistics, validation = prepared.grower.rules.statistics, None
     if options.pruning == "error_based":
         model = prune_by_errors(model)
-    model = pruning.prune(model, ccp_alpha=ccp_alpha or 0.0, max_leaves=max_leaves)
-    return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
+    elif prepared.folds or given is not None:
+        held = forest.held if given is None else held_totals(given, model, roles, statistics)
+        shrink = options.algorithm == "auto"
+        choice = choose_size(forest.nodes, held, statistics, shrink=shrink, max_leaves=options.max_leaves)
+        model = choice.apply(model, statistics)
+        validation = Validation(
+            prepared.folds.method if prepared.folds else "the given rows", choice.loss, choice.shrinkage
+        )
+    model = pruning.prune(model, ccp_alpha=options.ccp_alpha or 0.0, max_leaves=options.max_leaves)
+    return replace(model, training=replace(model.training, validation=validation))
 
 
 def _folding(options: Options, **given: object) -> Folding | None:
@@ -142,7 +160,7 @@ def _store(
 def _grow(prepared: Prepared, report: Report) -> Forest:
     levels, deepest = [], prepared.grower.stops.max_depth
     report(0.25, "Growing level 1")
-    for level in prepared.grower.grow(1 + len(prepared.folds.held_out) if prepared.folds else 1):
+    for level in prepared.grower.grow():
         levels.append(level)
         settled = 1 - level.nodes.filter("open")["rows"].sum() / levels[0].nodes["rows"].sum()
         by_depth = len(levels) / (deepest + 1 if deepest is not None else len(levels) + 20)

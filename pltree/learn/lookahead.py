@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -25,21 +26,17 @@ class Trial:
         return len(self.store)
 
     def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
-        return self.store.ask(_After(self.step, question))
+        return self.store.ask(partial(_after, self.step, question))
 
 
-@dataclass(frozen=True)
-class _After:
-    step: Callable[[Shard], Shard]
-    question: Callable[[Shard], Answer]
-
-    def __call__(self, shard: Shard) -> Answer:  # type: ignore[type-var]
-        return self.question(self.step(shard))  # type: ignore[return-value]
+def _after(step: Callable[[Shard], Shard], question: Callable[[Shard], Answer], shard: Shard) -> Answer:
+    return question(step(shard))
 
 
-def shortlist(options: pl.DataFrame, cells: int) -> list[pl.DataFrame]:
+def shortlist(options: pl.DataFrame, nodes: pl.DataFrame, features: int) -> list[pl.DataFrame]:
     """Each node's best option, then each node's second best, and so on."""
-    trials = min(max(TRIAL_CELLS // max(cells, 1), FEWEST_TRIALS), MOST_TRIALS)
+    cells = int(nodes.filter("open")["rows"].sum()) * features
+    trials = min(max(TRIAL_CELLS // cells, FEWEST_TRIALS), MOST_TRIALS)
     ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
     ranked = ranked.with_columns(rank=pl.int_range(pl.len()).over("node")).filter(pl.col("rank") < trials)
     return ranked.partition_by("rank", include_key=False)

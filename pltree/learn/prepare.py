@@ -10,12 +10,13 @@ from pltree.learn.class_weights import ClassWeight, class_factors
 from pltree.learn.encoding import Encoding
 from pltree.learn.features import FeatureSet, choose_features, is_large
 from pltree.learn.folds import Folds, group_folds, latest_rows, random_folds
-from pltree.learn.growth import Grower, Stops
+from pltree.learn.growth import Grower
 from pltree.learn.memory import Budget
 from pltree.learn.options import Options, row_count
 from pltree.learn.roles import Roles
 from pltree.learn.search import SplitRules, Style
 from pltree.learn.statistics import Statistics
+from pltree.learn.stopping import Stops
 from pltree.learn.store import Store
 from pltree.learn.survey import Census, Sample, take_census, take_sample
 from pltree.tree.model import Kind, Target
@@ -24,6 +25,8 @@ from pltree.tree.values import to_values
 Folding = Literal["random", "latest", "groups"]
 
 LARGE_MIN_LOSS_SHARE = 1 / 1000
+REGRESSION_LEAF_ROWS = 3
+POOLED_ABOVE = int(os.environ.get("POOLSIZE", 10))
 
 
 @dataclass(frozen=True)
@@ -52,53 +55,43 @@ def prepare(
     classes = tuple(to_values(census.classes))
     target = Target(roles.target_name, census.task, roles.target_dtype, classes, factors, roles.target_text)
 
-    books = list(features.codebooks.values())
-    styles = [_style(book.feature.kind, options) for book in books]
     guarded = options.algorithm == "auto"
+    validated = guarded and options.pruning == "cv"
     rules = SplitRules(
         criterion=criterion,
         statistics=statistics,
-        styles=pl.Series(styles, dtype=pl.String),
-        pools=pl.Series(
-            [
-                guarded and book.feature.kind == "nominal" and book.size > int(os.environ.get("POOLSIZE", 10))
-                for book in books
-            ],
-            dtype=pl.Boolean,
+        features=_feature_table(features, options),
+        min_leaf_rows=row_count(
+            options.min_samples_leaf, census.rows, REGRESSION_LEAF_ROWS if validated and not statistics.classes else 1
         ),
-        min_leaf_rows=row_count(options.min_samples_leaf, census.rows, int(os.environ.get("MINLEAF", 1))),
         min_gain=options.min_gain or 0.0,
         guarded=guarded,
         c45_gain=options.algorithm == "c45" and criterion == "gain_ratio",
         c45_rows=options.algorithm == "c45" and options.min_samples_leaf is None,
         batch_cells=budget.batch_cells(len(statistics.names)),
     )
-    deepest = [
-        limit for limit in (options.max_depth, options.max_leaves and options.max_leaves - 1) if limit is not None
-    ]
     stops = Stops(
-        max_depth=min(deepest, default=None),
-        min_split_rows=max(
-            row_count(options.min_samples_split, census.rows, 2),
-            2 * rules.min_leaf_rows if not options.is_multiway else 2,
-        ),
-        min_loss_share=LARGE_MIN_LOSS_SHARE if guarded and large and options.pruning == "cv" else 0.0,
-        min_merit=0.0 if guarded and options.pruning == "cv" else None,
+        max_depth=options.max_depth,
+        max_leaves=options.max_leaves,
+        min_split_rows=max(row_count(options.min_samples_split, census.rows, 2), 2 * rules.min_leaf_rows),
+        min_loss_share=LARGE_MIN_LOSS_SHARE if validated and large else 0.0,
+        must_pay=validated,
     )
-    grower = Grower(
-        store,
-        rules,
-        stops,
-        sizes=pl.Series([book.size for book in books], dtype=pl.Int64),
-        ordered=pl.Series(
-            [b.feature.kind == "continuous" or s == "threshold" for b, s in zip(books, styles, strict=True)],
-            dtype=pl.Boolean,
-        ),
-        sharpened=pl.Series([features.sharpened and book.binned for book in books], dtype=pl.Boolean),
-        lookahead=bool(options.lookahead),
-        budget=budget,
-    )
+    grower = Grower(store, rules, stops, 1 + len(held_out), bool(options.lookahead), budget)
     return Prepared(census, target, features, folds, grower)
+
+
+def _feature_table(features: FeatureSet, options: Options) -> pl.DataFrame:
+    rows = []
+    for book in features.codebooks.values():
+        kind = book.feature.kind
+        style = _style(kind, options)
+        pooled = options.algorithm == "auto" and kind == "nominal" and book.size > POOLED_ABOVE
+        rows.append(
+            (style, book.size, kind == "continuous" or style == "threshold", pooled, features.sharpened and book.binned)
+        )
+    schema = {"style": pl.String, "size": pl.Int64} | dict.fromkeys(("ordered", "pooled", "sharpened"), pl.Boolean)
+    return pl.DataFrame(rows, schema, orient="row")
 
 
 def _style(kind: Kind, options: Options) -> Style:
@@ -111,7 +104,7 @@ def _folds(
     folding: Folding | None, roles: Roles, census: Census, sample: Sample, large: bool, seed: int
 ) -> Folds | None:
     if folding == "latest":
-        return latest_rows(str(roles.fold_by), pl.concat([sample.rows["fold_by"]]))
+        return latest_rows(str(roles.fold_by), sample.rows["fold_by"])
     if folding == "groups":
         return group_folds(str(roles.fold_by), sample.rows["fold_by"], large, seed)
     return random_folds(census.rows, large, seed) if folding and census.rows > 1 else None

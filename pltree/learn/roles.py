@@ -18,6 +18,7 @@ class Roles:
     target_name: str
     target_dtype: pl.DataType
     target_text: str | None  # set if the target is an expression
+    target_sources: tuple[str, ...]
     task: Task | None  # None for integers, whose values decide
     features: tuple[Feature, ...]
     declared_nominal: frozenset[str]
@@ -86,6 +87,7 @@ def assign_roles(
         target_name=name,
         target_dtype=dtype,
         target_text=None if expression.meta.is_column() or isinstance(target, str) else str(expression),
+        target_sources=tuple(sorted(sources)),
         task=_task(name, dtype, task),
         features=tuple(_feature(name, dtype, name in declared) for name, dtype in dtypes.items()),
         declared_nominal=declared,

@@ -5,51 +5,12 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pltree.learn.codebook import MISSING
-from pltree.learn.queries import is_run_start, look_up, run, spread
-from pltree.learn.search import POOLED
-from pltree.learn.statistics import Statistics
+from pltree.learn.queries import look_up, run, spread
+from pltree.learn.splits import Splits
 from pltree.learn.store import Shard
 from pltree.learn.windows import rows_in_windows
 
 _CODE, _BRANCH = pl.col("code"), pl.col("branch")
-
-
-@dataclass(frozen=True)
-class Splits:
-    """The splits of one level, in codes."""
-
-    # A row for each split `node`: its `feature`, `gain`, `merit`, number of `branches`, the branch for `missing`
-    # and for `other` values, and its `missing_rows`. `below` and `above` are set for a cut inside bins: the values
-    # on either side of it, as order keys, and then `low` and `high` are the codes of their bins.
-    nodes: pl.DataFrame
-    cuts: pl.DataFrame  # for ordered features: `node`, and the codes `low` and `high` at the start of a `branch`
-    members: pl.DataFrame  # for the others: `node`, and the `branch` of each `code`
-
-
-def describe_splits(
-    winners: pl.DataFrame, branches: pl.DataFrame, ordered: pl.Series, statistics: Statistics
-) -> Splits:
-    sums = branches.lazy().group_by("node", "branch").agg(pl.col(statistics.names).sum())
-    heaviest = statistics.with_means(sums, "").sort("node", "mass", "branch", descending=[False, True, False])
-    summary = heaviest.group_by("node").agg(heaviest=_BRANCH.first(), branches=pl.len().cast(pl.Int64))
-    missing = branches.lazy().filter(_CODE == MISSING).select("node", missing="branch", missing_rows=statistics.rows())
-    pooled = branches.lazy().filter(_CODE == POOLED).select("node", other="branch")
-    nodes = winners.lazy()
-    for part in (summary, missing, pooled):
-        nodes = nodes.join(part, on="node", how="left", maintain_order="left")
-    nodes = nodes.with_columns(
-        pl.col("missing", "other").fill_null(pl.col("heaviest")), pl.col("missing_rows").fill_null(0)
-    )
-
-    is_ordered = spread(winners["node"][-1] + 1, winners["node"], ordered.gather(winners["feature"]))
-    values = branches.filter(_CODE != MISSING, _CODE != POOLED).select("node", "code", "branch")
-    steps = values.lazy().filter(look_up(is_ordered, "node"))
-    steps = steps.select("node", "branch", low=_CODE.shift(), high="code", first=is_run_start("node"))
-    return Splits(
-        nodes=run(nodes.drop("heaviest", "pair", "choice", "spread")),
-        cuts=run(steps.filter(is_run_start("branch") & ~pl.col("first")).drop("first")),
-        members=values.filter(~look_up(is_ordered, "node")),
-    )
 
 
 @dataclass(frozen=True)
@@ -64,13 +25,13 @@ class Routes:
     inside: pl.DataFrame  # the cuts inside bins
 
     @classmethod
-    def of(cls, splits: Splits, nodes: int, sizes: pl.Series, ordered: pl.Series) -> "Routes":
-        size = look_up(sizes, "feature")
+    def of(cls, splits: Splits, nodes: int, features: pl.DataFrame) -> "Routes":
+        size = look_up(features["size"], "feature")
         table = splits.nodes.with_columns(
             address=size.cum_sum() - size, child=pl.col("branches").cum_sum() - pl.col("branches"), size=size
         )
         addresses, first_children = (spread(nodes, table["node"], table[name]) for name in ("address", "child"))
-        default = pl.when(look_up(ordered, "feature")).then(0).otherwise("other")
+        default = pl.when(look_up(features["ordered"], "feature")).then(0).otherwise("other")
         inside = table.filter(pl.col("below").is_not_null())
         # Held-out rows may fall between a cut's two codes. Rows in a bin that is cut start left, and `_mend` moves them.
         cut = pl.coalesce(
@@ -95,8 +56,8 @@ class Routes:
             )
         )
         found = run(steps.sort("start", maintain_order=True))
-        features = spread(nodes, table["node"], table["feature"])
-        return cls(features, addresses, found["start"], found["child"], int(table["size"].sum()), inside)
+        tested = spread(nodes, table["node"], table["feature"])
+        return cls(tested, addresses, found["start"], found["child"], int(table["size"].sum()), inside)
 
     def __call__(self, shard: Shard) -> Shard:
         places, codes = run(shard.places), run(shard.codes).to_series().rechunk()

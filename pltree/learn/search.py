@@ -1,7 +1,7 @@
 """From count matrices to each feature's best split of each node, and from those to each node's winner."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -25,14 +25,16 @@ CATCHARGE = float(os.environ.get("CATCHARGE", 0.35))
 
 _PAIR, _GAIN = pl.col("pair"), pl.col("gain")
 _OPTION = {"pair": pl.Int64, "node": pl.UInt32, "choice": pl.Int64, "gain": pl.Float64, "spread": pl.Float64}
+_NO_OPTIONS = pl.DataFrame(schema={**_OPTION, "merit": pl.Float64, "feature": pl.Int64})
 
 
 @dataclass(frozen=True)
 class SplitRules:
     criterion: Criterion
     statistics: Statistics
-    styles: pl.Series  # for each feature, a `Style`
-    pools: pl.Series  # for each feature, whether its rare values are pooled
+    # A row for each feature: its `style`, its `size` in codes, and whether a split keeps those `ordered`,
+    # whether rare ones are `pooled`, and whether they are bins that get `sharpened`.
+    features: pl.DataFrame
     min_leaf_rows: int
     min_gain: float
     guarded: bool  # charge a split for the number of candidates that it was picked from
@@ -49,20 +51,21 @@ class Search:
     totals: pl.DataFrame
 
     def options(self, matrix: pl.DataFrame) -> pl.DataFrame:
-        found = [pl.DataFrame(schema={**_OPTION, "merit": pl.Float64})]
+        found = [_NO_OPTIONS.drop("feature")]
         for style, rows in self._by_style(matrix):
             if style == "multiway":
                 best = [self._multiway(rows)]
             elif style == "threshold":
-                best = [self._best_cuts(self._candidates.thresholds(rows), style, rows.height)]
+                best = [self._best_cuts(self.candidates.thresholds(rows), style, rows.height)]
             else:
-                frames = self._candidates.subsets(rows, self.rules.batch_cells)
+                frames = self.candidates.subsets(rows, self.rules.batch_cells)
                 best = [self._best_cuts(cuts, style, rows.height) for cuts in frames]
             found += [part.with_columns(merit=_GAIN - self._charge(rows, part, style)) for part in best]
         return pl.concat(found).with_columns(feature=_PAIR // self.totals.height)
 
-    def ranked(self, options: pl.DataFrame) -> pl.DataFrame:
+    def all_options(self, matrices: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """The options that may be taken, with their final `gain` and `merit`."""
+        options = pl.concat([_NO_OPTIONS, *map(self.options, matrices)])
         rows = options.lazy()
         if self.rules.c45_gain:
             # A tiny split has a tiny spread and so a high ratio. Asking for the average gain keeps it out.
@@ -86,23 +89,21 @@ class Search:
             if style == "threshold":
                 rows = rows.with_columns(branch=Candidates.threshold_branch())
             elif style == "subset":
-                rows = self._candidates.subset_branches(rows)
+                rows = self.candidates.subset_branches(rows)
             else:
                 last = pl.when(pl.col("code") == MISSING).then(POOLED + 1).otherwise("code")
                 rows = rows.with_columns(branch=last.rank("dense").over("pair").cast(pl.Int64) - 1)
-            parts.append(rows.select("node", "code", "branch", *self.rules.statistics.names))
+            parts.append(rows.select("pair", "node", "code", "branch", *self.rules.statistics.names))
         return pl.concat(parts).sort("node", maintain_order=True)
 
     def scored(self, cuts: pl.LazyFrame, style: Style = "threshold") -> pl.LazyFrame:
         """The candidates with enough rows on both sides, with their `gain`, and the `spread` of their two sides."""
         rules, statistics = self.rules, self.rules.statistics
-        cuts = cuts.with_columns(
-            (self._total(name) - pl.col(f"left_{name}")).alias(f"right_{name}") for name in statistics.names
-        )
+        cuts = self.candidates.with_right(cuts)
         least = self._least_rows(style)
         if least is not None:
             cuts = cuts.filter(statistics.rows("left_") >= least, statistics.rows("right_") >= least)
-        cuts = statistics.with_means(cuts, "left_", "right_").with_columns(mass=self._total("mass"))
+        cuts = statistics.with_means(cuts, "left_", "right_")
         left, right = self.branch("left_"), self.branch("right_")
         gain = (
             criteria.twoing(left, right)
@@ -112,7 +113,7 @@ class Search:
         return self._with_gain(cuts, gain, criteria.entropy_term(left.share) + criteria.entropy_term(right.share))
 
     def branch(self, side: str) -> criteria.Branch:
-        return criteria.Branch(pl.col(f"{side}mass") / pl.col("mass"), self.rules.statistics.means(side))
+        return criteria.Branch(pl.col(f"{side}mass") / self._total("mass"), self.rules.statistics.means(side))
 
     def cost(self, branch: criteria.Branch) -> pl.Expr:
         return criteria.branch_cost(self.rules.criterion, branch, self._total("mean0"))
@@ -121,7 +122,7 @@ class Search:
         return criteria.impurity_drop(self.rules.criterion, cost, self._total("impurity")).clip(lower_bound=0.0)
 
     @cached_property
-    def _candidates(self) -> Candidates:
+    def candidates(self) -> Candidates:
         return Candidates(self.rules.statistics, self.totals, PRIOR_ROWS if self.rules.guarded else 0)
 
     @property
@@ -132,20 +133,20 @@ class Search:
         return look_up(self.totals[name], "node")
 
     def _by_style(self, matrix: pl.DataFrame) -> Iterator[tuple[Style, pl.DataFrame]]:
-        styles = self.rules.styles.unique(maintain_order=True)
+        styles = self.rules.features["style"].unique(maintain_order=True)
         feature = _PAIR // self.totals.height
         for style in styles:
-            rows = matrix.filter(look_up(self.rules.styles == style, feature)) if len(styles) > 1 else matrix
+            rows = matrix.filter(look_up(self.rules.features["style"] == style, feature)) if len(styles) > 1 else matrix
             if rows.height:
                 yield style, rows if style == "threshold" else self._pooled(rows)
 
     def _pooled(self, matrix: pl.DataFrame) -> pl.DataFrame:
         """Give the values that have few rows in their node one code, or each would be placed by its own luck."""
-        if not self.rules.pools.any():
+        if not self.rules.features["pooled"].any():
             return matrix
         names = self.rules.statistics.names
         is_rare = (self.rules.statistics.rows() < RARE_ROWS) & (pl.col("code") != MISSING)
-        rare = matrix.select(is_rare & look_up(self.rules.pools, _PAIR // self.totals.height)).to_series()
+        rare = matrix.select(is_rare & look_up(self.rules.features["pooled"], _PAIR // self.totals.height)).to_series()
         if not rare.any():
             return matrix
         rows = matrix.filter(rare)

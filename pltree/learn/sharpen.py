@@ -11,13 +11,13 @@ import polars as pl
 
 from pltree.learn.candidates import MISSING_OR_NOT, Candidates
 from pltree.learn.codebook import MISSING
+from pltree.learn.counts import Counter
 from pltree.learn.queries import in_batches, is_run_start, look_up, run
 from pltree.learn.search import Search
+from pltree.learn.splits import INSIDE
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Shard, Store
 from pltree.learn.windows import rows_in_windows
-
-INSIDE = {"below": pl.Int128, "above": pl.Int128, "low": pl.Int64, "high": pl.Int64}
 
 _CODE = pl.col("code")
 
@@ -26,38 +26,44 @@ _CODE = pl.col("code")
 class Sharpener:
     store: Store
     search: Search
-    binned: pl.Series  # for each feature
+    counter: Counter
 
-    def windows(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
-        """The bins to open, given the matrices of the winners and of the features that split their parents."""
+    def sharpen(self, winners: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The winners after a second look, with the `INSIDE` columns, and their branches."""
+        search, nodes = self.search, self.search.totals
+        cut_above = nodes.with_row_index("node").filter("open", look_up(self._binned, "parent_feature"))
+        pairs = pl.concat([winners["pair"], cut_above["parent_feature"] * nodes.height + cut_above["node"]])
+        if not len(pairs):
+            return winners, pl.DataFrame()
+        matrix = self.counter.again(pairs, nodes)
+        windows = self._windows(matrix, winners)
+        unchanged = winners.join(windows, on="pair", how="anti")
+        options, branches = [unchanged], [search.branches(matrix, unchanged)] if unchanged.height else []
+        # A node may have a window of each kind, and the shards take one for each node at a time.
+        for turn in windows.with_columns(turn=pl.int_range(pl.len()).over("node")).partition_by("turn"):
+            for batch in in_batches(turn, pl.col("rows"), search.rules.batch_cells):
+                opened = self._opened(matrix, batch)
+                found, sides = self._in_bins(opened, search.all_options([opened]))
+                options.append(found)
+                branches.append(sides)
+        chosen = search.winners(pl.concat(options, how="diagonal"))
+        sides = pl.concat(branches).join(chosen, on="pair", how="semi", maintain_order="left")
+        return chosen, sides.sort("node", maintain_order=True)
+
+    @property
+    def _binned(self) -> pl.Series:
+        return self.search.rules.features["sharpened"]
+
+    def _windows(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
         rows = matrix.lazy().with_columns(feature=pl.col("pair") // self.search.totals.height)
-        rows = rows.filter(look_up(self.binned, "feature"), _CODE != MISSING)
+        rows = rows.filter(look_up(self._binned, "feature"), _CODE != MISSING)
         rows = rows.join(winners.lazy().select("pair", "choice"), on="pair", how="left", maintain_order="left")
         cut = pl.when(pl.col("choice") != MISSING_OR_NOT).then(pl.col("choice") // 2)
         beside = (_CODE == cut) | ((_CODE.shift() == cut) & ~is_run_start("pair"))
-        alone = pl.len().over("pair") == 1
-        rows = rows.with_columns(alone=alone, wanted=beside.fill_null(False) | alone).filter("wanted")
+        rows = rows.filter(beside.fill_null(False) | (pl.len().over("pair") == 1))
         size = self.search.rules.statistics.rows().sum()
-        windows = rows.group_by("pair", "node", "feature", "alone").agg(low=_CODE.min(), high=_CODE.max(), rows=size)
+        windows = rows.group_by("pair", "node", "feature").agg(low=_CODE.min(), high=_CODE.max(), rows=size)
         return run(windows.sort("pair"))
-
-    def sharpen(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The winners after the second look, with the `INSIDE` columns, and the branches of those it changed."""
-        windows = self.windows(matrix, winners)
-        options, branches = [winners.join(windows, on="pair", how="anti")], []
-        # A node may have a window of each kind, and the shards take one a node.
-        for kind in windows.with_columns(turn=pl.int_range(pl.len()).over("node")).partition_by("turn"):
-            for batch in in_batches(kind, pl.col("rows"), self.search.rules.batch_cells):
-                fine = self._opened(matrix, batch)
-                best = self.search.ranked(self.search.options(fine))
-                if best.height:
-                    found, sides = self._in_bins(fine, best)
-                    options.append(found)
-                    branches.append(sides)
-        chosen = self.search.winners(pl.concat(options, how="diagonal"))
-        if not branches:
-            return chosen, pl.DataFrame()
-        return chosen, pl.concat(branches).join(chosen, on="pair", how="semi", maintain_order="left")
 
     def _opened(self, matrix: pl.DataFrame, windows: pl.DataFrame) -> pl.DataFrame:
         """The windows' matrices with a row for each `value` in them. `code` is renumbered, and `bin` is the old one."""

@@ -34,13 +34,16 @@ class Shard:
         return int(sum(frame.estimated_size() for frame in self.frames().values() if isinstance(frame, pl.DataFrame)))
 
 
-class Store(Protocol):
+class Shards(Protocol):
     def __len__(self) -> int: ...
 
     def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
         """Each shard's answer, in the order of the rows."""
 
-    def update(self, step: Callable[[Shard], Shard]) -> None: ...
+
+class Store(Shards, Protocol):
+    def update(self, step: Callable[[Shard], Shard]) -> None:
+        """Replace each shard with its next state."""
 
 
 class LocalStore:
@@ -49,7 +52,6 @@ class LocalStore:
     def __init__(self) -> None:
         self.shards: list[Shard] = []
         self.folder: Path | None = None
-        self._written = 0
 
     def __len__(self) -> int:
         return len(self.shards)

@@ -9,7 +9,7 @@ import polars as pl
 from pltree.learn.criteria import class_impurity
 from pltree.learn.queries import look_up, run
 from pltree.learn.statistics import UNIT, Statistics, fixed_point
-from pltree.learn.store import Shard, Store
+from pltree.learn.store import Shard, Shards
 from pltree.tree.model import Criterion
 
 # A node's training rows and its held-out rows are totalled side by side.
@@ -24,7 +24,7 @@ class Totals:
     held: pl.DataFrame
 
 
-def count_totals(store: Store, nodes: int, statistics: Statistics, criterion: Criterion) -> Totals:
+def count_totals(store: Shards, nodes: int, statistics: Statistics, criterion: Criterion) -> Totals:
     tally = _merged(store.ask(partial(_tally_shard, statistics=statistics)), statistics).sort("key")
     slots = pl.select(key=pl.int_range(2 * nodes)).lazy()
     table = slots.join(statistics.widen(tally).lazy(), on="key", how="left", maintain_order="left")
@@ -60,7 +60,7 @@ def _merged(tallies: Iterable[pl.DataFrame], statistics: Statistics) -> pl.DataF
     return pl.concat([merged, *others]).group_by("key").agg(pl.col("rows").sum(), *_aggregates(statistics))
 
 
-def _with_variance(store: Store, totals: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
+def _with_variance(store: Shards, totals: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
     """A second pass, around each node's own mean and on its own scale, so that no digits cancel."""
     low, high = pl.col("lowest"), pl.col("highest")
     totals = totals.with_columns(
