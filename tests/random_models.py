@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import types
 from decimal import Decimal
 
 import polars as pl
@@ -31,7 +32,7 @@ POOLS = {
     "zoned": (pl.Datetime("us", "Asia/Seoul"), MICROSECONDS),
     "nanoseconds": (pl.Datetime("ns"), [-1, 0, 100, 900, 1000, 1_700_000_000_000_000_001, 1_700_000_000_000_000_002]),
     "duration": (pl.Duration("ms"), [-86_400_001, -1, 0, 1, 2, 1000, 10**10]),
-    "time": (pl.Time(), [0, 1000, 2000, 43_200 * 10**9, 86_400 * 10**9 - 1000]),
+    "time": (pl.Time(), [0, 2000, 4000, 43_200 * 10**9, 86_400 * 10**9 - 2000]),
     "boolean": (pl.Boolean(), [False, True]),
     "text": (pl.String(), TEXTS),
     "enum": (pl.Enum(TEXTS[::-1]), TEXTS[::-1]),
@@ -155,3 +156,10 @@ def walk(tree, frame):
             node = tree.model.node[node.children[branch]]
         leaves.append(node.id)
     return leaves
+
+
+def generated(tree, **options):
+    """The module that `to_python` writes."""
+    module = types.ModuleType("generated")
+    exec(tree.to_python(**options), vars(module))
+    return module

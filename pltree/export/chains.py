@@ -7,7 +7,8 @@ however deep the tree is, and recursion over them is safe.
 from collections.abc import Container
 from dataclasses import dataclass
 
-from pltree.tree.model import Model, Node, Split
+from pltree.report.conditions import Condition, Step, steps_below
+from pltree.tree.model import Model, Node
 
 # Polars plans a when/then chain in quadratic time, so a long one is cut into pieces that `coalesce` joins.
 LINKS_PER_PIECE = 32
@@ -15,10 +16,10 @@ LINKS_PER_PIECE = 32
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """Rows that take this branch of the split, and no earlier link, go on to `then`."""
+    """One branch of a node. The rows that meet its test, and no earlier link's, go on to `then`."""
 
-    split: Split
-    branch: int
+    node: int
+    test: Condition
     then: "Chain"
 
 
@@ -38,8 +39,9 @@ def to_chain(model: Model, stop_at: Container[int] = ()) -> Chain:
         links: list[Link] = []
         while node.split and node.id not in stop_at:
             last = max(reversed(node.children), key=sizes.__getitem__)
-            branches = enumerate(node.children)
-            links += (Link(node.split, at, chain(model.node[child])) for at, child in branches if child != last)
+            for child, test, _ in steps_below(model, Step(node, None, {})):
+                if test and child.id != last:
+                    links.append(Link(node.id, test, chain(child)))
             node = model.node[last]
         return Chain(tuple(links), node)
 

@@ -100,16 +100,15 @@ def _number_key(feature: Feature, cuts: Sequence[Number]) -> NumberKey:
     if not feature.dtype.is_numeric() or keys.n_unique() < len(cuts):
         keys, as_they_are = pl.int_range(len(cuts), eager=True).cast(pl.Float32), cs.empty()
 
-    ceilings = pl.concat([keys, pl.Series([math.inf], dtype=keys.dtype)])
     readers: numbers.Readers = [(as_they_are, lambda column: column)]
     for dtypes, rank in numbers.rank_readers(feature.dtype, cuts):
-        readers.append((dtypes - as_they_are, partial(_ceiling, ceilings, rank)))
+        readers.append((dtypes - as_they_are, partial(_ceiling, keys, rank)))
     expr = _read(feature, readers).cast(keys.dtype).fill_null(math.nan)
     return NumberKey(f"number {feature.name}", expr, keys.dtype, dict(zip(cuts, keys, strict=True)))
 
 
-def _ceiling(ceilings: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
-    return lookup(ceilings, rank(column))
+def _ceiling(keys: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
+    return lookup([*keys, math.inf], keys.dtype, rank(column))
 
 
 def _category_key(feature: Feature, values: Sequence[Any]) -> CategoryKey:

@@ -8,7 +8,7 @@ import polars as pl
 
 from pltree.export.chains import LINKS_PER_PIECE, Chain
 from pltree.export.keys import CategoryKey, Keys, NumberKey
-from pltree.tree.model import CategorySplit, ThresholdSplit
+from pltree.report.conditions import Categories, Interval
 
 
 def route(keys: Keys, chain: Chain, results: Mapping[int, int]) -> pl.Expr:
@@ -21,10 +21,10 @@ def route(keys: Keys, chain: Chain, results: Mapping[int, int]) -> pl.Expr:
         rest = pl.lit(results[chain.otherwise.id], dtype)
         for start in reversed(range(0, len(chain.links), LINKS_PER_PIECE)):
             for link in reversed(chain.links[start : start + LINKS_PER_PIECE]):
-                if isinstance(link.split, ThresholdSplit):
-                    test = _in_interval(keys.numbers[link.split.feature], link.split, link.branch)
+                if isinstance(link.test, Interval):
+                    test = _in_interval(keys.numbers[link.test.feature], link.test)
                 else:
-                    test = _in_group(keys.categories[link.split.feature], link.split, link.branch)
+                    test = _in_categories(keys.categories[link.test.feature], link.test)
                 rest = pl.when(test).then(follow(link.then)).otherwise(rest)
             pieces.append(rest)
             rest = pl.lit(None, dtype)
@@ -35,26 +35,21 @@ def route(keys: Keys, chain: Chain, results: Mapping[int, int]) -> pl.Expr:
     return rows.struct.with_fields(at=follow(chain))
 
 
-def _in_interval(key: NumberKey, split: ThresholdSplit, branch: int) -> pl.Expr:
+def _in_interval(key: NumberKey, test: Interval) -> pl.Expr:
     value, missing = pl.field(key.name), pl.field(f"missing {key.name}")
-    if branch > len(split.cuts):
+    if test.empty:
         return missing
-    bounds = [value > key.cuts[split.cuts[branch - 1]]] if branch else []
-    if branch == len(split.cuts):  # NaN is above every cut, so the top branch has the missing rows already
-        return reduce(operator.and_, bounds if branch == split.missing else [*bounds, ~missing])
-    within = reduce(operator.and_, [*bounds, value <= key.cuts[split.cuts[branch]]])
-    return within | missing if branch == split.missing else within
+    bounds = [] if test.low is None else [value > key.cuts[test.low]]
+    if test.high is None:  # NaN is above every cut, so the missing rows are in already
+        return reduce(operator.and_, bounds if test.missing else [*bounds, ~missing])
+    within = reduce(operator.and_, [*bounds, value <= key.cuts[test.high]])
+    return within | missing if test.missing else within
 
 
-def _in_group(key: CategoryKey, split: CategorySplit, branch: int) -> pl.Expr:
-    if branch == split.other:
-        return ~_has_code(key, split, [at for at in range(len(split.groups)) if at != branch])
-    return _has_code(key, split, [branch])
-
-
-def _has_code(key: CategoryKey, split: CategorySplit, branches: list[int]) -> pl.Expr:
-    codes = [key.codes[value] for branch in branches for value in split.groups[branch]]
-    if split.missing in branches:
+def _in_categories(key: CategoryKey, test: Categories) -> pl.Expr:
+    codes = sorted(key.codes[value] for value in test.values)
+    if test.missing != test.negated:
         codes.append(key.missing)
     code = pl.field(key.name)
-    return code == codes[0] if len(codes) == 1 else code.is_in(pl.lit(codes, pl.List(pl.UInt32)))
+    listed = code == codes[0] if len(codes) == 1 else code.is_in(pl.lit(codes, pl.List(pl.UInt32)))
+    return ~listed if test.negated else listed

@@ -6,7 +6,7 @@ converted instead, once for each dtype that may arrive.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
@@ -22,6 +22,7 @@ TimeUnit = Literal["ms", "us", "ns"]
 Reader = Callable[[pl.Expr], pl.Expr]
 Readers = list[tuple[cs.Selector, Reader]]
 
+FLOAT_DIGITS = 15
 FLOATS_HOLD_INTEGERS_BELOW = 2**53
 TICKS_PER_SECOND: dict[TimeUnit, int] = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _RANGES: dict[type[pl.DataType], range] = {
@@ -53,7 +54,7 @@ def position_readers(dtype: pl.DataType, values: Sequence[Number]) -> Readers:
         for selector, physical, factor in _integer_dtypes(dtype)
     ]
     if dtype.is_numeric():
-        floats = {float(value): at for at, value in enumerate(values) if spelled(float(value)) == spelled(value)}
+        floats = {float(value): at for at, value in enumerate(values) if is_float(value)}
         readers += [
             (cs.float(), lambda column: _find(column.cast(pl.Float64), floats, pl.Float64)),
             (cs.decimal(), partial(_find_decimals, values=values)),
@@ -71,6 +72,17 @@ def in_unit(dtype: pl.Datetime | pl.Duration, unit: TimeUnit) -> cs.Selector:
 def spelled(value: Number) -> Decimal:
     """The number that a value stands for: the float 0.1 means one tenth, as it does to whoever typed it."""
     return Decimal(repr(value) if isinstance(value, float) and abs(value) < FLOATS_HOLD_INTEGERS_BELOW else value)
+
+
+def floats_suffice(values: Iterable[Number], dtype: pl.DataType) -> bool:
+    """Whether a column of `dtype`, or of integers, compares with these values as it does when all become floats."""
+    if isinstance(dtype, pl.Decimal):
+        return all(abs(floor(value, 10**dtype.scale)) < 10**FLOAT_DIGITS // 10 for value in values)
+    return all(math.isinf(value) or abs(float(value)) < FLOATS_HOLD_INTEGERS_BELOW for value in values)
+
+
+def is_float(value: Number) -> bool:
+    return spelled(float(value)) == spelled(value)
 
 
 def float_at_most(value: Number) -> float:
@@ -109,8 +121,9 @@ def _rank_integers(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.
 
 def _rank(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.DataType]) -> pl.Expr:
     distinct = list(dict.fromkeys(cuts))  # conversion can make neighbours equal
-    below = pl.Series([*(bisect_left(cuts, cut) for cut in distinct), len(cuts)], dtype=pl.UInt32)
-    return lookup(below, column.bin_intervals(pl.Series(distinct, dtype=dtype), labels=False, right_closed=True))
+    below = [*(bisect_left(cuts, cut) for cut in distinct), len(cuts)]
+    interval = column.bin_intervals(pl.Series(distinct, dtype=dtype), labels=False, right_closed=True)
+    return lookup(below, pl.UInt32, interval)
 
 
 def _find_decimals(column: pl.Expr, values: Sequence[Number]) -> pl.Expr:

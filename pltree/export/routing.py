@@ -13,7 +13,9 @@ from pltree.export.keys import Keys
 from pltree.export.table import Table
 from pltree.tree.model import Model
 
+# Past these, Polars takes many seconds to plan the form.
 MAX_NESTED_LEAVES = 30_000
+MAX_STEPS = 2_000
 # Measured costs, in tests of the nested form.
 STEP_COST = 100
 KEY_COST = 20
@@ -44,6 +46,10 @@ def _build(model: Model, form: str) -> pl.Expr:
     if form != "nested":
         table = Table(model, keys)
         steps = table.entries[model.root.id].steps if form == "table" else _cheapest_steps(model, keys, table)
+        if steps > MAX_STEPS:
+            raise PltreeError(
+                f'form="table" takes at most {MAX_STEPS:,} steps, and this tree needs {steps:,}. Use form="auto".'
+            )
         if steps:
             return _walk(model, keys, table, steps)
     positions = {leaf.id: at for at, leaf in enumerate(model.leaves)}
@@ -56,7 +62,7 @@ def _cheapest_steps(model: Model, keys: Keys, table: Table) -> int:
     for node in model.nodes:
         if node.split:
             tests[table.entries[node.id].steps] += len(node.children) - 1
-    within_reach = accumulate(tests[steps] for steps in range(max(tests) + 1))
+    within_reach = accumulate(tests[steps] for steps in range(min(max(tests), MAX_STEPS) + 1))
     total = tests.total()
     costs = [
         total - walked + (steps and STEP_COST * steps + KEY_COST * len(keys.all))

@@ -48,17 +48,17 @@ class Table:
         wide = any(key.dtype == pl.Float64 for key in self._keys.numbers.values())
         floats = pl.Float64 if wide else pl.Float32
         state, value = pl.field("state"), pl.field("value")
-        cut = lookup(pl.Series(self._cuts, dtype=floats), state // width)
+        cut = lookup(self._cuts, floats, state // width)
         slot = (value > pl.field("cut")).cast(dtype) + value.is_nan().cast(dtype)
         if self._keys.categories:
             slot += pl.when(pl.field("cut").is_nan()).then(value).otherwise(0).cast(dtype)
         test = pl.struct(state, value=pl.field("keys").arr.get(state % width), cut=cut)
-        after = lookup(pl.Series(self._next, dtype=dtype), state // width + slot)
+        after = lookup(self._next, dtype, state // width + slot)
         step = test.struct.with_fields(state=after).struct.field("state")
 
         start = pl.struct(
             keys=pl.concat_arr(pl.field(key.name).cast(floats) for key in self._keys.all),
-            state=lookup(pl.Series([entry.state for entry in starts], dtype=dtype), pl.field("at")),
+            state=lookup([entry.state for entry in starts], dtype, pl.field("at")),
         )
         steps = max(entry.steps for entry in starts)
         leaf = _repeat(step, steps, start) // (width * SLOTS_PER_COMPARISON)
