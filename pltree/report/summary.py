@@ -37,7 +37,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
     lines = [("Rows", _rows(model)), ("Method", f"{training.algorithm}, {training.criterion}")]
     if target.class_weights:
         pairs = zip(target.classes[:IGNORED_NAMES], target.class_weights, strict=False)
-        weights = [f"{class_text(model, label)} {weight:.3g}" for label, weight in pairs]
+        weights = [f"{weight:.3g} for {class_text(model, label)}" for label, weight in pairs]
         lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move predictions, not rates"))
     if validation := training.validation:
         loss = f"{loss_name(model)} {figure(validation.loss)}"

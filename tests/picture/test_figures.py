@@ -10,6 +10,7 @@ from matplotlib import font_manager
 from random_models import LEAF, build, fan, staircase
 from sketches import nominal, number, phone_plans, sketch
 
+import pltree
 from pltree import PltreeError
 from pltree.tree.model import CategorySplit, Target, ThresholdSplit
 
@@ -139,3 +140,27 @@ def test_the_pruning_plot_has_a_line_for_each_set_of_rows():
     lines = {line.get_label(): line for line in phone_plans().plot_pruning(test=rows).axes[0].lines}
     assert list(lines) == ["training", "test", "lowest on test: 4 leaves"]
     assert lines["test"].get_ydata()[-1] == pytest.approx(phone_plans().evaluate(rows).brier)
+
+
+def test_the_split_plot_marks_the_lowest_impurity():
+    income = [60, 70, 75, 85, 90, 95, 100, 120, 125, 220]
+    rows = pl.DataFrame({"income": income, "cheated": [85 <= value <= 95 for value in income]})
+    curve, lowest = pltree.plot_split(rows, "cheated", "income").axes[0].lines
+    assert list(curve.get_xdata()) == [(low + high) / 2 for low, high in itertools.pairwise(income)]
+    assert lowest.get_label() == "lowest: 0.3000 at 97.5"
+
+
+@pytest.mark.parametrize(
+    "dtype", [pl.Float32, pl.Decimal(9, 1), pl.Date, pl.Datetime("ms", "UTC"), pl.Duration, pl.Time]
+)
+def test_a_long_split_curve_is_thinned_and_keeps_its_lowest_point(tmp_path, dtype):
+    rows = pl.select(x=pl.int_range(12_000)).select(pl.col("x").cast(dtype), y=pl.col("x") > 4_321)
+    curve, _ = pltree.plot_split(rows, "y", "x", tmp_path / "split.png").axes[0].lines
+    assert len(curve.get_ydata()) <= 5_000
+    assert min(curve.get_ydata()) == pytest.approx(0)
+
+
+@pytest.mark.parametrize("values, message", [(["a", "b"], "categories"), ([1, 1], "fewer than two values")])
+def test_a_feature_with_no_thresholds_has_no_curve(values, message):
+    with pytest.raises(PltreeError, match=message):
+        pltree.plot_split(pl.DataFrame({"x": values, "y": ["p", "q"]}), "y", "x")
