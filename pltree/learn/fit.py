@@ -12,8 +12,9 @@ from pltree.errors import PltreeError
 from pltree.fitted import Tree
 from pltree.learn.class_weights import ClassWeight
 from pltree.learn.cluster import cluster_store
+from pltree.learn.decoding import decode_tree, renumbered
 from pltree.learn.error_pruning import prune_by_errors
-from pltree.learn.forest import Forest, model_nodes, renumbered
+from pltree.learn.forest import Forest
 from pltree.learn.given_rows import check_validation, held_totals
 from pltree.learn.memory import Budget, memory_budget
 from pltree.learn.options import Bins, Options, Pruning
@@ -23,8 +24,7 @@ from pltree.learn.roles import Columns, Roles, assign_roles
 from pltree.learn.store import Store, local_store
 from pltree.learn.validation import choose_size
 from pltree.tree import pruning
-from pltree.tree.model import Algorithm, Criterion, Model, Task, Training, Validation
-from pltree.tree.values import to_values
+from pltree.tree.model import Algorithm, Criterion, Model, Task, Validation
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -100,16 +100,13 @@ def fit(
             prepared = prepare(store, roles, options, budget, class_weight, folding)
             forest = _grow(prepared, report)
         report(0.95, "Pruning")
-        if "DUMP" in os.environ:
-            return forest, prepared
-        model = _pruned(_as_model(forest, prepared, options, weight), forest, prepared, options, roles, given)
+        model = _pruned(forest, prepared, roles, given)
     return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
 
 
-def _pruned(
-    model: Model, forest: Forest, prepared: Prepared, options: Options, roles: Roles, given: pl.LazyFrame | None
-) -> Model:
-    statistics, validation = prepared.grower.rules.statistics, None
+def _pruned(forest: Forest, prepared: Prepared, roles: Roles, given: pl.LazyFrame | None) -> Model:
+    model, options, statistics = decode_tree(forest, prepared), prepared.options, prepared.grower.rules.statistics
+    validation = None
     if options.pruning == "error_based":
         model = prune_by_errors(model)
     elif prepared.folds or given is not None:
@@ -166,25 +163,3 @@ def _grow(prepared: Prepared, report: Report) -> Forest:
         by_depth = len(levels) / (deepest + 1 if deepest is not None else len(levels) + 20)
         report(0.25 + 0.7 * max(settled, by_depth), f"Growing level {len(levels) + 1}")
     return Forest.of(levels)
-
-
-def _as_model(forest: Forest, prepared: Prepared, options: Options, weight: str | None) -> Model:
-    rules, census, features = prepared.grower.rules, prepared.census, prepared.features
-    books = list(features.codebooks.values())
-    nodes = model_nodes(
-        forest, books, rules.statistics, multiway=options.is_multiway, discretized=bool(options.discretize)
-    )
-    used = {node.split.feature for node in nodes if node.split}
-    seen = {
-        b.feature.name: tuple(to_values(b.highs))
-        for b in books
-        if b.feature.kind == "nominal" and b.feature.name in used
-    }
-    return Model(
-        prepared.target,
-        tuple(replace(feature, categories=seen.get(feature.name, feature.categories)) for feature in features.offered),
-        nodes,
-        Training(
-            options.algorithm, rules.criterion, weight, census.without_target, census.without_weight, features.ignored
-        ),
-    )

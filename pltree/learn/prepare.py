@@ -19,7 +19,7 @@ from pltree.learn.statistics import Statistics
 from pltree.learn.stopping import Stops
 from pltree.learn.store import Store
 from pltree.learn.survey import Census, Sample, take_census, take_sample
-from pltree.tree.model import Kind, Target
+from pltree.tree.model import Kind, Target, Training
 from pltree.tree.values import to_values
 
 Folding = Literal["random", "latest", "groups"]
@@ -31,8 +31,9 @@ POOLED_ABOVE = int(os.environ.get("POOLSIZE", 10))
 
 @dataclass(frozen=True)
 class Prepared:
-    census: Census
+    options: Options
     target: Target
+    training: Training
     features: FeatureSet
     folds: Folds | None
     grower: Grower
@@ -78,7 +79,9 @@ def prepare(
         must_pay=validated,
     )
     grower = Grower(store, rules, stops, 1 + len(held_out), bool(options.lookahead), budget)
-    return Prepared(census, target, features, folds, grower)
+    left_out = (census.without_target, census.without_weight)
+    training = Training(options.algorithm, criterion, roles.weight, *left_out, features.ignored)
+    return Prepared(options, target, training, features, folds, grower)
 
 
 def _feature_table(features: FeatureSet, options: Options) -> pl.DataFrame:

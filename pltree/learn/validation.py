@@ -5,7 +5,6 @@ Shrinkage moves each node only part of the way from its parent: the step is divi
 """
 
 import math
-import os
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -15,10 +14,10 @@ from pltree.learn.statistics import Statistics, total
 from pltree.tree.model import Model
 from pltree.tree.pruning import collapse_points, keep_splits
 
-SHRINKAGES = (0.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0)  # in rows
+SHRINKAGES = (0.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0)  # in rows
 PRICE_STEP = 1.15
 # Doubling the leaves must save this share of the loss that is left, or of the loss saved so far if that is less.
-DOUBLING_COST = float(os.environ.get("DOUBLING", 0.0175))
+DOUBLING_COST = 0.02
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class _Trial:
         else:
             loss = nodes["mass"] * nodes["impurity"]
             drops = loss - _sum_of_children(nodes, loss)
-        added = (nodes["branches"] - 1).fill_null(0)
+        added = (nodes["branches"] - 1).clip(lower_bound=0)
         points = collapse_points(nodes["parent"].to_list(), drops.to_list(), added.to_list())
         return cls(shrinkage, estimates, pl.Series(points), _savings(nodes, held, estimates))
 
