@@ -12,6 +12,7 @@ from pltree.source.csv.text import WHERE_OPTIONS_GO
 from pltree.source.paths import File
 
 EXAMPLES_KEPT = 1_000
+EXAMPLES_SHOWN = 4
 COLUMNS_SHOWN = 30
 MOST_MARKS = 20
 SPELLINGS = {
@@ -41,7 +42,7 @@ def refusal(
             faults.append(f"{name!r} holds dates such as {values[0]!r}, which can be read in more than one way")
             options.append(" or ".join(f"date_format={form!r}" for form in reading.rival_formats))
             continue
-        faults.append(f"{name!r} should hold {kind}, but has {listing(values.head(4).str.head(40))}")
+        faults.append(f"{name!r} should hold {kind}, but has {listing(values.head(EXAMPLES_SHOWN).str.head(40))}")
         miswritten = values.str.contains(DATE_LIKE if dtype.is_temporal() else NUMBER_LIKE)
         marks += values.filter(~miswritten).to_list()
         if dtype.is_numeric():
@@ -59,7 +60,7 @@ def refusal(
     fix = "Correct these values, or make them missing with null_values="
     if options:
         fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
-    otherwise = "" if scoring else f" (or, for categories, use nominal={[next(iter(spoiled))]!r})"
+    otherwise = "" if scoring else f" (or, for categories, use nominal={list(spoiled)[:EXAMPLES_SHOWN]!r})"
     return PltreeError("\n".join([*lines, f"{fix}{otherwise}.{WHERE_OPTIONS_GO}"]))
 
 
