@@ -5,11 +5,14 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data, parametrize_with_checks
 
 import pltree
 from pltree.sklearn import TreeClassifier, TreeRegressor
 
+EXCEPTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": "a weighted row is in one fold, but its repeats fall in several"
+}
 LIBRARIES = {
     "polars": lambda data: data,
     "pandas": lambda data: data.to_pandas(),
@@ -17,9 +20,14 @@ LIBRARIES = {
 }
 
 
-@parametrize_with_checks([TreeClassifier(), TreeRegressor()])
+@parametrize_with_checks([TreeClassifier(), TreeRegressor()], expected_failed_checks=lambda _: EXCEPTIONS)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", [TreeClassifier, TreeRegressor])
+def test_without_folds_weights_do_equal_repeated_rows(kind):
+    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind(algorithm="cart"))
 
 
 @pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
