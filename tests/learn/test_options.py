@@ -1,0 +1,120 @@
+"""Roles, stopping rules, limits and refusals."""
+
+import inspect
+import math
+import sys
+
+import polars as pl
+import polars.selectors as cs
+import pytest
+from tables import FEATURES, mixed_table, predictions
+
+import pltree
+
+DATA = mixed_table(300)
+
+
+def cart(target="kind", data=DATA, **options):
+    return pltree.fit(data, target, **{"algorithm": "cart", "features": FEATURES} | options)
+
+
+@pytest.mark.parametrize(
+    "target, options, features",
+    [
+        ("amount", {"features": cs.float(), "weight": "w"}, ["x"]),
+        ("flag", {"features": ["day", cs.starts_with("s")], "exclude": "size"}, ["shop", "day"]),
+        (pl.col("amount") > pl.col("x"), {"features": cs.numeric()}, ["count", "w"]),
+        (pl.sum_horizontal(cs.by_name("amount", "x")), {"features": cs.numeric()}, ["count", "w"]),
+    ],
+)
+def test_features_are_chosen(target, options, features):
+    assert cart(target, max_depth=0, **options).features == features
+
+
+def test_integer_codes_can_be_nominal():
+    data = pl.DataFrame({"code": [1, 2, 3, 4], "y": list("abab")})
+    assert cart("y", data, features=None, nominal="code").n_leaves == 2
+
+
+def test_classes_are_in_enum_order_else_sorted():
+    assert cart("size", features="x", max_depth=0).classes == ["small", "medium", "large"]
+    assert cart(pl.col("size").cast(pl.String).cast(pl.Categorical), features="x", max_depth=0).classes == [
+        "large",
+        "medium",
+        "small",
+    ]
+
+
+def test_stopping_rules_hold():
+    assert cart(max_depth=3).depth == 3
+    assert cart(min_samples_leaf=0.1).nodes()["rows"].min() >= 30
+    assert cart(min_samples_split=50).nodes().drop_nulls("feature")["rows"].min() >= 50
+    assert cart(min_gain=0.05).nodes()["gain"].min() >= 0.05
+
+
+@pytest.mark.parametrize("leaves", [1, 2, 7, 20])
+def test_max_leaves_stops_early_without_changing_the_tree(leaves):
+    assert predictions(cart("amount", max_leaves=leaves), DATA).equals(
+        predictions(cart("amount").prune(max_leaves=leaves), DATA)
+    )
+
+
+def test_the_call_stack_does_not_limit_the_depth():
+    data = pl.DataFrame({"x": range(120), "y": [n % 2 == 0 for n in range(120)]})
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack()) + 90)
+    try:
+        assert cart("y", data, features=None).depth == 119
+    finally:
+        sys.setrecursionlimit(before)
+
+
+def test_a_hundred_thousand_categories_are_learned():
+    data = pl.select(n=pl.int_range(100_000)).select(x=pl.format("v{}", "n"), y=pl.col("n") % 3 == 0)
+    assert predictions(cart("y", data, features=None), data).equals(data["y"])
+
+
+@pytest.mark.parametrize(
+    "target, options, message",
+    [
+        ("amount", {"criterion": "gini"}, "for classification"),
+        ("amount", {"algorithm": "c45"}, "for classification"),
+        ("amount", {"class_weight": "balanced"}, "for classification"),
+        ("kind", {"criterion": "squared_error"}, "for regression"),
+        ("kind", {"task": "regression"}, "needs numbers"),
+        ("kind", {"criterion": "twoing", "multiway": True}, "two branches"),
+        ("kind", {"algorithm": "c5"}, "c45"),
+        ("kind", {"max_depth": -1}, "max_depth"),
+        ("kind", {"max_leaves": 0}, "max_leaves"),
+        ("kind", {"max_bins": "all"}, "exact"),
+        ("kind", {"min_samples_leaf": 1.5}, "share"),
+        ("kind", {"min_gain": math.nan}, "min_gain"),
+        ("kind", {"prune": "cv", "ccp_alpha": 0.1}, "one of them"),
+        ("kind", {"order_by": "day"}, 'prune="cv"'),
+        ("kind", {"prune": "cv", "order_by": "day", "group_by": "shop"}, "one of them"),
+        ("kind", {"prune": "cv", "validation": DATA.drop("shop")}, "shop"),
+        ("kind", {"class_weight": {"z": 2}}, "no class"),
+        ("kind", {"features": ["kind", "x"]}, "Take that out"),
+        ("kind", {"exclude": "shpo"}, "shpo.*'shop'"),
+        ("kind", {"exclude": cs.all()}, "No feature"),
+        ("kind", {"weight": "x"}, "negative, missing or infinite"),
+        ("kind", {"memory_limit": "lots"}, "500MB"),
+        (pl.col("amount") / 0, {}, "infinite"),
+        (pl.col("w", "amount"), {}, "one column"),
+    ],
+)
+def test_bad_options_are_refused_with_the_fix(target, options, message):
+    with pytest.raises(pltree.PltreeError, match=message):
+        cart(target, **options)
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(pltree.PltreeError, match="1,000 classes"):
+        cart("amount", mixed_table(1500), task="classification")
+
+
+def test_progress_is_silent_in_a_log_unless_asked_for(capsys):
+    cart(max_depth=2)
+    assert capsys.readouterr() == ("", "")
+    cart(max_depth=2, progress=True)
+    assert "%|" in capsys.readouterr().err
