@@ -30,7 +30,8 @@ def convert(peer: DecisionTreeClassifier, schema: pl.Schema) -> Tree:
     while todo:
         at = todo.pop()
         children = tuple(int(child) for child in (grown.children_left[at], grown.children_right[at]) if child >= 0)
-        split = ThresholdSplit(names[grown.feature[at]], (float(grown.threshold[at]),), 0) if children else None
+        missing = 0 if grown.missing_go_to_left[at] else 1
+        split = ThresholdSplit(names[grown.feature[at]], (float(grown.threshold[at]),), missing) if children else None
         rows, shares = int(grown.n_node_samples[at]), tuple(grown.value[at, 0].tolist())
         nodes.append(Node(at, rows, rows, shares, shares, grown.impurity[at], split=split, children=children))
         todo += reversed(children)

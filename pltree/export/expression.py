@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from pltree.errors import PltreeError
+from pltree.export.lookup import lookup
 from pltree.export.outputs import leaf_ids, predictions, probabilities
 from pltree.export.routing import leaf_position
 from pltree.tree.classes import class_index
@@ -39,4 +40,4 @@ def node_filter(model: Model, node: int) -> pl.Expr:
 
 def by_leaf(model: Model, values: pl.Series, form: str = "auto") -> pl.Expr:
     """Give each row the value of its leaf. `values` are in the order of `model.leaves`."""
-    return pl.lit(values).gather(leaf_position(model, form))
+    return lookup(values, leaf_position(model, form))

@@ -108,7 +108,7 @@ def _number_key(feature: Feature, cuts: Sequence[Number]) -> NumberKey:
 
 
 def _ceiling(keys: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
-    return lookup([*keys, math.inf], keys.dtype, rank(column))
+    return lookup(keys.extend_constant(math.inf, 1), rank(column))
 
 
 def _category_key(feature: Feature, values: Sequence[Any]) -> CategoryKey:

@@ -1,13 +1,12 @@
-"""Reading from a constant table of numbers, row by row."""
-
-from collections.abc import Sequence
+"""Reading from a constant table, row by row."""
 
 import polars as pl
 
 
-def lookup(table: Sequence[float], dtype: pl.DataType | type[pl.DataType], index: pl.Expr) -> pl.Expr:
-    """Each row's `table[index]`; a null index gives null.
+def lookup(table: pl.Series, index: pl.Expr) -> pl.Expr:
+    """Each row's `table[index]`; a null index gives null. An Int64 index is the quickest.
 
-    `gather` is a little quicker, but inside a struct's fields the streaming group-by cannot plan it.
+    This is `gather` in a form that Polars knows to be row-wise. With `gather` itself, an eager query runs on one
+    thread, and a streaming group-by cannot plan it inside a struct's fields.
     """
-    return pl.lit(list(table), pl.List(dtype)).list.get(index)
+    return pl.lit([table]).list.first().list.get(index)

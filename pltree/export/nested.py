@@ -30,20 +30,20 @@ def route(keys: Keys, chain: Chain, results: Mapping[int, int]) -> pl.Expr:
             rest = pl.lit(None, dtype)
         return pl.coalesce(reversed(pieces)) if len(pieces) > 1 else next(iter(pieces), rest)
 
-    flags = [pl.field(key.name).is_nan().alias(f"missing {key.name}") for key in keys.numbers.values()]
+    flags = [pl.field(key.name).is_not_nan().alias(f"has {key.name}") for key in keys.numbers.values()]
     rows = keys.struct().struct.with_fields(flags) if flags else keys.struct()
     return rows.struct.with_fields(at=follow(chain))
 
 
 def _in_interval(key: NumberKey, test: Interval) -> pl.Expr:
-    value, missing = pl.field(key.name), pl.field(f"missing {key.name}")
+    value, present = pl.field(key.name), pl.field(f"has {key.name}")
     if test.empty:
-        return missing
-    bounds = [] if test.low is None else [value > key.cuts[test.low]]
+        return ~present
+    bounds = [] if test.low is None else [value > pl.lit(key.cuts[test.low], key.dtype)]
     if test.high is None:  # NaN is above every cut, so the missing rows are in already
-        return reduce(operator.and_, bounds if test.missing else [*bounds, ~missing])
-    within = reduce(operator.and_, [*bounds, value <= key.cuts[test.high]])
-    return within | missing if test.missing else within
+        return reduce(operator.and_, bounds if test.missing else [*bounds, present])
+    within = reduce(operator.and_, [*bounds, value <= pl.lit(key.cuts[test.high], key.dtype)])
+    return within | ~present if test.missing else within
 
 
 def _in_categories(key: CategoryKey, test: Categories) -> pl.Expr:

@@ -121,9 +121,9 @@ def _rank_integers(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.
 
 def _rank(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.DataType]) -> pl.Expr:
     distinct = list(dict.fromkeys(cuts))  # conversion can make neighbours equal
-    below = [*(bisect_left(cuts, cut) for cut in distinct), len(cuts)]
+    below = pl.Series([*(bisect_left(cuts, cut) for cut in distinct), len(cuts)])
     interval = column.bin_intervals(pl.Series(distinct, dtype=dtype), labels=False, right_closed=True)
-    return lookup(below, pl.UInt32, interval)
+    return lookup(below, interval)
 
 
 def _find_decimals(column: pl.Expr, values: Sequence[Number]) -> pl.Expr:

@@ -17,7 +17,7 @@ from pltree.tree.model import Model
 MAX_NESTED_LEAVES = 30_000
 MAX_STEPS = 2_000
 # Measured costs, in tests of the nested form.
-STEP_COST = 100
+STEP_COST = 75
 KEY_COST = 20
 
 # Building can take longer than scoring, so it is done once for each living model. Hashing a model would be as slow.

@@ -44,21 +44,20 @@ class Table:
     def walk(self, rows: pl.Expr, starts: Sequence[Entry]) -> pl.Expr:
         """The position of each row's leaf. `rows` is the struct of the keys, and its field `at` indexes `starts`."""
         width = len(self._column)
-        dtype = pl.UInt32 if len(self._next) * width < 2**32 else pl.UInt64
         wide = any(key.dtype == pl.Float64 for key in self._keys.numbers.values())
         floats = pl.Float64 if wide else pl.Float32
-        state, value = pl.field("state"), pl.field("value")
-        cut = lookup(self._cuts, floats, state // width)
-        slot = (value > pl.field("cut")).cast(dtype) + value.is_nan().cast(dtype)
+
+        state, first_slot, value, cut = (pl.field(name) for name in ("state", "first slot", "value", "cut"))
+        test = pl.struct((state // width).alias("first slot"), value=pl.field("keys").arr.get(state % width))
+        test = test.struct.with_fields(cut=lookup(pl.Series(self._cuts, dtype=floats), first_slot))
+        slot = (value > cut).cast(pl.UInt8) + value.is_nan().cast(pl.UInt8)  # NaN is above every cut, so it gets 2
         if self._keys.categories:
-            slot += pl.when(pl.field("cut").is_nan()).then(value).otherwise(0).cast(dtype)
-        test = pl.struct(state, value=pl.field("keys").arr.get(state % width), cut=cut)
-        after = lookup(self._next, dtype, state // width + slot)
-        step = test.struct.with_fields(state=after).struct.field("state")
+            slot += pl.when(cut.is_nan()).then(value).otherwise(0).cast(pl.Int64)
+        step = test.struct.with_fields(state=lookup(pl.Series(self._next), first_slot + slot)).struct.field("state")
 
         start = pl.struct(
             keys=pl.concat_arr(pl.field(key.name).cast(floats) for key in self._keys.all),
-            state=lookup([entry.state for entry in starts], dtype, pl.field("at")),
+            state=lookup(pl.Series([entry.state for entry in starts]), pl.field("at")),
         )
         steps = max(entry.steps for entry in starts)
         leaf = _repeat(step, steps, start) // (width * SLOTS_PER_COMPARISON)
