@@ -88,27 +88,27 @@ def is_text(dtype: pl.DataType) -> bool:
 
 def _number_key(feature: Feature, cuts: Sequence[Number]) -> NumberKey:
     """A column that a float holds well enough is its own key. Any other gets the key of the next cut above it."""
-    largest = max((abs(float(cut)) for cut in cuts if math.isfinite(cut)), default=0)
-    # Float32 is compared twice as fast.
-    narrow = feature.dtype == pl.Float32 or (feature.dtype.is_integer() and largest < 2**24)
+    dtype, largest = feature.dtype, max((abs(float(cut)) for cut in cuts if math.isfinite(cut)), default=0)
+    narrow = dtype == pl.Float32 or (dtype.is_integer() and largest < 2**24)  # Float32 is compared twice as fast
     keys = pl.Series([numbers.float_at_most(cut) for cut in cuts], dtype=pl.Float64)
-    if narrow:
-        keys = numbers.float32_at_most(keys)
-    as_they_are = cs.by_dtype(pl.Float32, keys.dtype)
-    if largest < (2**24 if narrow else 2**53):  # rounding moves no integer across a cut
-        as_they_are |= cs.integer()
-    if not feature.dtype.is_numeric() or keys.n_unique() < len(cuts):
-        keys, as_they_are = pl.int_range(len(cuts), eager=True).cast(pl.Float32), cs.empty()
+    keys = numbers.float32_at_most(keys) if narrow else keys
 
-    readers: numbers.Readers = [(as_they_are, lambda column: column)]
-    for dtypes, rank in numbers.rank_readers(feature.dtype, cuts):
-        readers.append((dtypes - as_they_are, partial(_ceiling, keys, rank)))
-    expr = _read(feature, readers).cast(keys.dtype).fill_null(math.nan)
+    if dtype.is_numeric() and keys.n_unique() == len(cuts):
+        roomy = largest < (2**24 if narrow else 2**53)  # so rounding moves no integer across a cut
+        as_they_are = (cs.by_dtype(pl.Float32) if narrow else cs.float()) | (cs.integer() if roomy else cs.empty())
+        ranked = numbers.rank_readers(dtype, cuts, integers=not roomy, floats=narrow)
+    else:
+        keys, as_they_are = pl.Series(range(len(cuts)), dtype=pl.Int64).cast(pl.Float32), cs.empty()
+        ranked = numbers.rank_readers(dtype, cuts, integers=True, floats=dtype.is_numeric())
+
+    ceilings = pl.Series([*keys, math.inf], dtype=keys.dtype)
+    readers: numbers.Readers = [(dtypes - as_they_are, partial(_ceiling, ceilings, rank)) for dtypes, rank in ranked]
+    expr = _read(feature, [(as_they_are, lambda column: column), *readers]).cast(keys.dtype).fill_null(math.nan)
     return NumberKey(f"number {feature.name}", expr, keys.dtype, dict(zip(cuts, keys, strict=True)))
 
 
-def _ceiling(keys: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
-    return lookup(keys.extend_constant(math.inf, 1), rank(column))
+def _ceiling(ceilings: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
+    return lookup(ceilings, rank(column))
 
 
 def _category_key(feature: Feature, values: Sequence[Any]) -> CategoryKey:

@@ -32,18 +32,14 @@ _RANGES: dict[type[pl.DataType], range] = {
 }
 
 
-def rank_readers(dtype: pl.DataType, cuts: Sequence[Number]) -> Readers:
-    """Ways to count the ascending `cuts` that lie below each value."""
-    readers: Readers = [
-        (selector, partial(_rank_integers, cuts=[floor(cut, factor) for cut in cuts], dtype=physical))
-        for selector, physical, factor in _integer_dtypes(dtype)
-    ]
-    if dtype.is_numeric():
-        floats = [float_at_most(cut) for cut in cuts]
-        readers += [
-            (cs.float(), lambda column: _rank(column.cast(pl.Float64).fill_nan(None), floats, pl.Float64)),
-            (cs.decimal(), partial(_rank_decimals, cuts=cuts)),
-        ]
+def rank_readers(dtype: pl.DataType, cuts: Sequence[Number], *, integers: bool, floats: bool) -> Readers:
+    """Ways to count the ascending `cuts` that lie below each value: for Decimals, and the other kinds asked for."""
+    readers: Readers = [(cs.decimal(), partial(_rank_decimals, cuts=cuts))] if dtype.is_numeric() else []
+    if floats:
+        readers.append((cs.float(), partial(_rank_floats, cuts=cuts)))
+    if integers:
+        for selector, physical, factor in _integer_dtypes(dtype):
+            readers.append((selector, partial(_rank_integers, cuts=[floor(x, factor) for x in cuts], dtype=physical)))
     return readers
 
 
@@ -112,6 +108,10 @@ def _rank_decimals(column: pl.Expr, cuts: Sequence[Number]) -> pl.Expr:
         floors = [floor(cut, 10**scale) for cut in group.values()]
         ranks.append(_rank_integers(rounded_up.fill_null(overflowed), floors, pl.Int128))
     return reduce(pl.Expr.add, ranks)  # unlike sum_horizontal, this vanishes along with its selector
+
+
+def _rank_floats(column: pl.Expr, cuts: Sequence[Number]) -> pl.Expr:
+    return _rank(column.cast(pl.Float64).fill_nan(None), [float_at_most(cut) for cut in cuts], pl.Float64)
 
 
 def _rank_integers(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.DataType]) -> pl.Expr:
