@@ -29,8 +29,10 @@ def predictions(model: Model, positive: Any, threshold: float | None) -> pl.Seri
         return to_series([model.prediction(leaf) for leaf in model.leaves], dtype)
 
     chosen = positive_index(model, positive)
+    if threshold is None:
+        raise PltreeError("positive= needs a threshold= too: the probability from which that class is predicted.")
     if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
-        raise PltreeError(f"threshold={threshold!r} is no probability. Give positive= a threshold from 0 to 1.")
+        raise PltreeError(f"threshold={threshold!r} is no probability. Give a number from 0 to 1.")
     classes = model.target.classes
     weights = model.target.class_weights or [1.0] * len(classes)
     others = [at for at in range(len(classes)) if at != chosen] or [chosen]

@@ -64,16 +64,16 @@ class Conditions:
         if not test.values:
             return ""
         ways = []
+        equals, negation = ("!=", ".not_()") if test.negated else ("==", "")
         for column, spelled in self._spellings(test.feature, sorted(test.values)):
             listed = Brackets("[", list(spelled.values()), "]")
             if len(spelled) == 1:
-                ways.append(f"({column} == {listed.items[0]})")
-            elif len(listed.flat) <= LONGEST_INLINE_LIST:
-                ways.append(f"{column}.is_in({listed.flat})")
+                ways.append(f"({column} {equals} {listed.items[0]})")
             else:
-                ways.append(f"{column}.is_in({self._constant(f'{self._column(test.feature)}_group', listed)})")
-        among = ways[0] if len(ways) == 1 else f"pl.coalesce({', '.join(ways)})"
-        return f"{among}.not_()" if test.negated else among
+                short = len(listed.flat) <= LONGEST_INLINE_LIST
+                group = listed.flat if short else self._constant(f"{self._column(test.feature)}_group", listed)
+                ways.append(f"{column}.is_in({group}){negation}")
+        return ways[0] if len(ways) == 1 else f"pl.coalesce({', '.join(ways)})"
 
     def _spellings(self, name: str, values: Collection[Any]) -> list[tuple[str, dict[Any, str]]]:
         """Forms of a column, of which the first that is not null counts, each with the values in that form."""

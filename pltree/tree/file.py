@@ -35,7 +35,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     try:
         _require_size(source.stat().st_size, f"Cannot load {origin}")
         with source.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+            content = file.read() if source.is_file() else file.read(MAX_BYTES + 1)  # a pipe has no size
     except OSError as error:
         raise PltreeError(f"Cannot load {origin}: {error.strerror}. Give a file that Tree.save wrote.") from error
     return decode(content, origin)
