@@ -26,20 +26,26 @@ class Candidates:
     totals: pl.DataFrame  # of each node
     prior_rows: float = 0.0  # a value's rate is drawn towards the node's by this many rows before it is ranked
 
-    def thresholds(self, matrix: pl.DataFrame) -> pl.LazyFrame:
-        """A cut after each code. `choice` is twice that code, plus 1 if missing values go right."""
-        cuts = self._running(matrix.lazy())
+    def thresholds(self, matrix: pl.DataFrame, *, at_class_changes: bool = False) -> pl.LazyFrame:
+        """A cut after each code. `choice` is twice that code, plus 1 if missing values go right.
+
+        `at_class_changes` leaves out the cuts between two codes that hold one and the same class.
+        """
+        is_cut = ~pl.col("last")
+        if at_class_changes:
+            holds = [pl.col(f"class{label}") > 0 for label in range(self.statistics.classes)]
+            classes_nearby = pl.sum_horizontal((has | has.shift(-1)).cast(pl.UInt16) for has in holds)
+            is_cut &= (classes_nearby > 1) | (_CODE == MISSING)
         if not (matrix["code"] == MISSING).any():
-            return self._finished(cuts.filter(~pl.col("last")), _CODE * 2)
-        # Missing has the lowest code, so the running sums have put it on the left.
-        missing_left = self._finished(
-            cuts.filter(~pl.col("last")), pl.when(_CODE == MISSING).then(MISSING_OR_NOT).otherwise(_CODE * 2)
-        )
+            return self._finished(self._running(matrix.lazy()).filter(is_cut), _CODE * 2)
+        # Missing has the lowest code, so the running sums put it on the left.
+        choice = pl.when(_CODE == MISSING).then(MISSING_OR_NOT).otherwise(_CODE * 2)
+        missing_left = self._finished(self._running(matrix.lazy()).filter(is_cut), choice)
         has_missing = pl.when(is_run_start("pair")).then(_CODE == MISSING).forward_fill()
         lefts = pl.col([f"left_{name}" for name in self.statistics.names])
         cuts = self._running(matrix.filter(has_missing).lazy())
         cuts = cuts.with_columns(lefts - pl.when(_CODE == MISSING).then(lefts).forward_fill())
-        return pl.concat([missing_left, self._finished(cuts.filter(~pl.col("last"), _CODE != MISSING), _CODE * 2 + 1)])
+        return pl.concat([missing_left, self._finished(cuts.filter(is_cut & (_CODE != MISSING)), _CODE * 2 + 1)])
 
     @staticmethod
     def threshold_branch() -> pl.Expr:

@@ -15,7 +15,7 @@ class Forest:
     """Nodes are numbered level by level, so a parent comes before its children. Tree 0 is the one to keep."""
 
     nodes: pl.DataFrame  # as in `Level`, with `node`, `depth` and the number of `branches`
-    held: pl.DataFrame
+    held: pl.DataFrame  # meaningful only if there are validation trees
     splits: Splits | None  # of tree 0
 
     @classmethod
@@ -33,4 +33,8 @@ class Forest:
             held.append(level.held)
             above, first = first, first + level.nodes.height
         joined = Splits(*(run(pl.concat(frames)) for frames in zip(*splits, strict=True))) if splits else None
-        return cls(pl.concat(nodes, rechunk=True).with_row_index("node"), pl.concat(held, rechunk=True), joined)
+        return cls(
+            pl.concat(nodes, rechunk=True).with_row_index("node"),
+            pl.concat((part for part in held if part is not None), rechunk=True),
+            joined,
+        )

@@ -23,14 +23,14 @@ from pltree.learn.sharpen import Sharpener
 from pltree.learn.splits import Splits, describe_splits
 from pltree.learn.stopping import Stopper, Stops
 from pltree.learn.store import Shards, Store
-from pltree.learn.totals import count_totals
+from pltree.learn.totals import class_totals, count_totals
 from pltree.tree.model import MAX_DEPTH, MAX_NODES
 
 
 @dataclass(frozen=True)
 class Level:
     nodes: pl.DataFrame  # each node's totals, its `tree`, its `parent` in the level above, and if it was `open`
-    held: pl.DataFrame  # the totals of its held-out rows
+    held: pl.DataFrame | None  # the totals of its held-out rows
     splits: Splits | None = None
 
 
@@ -47,9 +47,8 @@ class Grower:
         counter, stopper = self.counter(self.store), Stopper(self.stops, self.rules)
         screened = can_screen(self.rules) and not self.looks_ahead
         screen = Screen(counter, self.rules.features["style"] == "threshold") if screened else None
-        lineage, grown = self.roots(), 0
+        level, grown = self.root_level(stopper), 0
         for depth in count():
-            level = self.level(self.store, lineage, stopper, depth)
             search, splits = Search(self.rules, level.nodes), None
             if level.nodes["open"].any():
                 matrices = screen.matrices(search) if screen else counter.level(level.nodes)
@@ -57,29 +56,38 @@ class Grower:
             yield Level(level.nodes, level.held, splits)
             if splits is None:
                 return
-            lineage = _children(level.nodes, splits, stopper)
-            stopper.note(lineage)
-            grown += int((lineage["tree"] == 0).sum())
+            grown += splits.children.height // self.trees
             if depth == MAX_DEPTH or grown >= MAX_NODES:
                 raise PltreeError(
                     f"The tree would pass the limit of {MAX_DEPTH:,} levels or {MAX_NODES:,} nodes. "
                     "Pass max_depth or min_samples_leaf."
                 )
-            self.store.update(Routes.of(splits, level.nodes.height, self.rules.features))
+            stopper.note(splits, level.nodes)
+            level = self._descend(self.store, level.nodes, splits, stopper, depth + 1)
 
     def counter(self, shards: Shards) -> Counter:
         return Counter(shards, self.rules.statistics, self.rules.features["size"], self.budget)
 
-    def roots(self) -> pl.DataFrame:
-        return pl.select(
-            tree=pl.int_range(self.trees),
-            parent=pl.lit(None, pl.UInt32),
-            parent_feature=pl.lit(None, pl.Int64),
-            **Stopper.AT_ROOT,
-        )
+    def root_level(self, stopper: Stopper) -> Level:
+        nobody = {"parent": pl.lit(None, pl.UInt32), "parent_feature": pl.lit(None, pl.Int64)}
+        lineage = pl.select(tree=pl.int_range(self.trees), **nobody, **Stopper.AT_ROOT)
+        totals = count_totals(self.store, self.trees, self.rules.statistics, self.rules.criterion)
+        return Level(stopper.with_open(lineage.hstack(totals.training), 0), totals.held)
 
-    def level(self, shards: Shards, lineage: pl.DataFrame, stopper: Stopper, depth: int) -> Level:
-        totals = count_totals(shards, lineage.height, self.rules.statistics, self.rules.criterion)
+    def _descend(self, store: Store, nodes: pl.DataFrame, splits: Splits, stopper: Stopper, depth: int) -> Level:
+        """Move the rows to the children of `nodes`, and return their level."""
+        statistics, criterion = self.rules.statistics, self.rules.criterion
+        parents = splits.nodes.select(
+            tree=look_up(nodes["tree"], "node"), parent="node", parent_feature="feature", **stopper.inherited(nodes)
+        )
+        lineage = parents[splits.nodes.select(pl.int_range(pl.len()).repeat_by("branches").explode()).to_series()]
+        if statistics.classes and self.trees == 1:  # the splits' own counts say everything
+            children = stopper.with_open(lineage.hstack(class_totals(splits.children, statistics, criterion)), depth)
+            if children["open"].any():
+                store.update(Routes.of(splits, nodes.height, self.rules.features))
+            return Level(children, None)
+        store.update(Routes.of(splits, nodes.height, self.rules.features))
+        totals = count_totals(store, lineage.height, statistics, criterion)
         return Level(stopper.with_open(lineage.hstack(totals.training), depth), totals.held)
 
     def _split(
@@ -108,17 +116,10 @@ class Grower:
         """One option for each node, with the merit of the best splits below it added."""
         nodes = search.totals
         splits = describe_splits(options, search.branches(counter.again(options["pair"], nodes), options), self.rules)
-        trial = lookahead.Trial(self.store, Routes.of(splits, nodes.height, self.rules.features))
-        children = self.level(trial, _children(nodes, splits, stopper), stopper, depth + 1).nodes
+        trial = lookahead.Trial(self.store)
+        children = self._descend(trial, nodes, splits, stopper, depth + 1).nodes
         if not children["open"].any():
             return options
         below = Search(self.rules, children)
         best = below.winners(below.all_options(self.counter(trial).level(children)))
         return lookahead.with_future(options, nodes, children, best)
-
-
-def _children(nodes: pl.DataFrame, splits: Splits, stopper: Stopper) -> pl.DataFrame:
-    parents = splits.nodes.select(
-        tree=look_up(nodes["tree"], "node"), parent="node", parent_feature="feature", **stopper.inherited(nodes)
-    )
-    return parents[splits.nodes.select(pl.int_range(pl.len()).repeat_by("branches").explode()).to_series()]

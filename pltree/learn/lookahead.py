@@ -1,13 +1,12 @@
 """Judge a node's best few splits by the best splits below them too."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from pltree.learn.queries import run
-from pltree.learn.store import Answer, Shard, Store
+from pltree.learn.store import Answer, Shard, Shards
 
 FEWEST_TRIALS, MOST_TRIALS = 4, 32
 TRIAL_CELLS = 20_000_000  # rows times features that one level's trials may count, if that allows more than the fewest
@@ -15,22 +14,27 @@ TRIAL_CELLS = 20_000_000  # rows times features that one level's trials may coun
 DISCOUNT = 0.95
 
 
-@dataclass(frozen=True)
 class Trial:
-    """The shards as they would be after a step, which is not kept."""
+    """A store whose steps are not kept, but taken again for each question."""
 
-    store: Store
-    step: Callable[[Shard], Shard]
+    def __init__(self, shards: Shards) -> None:
+        self.shards = shards
+        self.steps: list[Callable[[Shard], Shard]] = []
 
     def __len__(self) -> int:
-        return len(self.store)
+        return len(self.shards)
 
     def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
-        return self.store.ask(partial(_after, self.step, question))
+        return self.shards.ask(partial(_after, self.steps, question))
+
+    def update(self, step: Callable[[Shard], Shard]) -> None:
+        self.steps.append(step)
 
 
-def _after(step: Callable[[Shard], Shard], question: Callable[[Shard], Answer], shard: Shard) -> Answer:
-    return question(step(shard))
+def _after(steps: list[Callable[[Shard], Shard]], question: Callable[[Shard], Answer], shard: Shard) -> Answer:
+    for step in steps:
+        shard = step(shard)
+    return question(shard)
 
 
 def shortlist(options: pl.DataFrame, nodes: pl.DataFrame, features: int) -> list[pl.DataFrame]:

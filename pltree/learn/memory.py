@@ -7,9 +7,11 @@ from numbers import Real
 from pathlib import Path
 
 from pltree.errors import PltreeError
+from pltree.learn.queries import threads
 
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _MAX_SHARD_CELLS = 2**32 - 1  # Polars indexes a column with 32 bits
+_CACHED_CELLS = 120_000  # about what a core's share of the cache holds
 _ASSUMED_MEMORY = 8 * 2**30  # where the system does not tell
 
 
@@ -24,13 +26,20 @@ class Budget:
     def shard_rows(self, columns: int) -> int:
         return min(max(self.limit // (48 * columns + 500), 2_000), 1_000_000)
 
-    def batch_cells(self, statistics: int) -> int:
-        """How many rows of a count matrix are searched at once."""
-        return min(max(self.limit // 8, 2**24), 2**28) // (60 + 50 * statistics)
+    def searched_cells(self, statistics: int) -> int:
+        """How many rows of a count matrix one thread searches at once."""
+        return min(self._working_cells(statistics) // 2, _CACHED_CELLS)
+
+    def counted_cells(self, statistics: int, wanted: int) -> int:
+        """How many cells one thread asks of the shards at once: as `wanted`, within reason."""
+        return min(max(wanted, _CACHED_CELLS), 3 * self._working_cells(statistics))
 
     def kept_cells(self, statistics: int) -> int:
-        """How many rows of a count matrix may stay until the next level, to be subtracted from."""
-        return max(self.limit // 4, 2**24) // (40 + 20 * statistics)
+        """How many rows of a count matrix may stay at hand, to be read again or subtracted from."""
+        return max(self.limit // 4, 2**24) // (80 + 20 * statistics)
+
+    def _working_cells(self, statistics: int) -> int:
+        return min(max(self.limit // 4, 2**25), 2**30) // threads() // (100 + 50 * statistics)
 
     def holds_exact(self, distinct_values: list[int]) -> bool:
         """Exact search keeps every distinct value, and searches at least one feature's at once."""

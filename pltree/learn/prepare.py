@@ -69,7 +69,7 @@ def prepare(
         guarded=guarded,
         c45_gain=options.algorithm == "c45" and criterion == "gain_ratio",
         c45_rows=options.algorithm == "c45" and options.min_samples_leaf is None,
-        batch_cells=budget.batch_cells(len(statistics.names)),
+        batch_cells=budget.searched_cells(len(statistics.names)),
     )
     stops = Stops(
         max_depth=options.max_depth,

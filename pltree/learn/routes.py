@@ -60,11 +60,12 @@ class Routes:
         return cls(tested, addresses, found["start"], found["child"], int(table["size"].sum()), inside)
 
     def __call__(self, shard: Shard) -> Shard:
-        places, codes = run(shard.places), run(shard.codes).to_series().rechunk()
+        places, codes = run(shard.places), shard.all_codes()
         if self.features.has_nulls():
             places = run(places.lazy().filter(look_up(self.features.is_not_null(), "node")), places.height)
         first = (self.features.fill_null(0) * shard.height).cast(pl.UInt32)
-        address = look_up(self.addresses.fill_null(0), "node") + look_up(codes, look_up(first, "node") + pl.col("row"))
+        starts = self.addresses.fill_null(0).cast(pl.UInt32 if self.size < 2**32 else pl.Int64)
+        address = look_up(starts, "node") + look_up(codes, look_up(first, "node") + pl.col("row"))
         if self.size <= places.height:  # then it is quicker to work out every address's child beforehand
             child = look_up(pl.select(self._child(pl.int_range(self.size))).to_series(), address)
         else:

@@ -7,11 +7,12 @@ A feature whose bound is below a gain that is already in hand cannot win, and is
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from pltree.learn.counts import Counter
-from pltree.learn.queries import look_up, run
+from pltree.learn.queries import in_parallel, look_up, run
 from pltree.learn.search import Search, SplitRules
 
 GROUPS = 512
@@ -40,18 +41,20 @@ class Screen:
             yield from self.fine.level(nodes)
             return
         self.fine.forget()
-        reached, bounds = [], []
-        for matrix in self.coarse.level(nodes):
-            reached.append(search.options(matrix).select("pair", "node", "gain"))
-            bounds.append(_bounds(search, matrix.filter(look_up(self.widths > 1, pl.col("pair") // nodes.height))))
-        in_hand = pl.concat(reached).group_by("node").agg(best=pl.col("gain").max())
-        enough = pl.col("best").fill_null(0.0) - _ROUNDING * look_up(nodes["impurity"], "node")
-        hopeful = pl.concat(reached + bounds).join(in_hand, on="node", how="left").filter(pl.col("gain") >= enough)
+        found = pl.concat(in_parallel(partial(self._prospects, search), self.coarse.level(nodes)))
+        in_hand = pl.col("gain").filter("reached").max().over("node").fill_null(0.0)
+        hopeful = found.filter(pl.col("gain") >= in_hand - _ROUNDING * look_up(nodes["impurity"], "node"))
         yield from self.fine.pairs(hopeful["pair"], nodes)
+
+    def _prospects(self, search: Search, matrix: pl.DataFrame) -> pl.DataFrame:
+        """For each pair, the best `gain` that is `reached` between groups, and the bound on those within."""
+        reached = search.options(matrix).select("pair", "node", "gain", reached=True)
+        grouped = matrix.filter(look_up(self.widths > 1, pl.col("pair") % len(self.widths)))
+        return pl.concat([reached, _bounds(search, grouped).with_columns(reached=False)])
 
 
 def _bounds(search: Search, matrix: pl.DataFrame) -> pl.DataFrame:
     sides = search.rules.statistics.with_means(search.candidates.around_each(matrix), "left_", "right_")
     costs = [search.cost(search.branch(side)).fill_nan(0.0) for side in ("left_", "right_")]
     gains = sides.select("pair", "node", gain=search.drop(costs[0] + costs[1]))
-    return run(gains.group_by("pair", "node").max(), matrix.height)
+    return run(gains.group_by("pair", "node").max())

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal
 
 import polars as pl
@@ -11,7 +11,7 @@ import polars as pl
 from pltree.learn import criteria
 from pltree.learn.candidates import Candidates
 from pltree.learn.codebook import MISSING
-from pltree.learn.queries import is_run_start, look_up, run
+from pltree.learn.queries import in_parallel, is_run_start, look_up, run, spread
 from pltree.learn.statistics import Statistics, add_runs
 from pltree.tree.model import TIE, Criterion
 
@@ -42,6 +42,10 @@ class SplitRules:
     c45_rows: bool  # and his least rows for a branch
     batch_cells: int
 
+    @cached_property
+    def styles(self) -> list[Style]:
+        return self.features["style"].unique(maintain_order=True).to_list()
+
 
 @dataclass(frozen=True)
 class Search:
@@ -56,16 +60,16 @@ class Search:
             if style == "multiway":
                 best = [self._multiway(rows)]
             elif style == "threshold":
-                best = [self._best_cuts(self.candidates.thresholds(rows), style, rows.height)]
+                best = [self._best_cuts(self.candidates.thresholds(rows, at_class_changes=self._is_convex), style)]
             else:
                 frames = self.candidates.subsets(rows, self.rules.batch_cells)
-                best = [self._best_cuts(cuts, style, rows.height) for cuts in frames]
+                best = [self._best_cuts(cuts, style) for cuts in frames]
             found += [part.with_columns(merit=_GAIN - self._charge(rows, part, style)) for part in best]
-        return pl.concat(found).with_columns(feature=_PAIR // self.totals.height)
+        return pl.concat(found).with_columns(feature=self._feature)
 
     def all_options(self, matrices: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """The options that may be taken, with their final `gain` and `merit`."""
-        options = pl.concat([_NO_OPTIONS, *map(self.options, matrices)])
+        options = pl.concat([_NO_OPTIONS, *in_parallel(self.options, matrices)])
         rows = options.lazy()
         if self.rules.c45_gain:
             # A tiny split has a tiny spread and so a high ratio. Asking for the average gain keeps it out.
@@ -79,11 +83,15 @@ class Search:
     def winners(self, options: pl.DataFrame) -> pl.DataFrame:
         """Each node's option of the highest merit, in order of node. A tie goes to the earlier column."""
         tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
-        return run(tied.sort("node", "feature").filter(is_run_start("node")))
+        return run(tied.sort("pair").filter(is_run_start("node")))
 
     def branches(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
         """The `branch` of each `code` that the winners' nodes hold, with its counts, in order of node and code."""
-        chosen = matrix.join(winners.select("pair", "choice"), on="pair", maintain_order="left")
+
+        def of_winner(name: str) -> pl.Expr:
+            return look_up(spread(self.totals.height, winners["node"], winners[name]), "node")
+
+        chosen = matrix.filter(_PAIR == of_winner("pair")).with_columns(choice=of_winner("choice"))
         parts = []
         for style, rows in self._by_style(chosen):
             if style == "threshold":
@@ -94,7 +102,7 @@ class Search:
                 last = pl.when(pl.col("code") == MISSING).then(POOLED + 1).otherwise("code")
                 rows = rows.with_columns(branch=last.rank("dense").over("pair").cast(pl.Int64) - 1)
             parts.append(rows.select("pair", "node", "code", "branch", *self.rules.statistics.names))
-        return pl.concat(parts).sort("node", maintain_order=True)
+        return reduce(lambda first, second: first.merge_sorted(second, "pair"), parts)
 
     def scored(self, cuts: pl.LazyFrame, style: Style = "threshold") -> pl.LazyFrame:
         """The candidates with enough rows on both sides, with their `gain`, and the `spread` of their two sides."""
@@ -126,6 +134,10 @@ class Search:
         return Candidates(self.rules.statistics, self.totals, PRIOR_ROWS if self.rules.guarded else 0)
 
     @property
+    def _feature(self) -> pl.Expr:
+        return _PAIR % self.rules.features.height
+
+    @property
     def _tolerance(self) -> pl.Expr:
         return self._total("impurity") * TIE
 
@@ -133,10 +145,13 @@ class Search:
         return look_up(self.totals[name], "node")
 
     def _by_style(self, matrix: pl.DataFrame) -> Iterator[tuple[Style, pl.DataFrame]]:
-        styles = self.rules.features["style"].unique(maintain_order=True)
-        feature = _PAIR // self.totals.height
+        styles = self.rules.styles
         for style in styles:
-            rows = matrix.filter(look_up(self.rules.features["style"] == style, feature)) if len(styles) > 1 else matrix
+            rows = (
+                matrix.filter(look_up(self.rules.features["style"] == style, self._feature))
+                if len(styles) > 1
+                else matrix
+            )
             if rows.height:
                 yield style, rows if style == "threshold" else self._pooled(rows)
 
@@ -146,11 +161,11 @@ class Search:
             return matrix
         names = self.rules.statistics.names
         is_rare = (self.rules.statistics.rows() < RARE_ROWS) & (pl.col("code") != MISSING)
-        rare = matrix.select(is_rare & look_up(self.rules.features["pooled"], _PAIR // self.totals.height)).to_series()
+        rare = matrix.select(is_rare & look_up(self.rules.features["pooled"], self._feature)).to_series()
         if not rare.any():
             return matrix
         rows = matrix.filter(rare)
-        sums = add_runs(rows.lazy().select(*names, key="pair"), rows.height)
+        sums = add_runs(rows.select(*names, key="pair"))
         pools = rows.filter(is_run_start("pair")).with_columns(*sums.select(names), code=pl.lit(POOLED, pl.Int64))
         return matrix.filter(~rare).merge_sorted(pools, "pair", maintain_order=True)
 
@@ -166,8 +181,13 @@ class Search:
             return rows.with_columns(gain=gain, spread=1.0)
         return rows.with_columns(gain=gain if self.rules.c45_gain else gain / spread, spread=spread)
 
-    def _best_cuts(self, cuts: pl.LazyFrame, style: Style, rows: int) -> pl.DataFrame:
-        scored = run(self.scored(cuts, style).select(*_OPTION), rows).lazy()
+    @property
+    def _is_convex(self) -> bool:
+        """Whether the best cut lies where the class changes, as it does for a drop in impurity with any size of branch."""
+        return self.rules.criterion in ("gini", "entropy") and self._least_rows("threshold") is None
+
+    def _best_cuts(self, cuts: pl.LazyFrame, style: Style) -> pl.DataFrame:
+        scored = self.scored(cuts, style).select(*_OPTION)
         if self.rules.c45_gain and style == "threshold":  # naming one of n thresholds takes log2(n) bits
             scored = scored.with_columns(
                 _GAIN - (pl.col("choice") // 2).n_unique().over("pair").log(2) / self._total("rows")

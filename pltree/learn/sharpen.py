@@ -12,7 +12,7 @@ import polars as pl
 from pltree.learn.candidates import MISSING_OR_NOT, Candidates
 from pltree.learn.codebook import MISSING
 from pltree.learn.counts import Counter
-from pltree.learn.queries import in_batches, is_run_start, look_up, run
+from pltree.learn.queries import in_batches, is_run_start, look_up, run, spread, to_index
 from pltree.learn.search import Search
 from pltree.learn.splits import INSIDE
 from pltree.learn.statistics import Statistics
@@ -32,16 +32,19 @@ class Sharpener:
         """The winners after a second look, with the `INSIDE` columns, and their branches."""
         search, nodes = self.search, self.search.totals
         cut_above = nodes.with_row_index("node").filter("open", look_up(self._binned, "parent_feature"))
-        pairs = pl.concat([winners["pair"], cut_above["parent_feature"] * nodes.height + cut_above["node"]])
+        pairs = pl.concat(
+            [winners["pair"], cut_above["node"].cast(pl.Int64) * len(self._binned) + cut_above["parent_feature"]]
+        )
         if not len(pairs):
             return winners, pl.DataFrame()
         matrix = self.counter.again(pairs, nodes)
         windows = self._windows(matrix, winners)
         unchanged = winners.join(windows, on="pair", how="anti")
         options, branches = [unchanged], [search.branches(matrix, unchanged)] if unchanged.height else []
+        cells = self.counter.budget.counted_cells(len(search.rules.statistics.names), int(nodes["rows"].sum()))
         # A node may have a window of each kind, and the shards take one for each node at a time.
         for turn in windows.with_columns(turn=pl.int_range(pl.len()).over("node")).partition_by("turn"):
-            for batch in in_batches(turn, pl.col("rows"), search.rules.batch_cells):
+            for batch in in_batches(turn, pl.col("rows"), cells):
                 opened = self._opened(matrix, batch)
                 found, sides = self._in_bins(opened, search.all_options([opened]))
                 options.append(found)
@@ -55,7 +58,7 @@ class Sharpener:
         return self.search.rules.features["sharpened"]
 
     def _windows(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
-        rows = matrix.lazy().with_columns(feature=pl.col("pair") // self.search.totals.height)
+        rows = matrix.lazy().with_columns(feature=pl.col("pair") % len(self._binned))
         rows = rows.filter(look_up(self._binned, "feature"), _CODE != MISSING)
         rows = rows.join(winners.lazy().select("pair", "choice"), on="pair", how="left", maintain_order="left")
         cut = pl.when(pl.col("choice") != MISSING_OR_NOT).then(pl.col("choice") // 2)
@@ -79,7 +82,7 @@ class Sharpener:
         return rows.sort("pair", "code", maintain_order=True).with_columns(
             bin="code",
             code=pl.when(_CODE == MISSING).then(MISSING).otherwise(pl.int_range(1, pl.len() + 1)),
-            node=(pl.col("pair") % nodes).cast(pl.UInt32),
+            node=to_index(pl.col("pair") // len(self._binned)),
         )
 
     def _in_bins(self, fine: pl.DataFrame, options: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -98,6 +101,9 @@ def _count_values(shard: Shard, windows: pl.DataFrame, nodes: int, statistics: S
     rows = near.hstack(run(shard.outcomes)[near["row"]]).lazy()
     label = pl.col("label") if statistics.classes else pl.repeat(0, pl.len())
     cells = rows.group_by(
-        _CODE.cast(pl.Int64), "value", pair=pl.col("feature") * nodes + pl.col("node"), label=label.cast(pl.Int64)
+        _CODE.cast(pl.Int64),
+        "value",
+        pair=look_up(spread(nodes, windows["node"], windows["pair"]), "node"),
+        label=label.cast(pl.Int64),
     )
     return run(cells.agg(pl.len().cast(pl.Int64).alias("rows"), pl.col(statistics.summands).sum()), near.height)

@@ -1,6 +1,6 @@
 """A level's winners as splits in codes: where they cut, and where missing and unseen values go."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -21,13 +21,15 @@ class Splits:
     nodes: pl.DataFrame
     cuts: pl.DataFrame  # for ordered features: `node`, and the codes `low` and `high` around the start of a `branch`
     members: pl.DataFrame  # for the others: `node`, and the `branch` of each `code`
+    children: pl.DataFrame = field(default_factory=pl.DataFrame)  # the counts of each branch
 
 
 def describe_splits(winners: pl.DataFrame, branches: pl.DataFrame, rules: SplitRules) -> Splits:
     """`branches` has the `branch` and the counts of each code that the winners' nodes hold, in order of node."""
     statistics, size = rules.statistics, winners["node"][-1] + 1
-    sums = branches.lazy().group_by("node", "branch").agg(pl.col(statistics.names).sum())
-    by_mass = statistics.with_means(sums, "").sort("node", "mass", "branch", descending=[False, True, False])
+    sums = run(branches.lazy().group_by("node", "branch").agg(pl.col(statistics.names).sum()), branches.height)
+    sums = sums.sort("node", "branch")
+    by_mass = statistics.with_means(sums.lazy(), "").sort("node", "mass", "branch", descending=[False, True, False])
     heaviest = run(by_mass.select("node", "branch", branches=pl.len().over("node")).filter(is_run_start("node")))
     missing = branches.filter(_CODE == MISSING).select("node", "branch", rows=statistics.rows())
     pooled = branches.filter(_CODE == POOLED)
@@ -50,4 +52,4 @@ def describe_splits(winners: pl.DataFrame, branches: pl.DataFrame, rules: SplitR
     values = branches.lazy().filter(_CODE != MISSING, _CODE != POOLED).select("node", "code", "branch")
     steps = values.filter(is_ordered).select("node", "branch", low=_CODE.shift(), high="code")
     cuts = steps.filter(is_run_start("branch") & ~is_run_start("node"))
-    return Splits(nodes, run(cuts), run(values.filter(~is_ordered)))
+    return Splits(nodes, run(cuts), run(values.filter(~is_ordered)), sums.drop("node", "branch"))

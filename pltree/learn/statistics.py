@@ -14,7 +14,7 @@ from functools import cached_property
 
 import polars as pl
 
-from pltree.learn.queries import is_run_end, run
+from pltree.learn.queries import run
 from pltree.learn.survey import Census
 
 UNIT = 2.0**86  # leaves 40 bits for the number of rows
@@ -66,10 +66,10 @@ class Statistics:
         """A tally as a matrix, whose `key` has lost its last digit."""
         if not self.classes:
             return tally
-        label, amount = pl.col("key") % self.classes, pl.col("weight" if self.weighted else "rows")
-        by_class = {f"class{index}": amount * (pl.col("label") == index) for index in range(self.classes)}
-        wide = tally.lazy().with_columns(key=pl.col("key") // self.classes, label=label).with_columns(**by_class)
-        return add_runs(wide.select("key", *self.names), tally.height)
+        amount, label = tally["weight" if self.weighted else "rows"], tally["key"] % self.classes
+        by_class = {f"class{index}": amount * (label == index) for index in range(self.classes)}
+        rows = {"rows": tally["rows"]} if self.weighted else {}
+        return add_runs(pl.DataFrame({"key": tally["key"] // self.classes, **rows, **by_class}))
 
     def rows(self, side: str = "") -> pl.Expr:
         """The number of rows, from the matrix columns whose names start with `side`."""
@@ -96,14 +96,17 @@ class Statistics:
         return matrix.with_columns(**sums).with_columns(**masses).with_columns(**means)
 
 
-def add_runs(table: pl.LazyFrame, rows: int) -> pl.DataFrame:
+def add_runs(table: pl.DataFrame) -> pl.DataFrame:
     """Add up the rows with equal `key` in a sorted table.
 
     A running sum may wrap around, but the difference of two is still exact.
     """
+    is_end = table["key"].ne_missing(table["key"].shift(-1))
+    if is_end.all():
+        return table
     amounts = pl.exclude("key")
-    ends = table.with_columns(amounts.cum_sum()).filter(is_run_end("key"))
-    return run(ends.with_columns(amounts - amounts.shift(fill_value=0)), rows)
+    ends = table.lazy().with_columns(amounts.cum_sum()).filter(is_end)
+    return run(ends.with_columns(amounts - amounts.shift(fill_value=0)))
 
 
 def total(terms: Sequence[pl.Expr]) -> pl.Expr:

@@ -9,8 +9,9 @@ from typing import ClassVar
 
 import polars as pl
 
-from pltree.learn.queries import is_run_start, look_up
+from pltree.learn.queries import look_up
 from pltree.learn.search import SplitRules
+from pltree.learn.splits import Splits
 
 # Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
 # its tree's rows may make this many splits in a row that do not pay their charge.
@@ -65,9 +66,10 @@ class Stopper:
             "gambles": (look_up(nodes["gambles"], "node") + 1) * (pl.col("merit") < 0),
         }
 
-    def note(self, children: pl.DataFrame) -> None:
+    def note(self, splits: Splits, nodes: pl.DataFrame) -> None:
         if self.stops.max_leaves and self.gain_is_drop:
-            for tree, weakest in children.filter(is_run_start("parent")).select("tree", "weakest").iter_rows():
+            paths = splits.nodes.select(look_up(nodes["tree"], "node"), weakest=self.inherited(nodes)["weakest"])
+            for tree, weakest in paths.iter_rows():
                 heap = self.strongest[tree]
                 (heapq.heappushpop if len(heap) == self.stops.max_leaves - 1 else heapq.heappush)(heap, weakest)
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.learn.memory import Budget
-from pltree.learn.queries import Frame
+from pltree.learn.queries import Frame, run
 
 Answer = TypeVar("Answer")
 
@@ -26,6 +26,9 @@ class Shard:
     outcomes: Frame = field(default_factory=pl.DataFrame)  # label or target, and weight
     places: Frame = field(default_factory=pl.DataFrame)  # `row`, its `node`, and if it is `held` out; once a tree
     height: int = 0
+
+    def all_codes(self) -> pl.Series:
+        return run(self.codes).to_series().rechunk()
 
     def frames(self) -> dict[str, Frame]:
         return {f.name: frame for f in fields(self) if isinstance(frame := getattr(self, f.name), Frame)}

@@ -1,7 +1,7 @@
 """What must be known about the rows before they can be encoded: the target, a sample and the distinct values."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -95,7 +95,7 @@ def distinct_values(
     for lists in store.ask(partial(_distinct_in_shard, names=names)) if names else ():
         for name in names:
             values = lists[name][0].alias(name)
-            found[name] = _distinct([found[name], values]) if name in found else values
+            found[name] = _merged(found[name], values) if name in found else values
         check(found)
     return found
 
@@ -163,18 +163,17 @@ def _sample_shard(
 def _distinct_in_shard(shard: Shard, names: list[str]) -> pl.DataFrame:
     rows = shard.values.lazy()
     schema = rows.collect_schema()
-    # Floats are mostly distinct, and then sorting them is cheaper than hashing them.
-    return run(
-        rows.select(
-            (
-                pl.col(name).drop_nulls().drop_nans().sort().unique(maintain_order=True)
-                if schema[name].is_float()
-                else pl.col(name).unique().drop_nulls().sort()
-            ).implode()
-            for name in names
-        )
-    )
+    lists = []
+    for name in names:
+        values = present(pl.col(name), schema[name])
+        # Floats are mostly distinct, and then sorting them is cheaper than hashing them.
+        lists.append(_without_repeats((values if schema[name].is_float() else values.unique()).drop_nulls()).implode())
+    return run(rows.select(lists))
 
 
-def _distinct(parts: Iterable[pl.Series]) -> pl.Series:
-    return pl.concat(parts).sort().unique(maintain_order=True)
+def _merged(first: pl.Series, second: pl.Series) -> pl.Series:
+    return pl.concat([first, second]).to_frame().select(_without_repeats(pl.col(first.name))).to_series()
+
+
+def _without_repeats(values: pl.Expr) -> pl.Expr:
+    return values.sort().rle().struct.field("value").name.keep()

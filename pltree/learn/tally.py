@@ -1,4 +1,4 @@
-"""Count a shard's rows by feature, node, code and class, all packed into one integer key.
+"""Count a shard's rows by node, feature, code and class, all packed into one integer key.
 
 Where there are far more rows than keys, a histogram or a group-by counts them. Where there are not, as with
 exact thresholds or deep in a tree, the keys are sorted and their runs are counted. The result is the same.
@@ -9,16 +9,16 @@ from functools import reduce
 
 import polars as pl
 
-from pltree.learn.queries import look_up, run, spread
+from pltree.learn.queries import look_up, run, spread, to_index
 from pltree.learn.statistics import Statistics, add_runs
 from pltree.learn.store import Shard
 
 
 @dataclass(frozen=True)
 class Layout:
-    """key = (pair * codes + code) * labels + label, where pair = feature * nodes + node."""
+    """key = (pair * codes + code) * labels + label, where pair = node * features + feature."""
 
-    nodes: int
+    features: int
     codes: int
     labels: int
 
@@ -26,114 +26,134 @@ class Layout:
     def pair_span(self) -> int:
         return self.codes * self.labels
 
+    @property
+    def node_span(self) -> int:
+        return self.features * self.pair_span
+
 
 @dataclass(frozen=True)
 class Request:
-    pairs: pl.DataFrame  # `feature`, `node`, the feature's `size` in codes, and whether to count it `dense`
+    """A question for the shards, whose answer is a tally of some pairs."""
+
+    pairs: pl.DataFrame  # `node` and `feature` in order, and whether to count them `dense`
+    nodes: int
+    sizes: pl.Series  # each feature's number of codes
     layout: Layout
     statistics: Statistics
     widths: pl.Series | None = None  # for each feature, how many of its codes to count as one
 
     def __call__(self, shard: Shard) -> pl.DataFrame:
-        first, last = self.pairs["feature"][0], self.pairs["feature"][-1]
-        codes = run(shard.codes.lazy().slice(first * shard.height, (last - first + 1) * shard.height)).to_series()
-        places, outcomes = run(shard.places), run(shard.outcomes).drop("target", strict=False)
-        pairs = self.pairs.with_columns(
-            start=(pl.col("feature") - first) * shard.height,
-            first_key=(pl.col("feature") * self.layout.nodes + pl.col("node")) * self.layout.pair_span,
+        nodes = self.pairs["node"].unique(maintain_order=True)
+        rank = spread(self.nodes, nodes, pl.int_range(len(nodes), dtype=pl.UInt32, eager=True), len(nodes))
+        places = run(shard.places)
+        rows = places.lazy().select("row", "held", rank=look_up(rank, "node"))
+        rows = rows.filter((pl.col("rank") < len(nodes)) & ~pl.col("held")).drop("held")
+        counting = _Counting(self, run(rows, places.height).rechunk(), nodes, shard.all_codes(), run(shard.outcomes))
+        parts = self.pairs.with_columns(rank=rank[self.pairs["node"]]).partition_by("dense")
+        return reduce(merge_disjoint, (counting.dense(p) if p["dense"][0] else counting.sparse(p) for p in parts))
+
+
+@dataclass(frozen=True)
+class _Counting:
+    request: Request
+    rows: pl.DataFrame  # each wanted `row`, and the `rank` of its node among the wanted `nodes`
+    nodes: pl.Series
+    codes: pl.Series
+    outcomes: pl.DataFrame
+
+    def dense(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Count every node for every feature among the pairs, and keep the stretch of keys that was asked for."""
+        layout, statistics = self.request.layout, self.request.statistics
+        features = pairs["feature"].unique().sort().to_list()
+        spans = [self.request.sizes[feature] * layout.labels for feature in features]
+        rows = self.rows.hstack(self.outcomes.drop("target", strict=False)[self.rows["row"]])
+        label = pl.col("label").cast(pl.Int32) if statistics.classes else 0
+        rank = pl.col("rank").cast(pl.Int32, wrap_numerical=True)
+        rows = rows.with_columns((rank * span + label).alias(f"base{span}") for span in set(spans))
+        slots = [self._code(f) * layout.labels + pl.col(f"base{span}") for f, span in zip(features, spans, strict=True)]
+        count = self._sums if statistics.summands else self._histograms
+        first, last = (
+            node * layout.node_span + feature * layout.pair_span for node, feature in pairs[[0, -1], :2].rows()
         )
-        tallies = []
-        for (dense,), part in pairs.partition_by("dense", as_dict=True).items():
-            nodes = part["node"].unique().sort()
-            rank = spread(self.layout.nodes, nodes, pl.int_range(len(nodes), dtype=pl.UInt32, eager=True))
-            rows = places.lazy().select("row", "held", rank=look_up(rank, "node"))
-            rows = run(rows.filter(pl.col("rank").is_not_null() & ~pl.col("held")).drop("held"), places.height)
-            part = part.with_columns(rank=look_up(rank, "node"))
-            count = self._count_dense if dense else self._count_sparse
-            tallies.append(count(part, rows.rechunk(), codes.rechunk(), outcomes, shard.height))
-        return reduce(merge_disjoint, tallies)
-
-    def _count_dense(
-        self, pairs: pl.DataFrame, rows: pl.DataFrame, codes: pl.Series, outcomes: pl.DataFrame, height: int
-    ) -> pl.DataFrame:
-        """Each feature's keys are numbered without gaps, as (rank * size + code) * labels + label."""
-        labels, nodes = self.layout.labels, int(pairs["rank"].max()) + 1  # type: ignore[arg-type]
-        features = pairs.select("feature", "start", "size").unique(maintain_order=True)
-        rows = rows.hstack(outcomes[rows["row"]])
-        label = pl.col("label").cast(pl.Int32) if self.statistics.classes else 0
-        rank = pl.col("rank").cast(pl.Int32)
-        rows = rows.with_columns((rank * (s * labels) + label).alias(f"base{s}") for s in features["size"].unique())
-        slots = []
-        for feature, start, size in features.iter_rows():
-            code = look_up(codes.slice(start, height), "row").cast(pl.Int32)
-            if self.widths is not None:
-                code = _coarse(code, self.widths[feature])
-            slots.append((code * labels + pl.col(f"base{size}"), nodes * size * labels, feature, size))
-
-        if not self.statistics.summands:
-            # The two extra values pin the range, since `hist` is twice as fast with a bin count as with edges.
-            ends = [pl.Series([-1, space + 1], dtype=pl.Int32) for _, space, _, _ in slots]
-            counts = rows.select(
-                (slot + 1).append(pl.lit(end)).hist(bin_count=space + 2).slice(1, space).implode().alias(str(feature))
-                for (slot, space, feature, _), end in zip(slots, ends, strict=True)
-            )
-            found = pl.concat([column[0] for column in counts], rechunk=True).cast(pl.Int64)
-            every = features.join(
-                pl.select(rank=pl.int_range(nodes, dtype=pl.UInt32)), how="cross", maintain_order="left_right"
-            )
-            every = every.join(
-                pairs.select("feature", "rank", "first_key"), on=["feature", "rank"], how="left", maintain_order="left"
-            )
-            first = pl.col("first_key").fill_null(-(2**62))
-            keys = every.select(key=pl.int_ranges(first, first + pl.col("size") * labels)).explode("key")
-            return keys.with_columns(rows=found).filter(pl.col("rows") > 0, pl.col("key") >= 0)
-
-        sums = [pl.len().cast(pl.Int64).alias("rows"), pl.col(self.statistics.summands).sum()]
-        queries = []
-        for slot, _, feature, size in slots:
-            wanted = pairs.filter(pl.col("feature") == feature)
-            first = look_up(spread(nodes, wanted["rank"], wanted["first_key"]), pl.col("key") // (size * labels))
-            grouped = rows.lazy().group_by(key=slot).agg(sums)
-            queries.append(grouped.with_columns(key=first + pl.col("key") % (size * labels)).drop_nulls("key"))
-        return run(pl.concat(queries).sort("key"), rows.height)
-
-    def _count_sparse(
-        self, pairs: pl.DataFrame, rows: pl.DataFrame, codes: pl.Series, outcomes: pl.DataFrame, height: int
-    ) -> pl.DataFrame:
-        by_node = (rows["rank"].cast(pl.UInt64) * 2**32 + rows["row"]).sort()
-        ranks, row_ids = (by_node // 2**32).cast(pl.UInt32), (by_node % 2**32).cast(pl.UInt32)
-        first, end = (ranks.search_sorted(pairs["rank"], side=side) for side in ("left", "right"))
-        cells = int((end - first).cast(pl.Int64).sum())
-        spans = pairs.with_columns(first=first, end=end).lazy().filter(pl.col("end") > pl.col("first"))
-        table = spans.select(
-            "feature", "first_key", pl.col("start").cast(pl.UInt32), row=pl.int_ranges("first", "end", dtype=pl.UInt32)
+        return count(rows, features, spans, slots).filter(
+            pl.col("key").is_between(first, last + layout.pair_span, "left")
         )
-        table = table.explode("row").with_columns(row=look_up(row_ids, "row"))
-        code = look_up(codes, pl.col("start") + pl.col("row")).cast(pl.Int64)
-        if self.widths is not None:
-            code = _coarse(code, look_up(self.widths, "feature"))
-        key = pl.col("first_key") + code * self.layout.labels
-        if self.statistics.classes:
-            key += look_up(outcomes["label"], "row")
 
-        if not self.statistics.summands:
-            runs = run(table.select(key=key), cells).to_series().sort().rle().struct.unnest()
-            return runs.select(key="value", rows=pl.col("len").cast(pl.Int64))
+    def sparse(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        layout, statistics, widths = self.request.layout, self.request.statistics, self.request.widths
+        height = self.outcomes.height
+        by_node = (self.rows["rank"].cast(pl.UInt64) * 2**32 + self.rows["row"]).sort()
+        row_ids = by_node.cast(pl.UInt32, wrap_numerical=True)
+        bounds = by_node.search_sorted(pl.int_range(len(self.nodes) + 1, dtype=pl.UInt64, eager=True) * 2**32)
+        first, end = bounds[pairs["rank"]], bounds[pairs["rank"] + 1]
+        cells = pairs.lazy().select(
+            "feature",
+            first_key=pl.col("node") * layout.node_span + pl.col("feature") * layout.pair_span,
+            start=to_index(pl.col("feature") * height),
+            row=pl.int_ranges(first, end, dtype=pl.UInt32),
+        )
+        cells = (cells if widths is not None else cells.drop("feature")).explode("row", empty_as_null=False)
+        cells = cells.with_columns(row=look_up(row_ids, "row"))
+        code = look_up(self.codes, pl.col("start") + pl.col("row")).cast(pl.Int64)
+        key = (
+            pl.col("first_key")
+            + (code if widths is None else _coarse(code, look_up(widths, "feature"))) * layout.labels
+        )
+        if statistics.classes:
+            key += look_up(self.outcomes["label"], "row")
+
+        if not statistics.summands:
+            runs = run(cells.select(key)).to_series().sort().rle().struct.unnest()
+            return pl.DataFrame({"key": runs["value"], "rows": runs["len"].cast(pl.Int64)})
         # The row rides in the key's last digit, since sorting one column is far cheaper than sorting a frame.
-        fits = (pairs["first_key"][-1] + self.layout.pair_span) * height < 2**63
+        fits = (pairs["node"][-1] + 1) * layout.node_span * height < 2**63
         packed = key.cast(pl.Int64 if fits else pl.Int128) * height + pl.col("row")
-        ordered = run(table.select(key=packed), cells).to_series().sort().to_frame().lazy()
-        summands = {name: look_up(outcomes[name], "row") for name in self.statistics.summands}
-        ordered = ordered.select((pl.col("key") // height).cast(pl.Int64), row=(pl.col("key") % height).cast(pl.UInt32))
-        return add_runs(ordered.select("key", rows=pl.lit(1, pl.Int64), **summands), cells)
+        ordered = cells.select(key=packed.sort())
+        ordered = ordered.select((pl.col("key") // height).cast(pl.Int64), row=to_index(pl.col("key") % height))
+        summands = {name: look_up(self.outcomes[name], "row") for name in statistics.summands}
+        return add_runs(run(ordered.select("key", rows=pl.lit(1, pl.Int64), **summands)))
+
+    def _code(self, feature: int) -> pl.Expr:
+        height, widths = self.outcomes.height, self.request.widths
+        code = look_up(self.codes.slice(feature * height, height), "row").cast(pl.Int32, wrap_numerical=True)
+        return code if widths is None else _coarse(code, widths[feature])
+
+    def _histograms(
+        self, rows: pl.DataFrame, features: list[int], spans: list[int], slots: list[pl.Expr]
+    ) -> pl.DataFrame:
+        """`slots` number each feature's keys without gaps, as rank * span + code * labels + label."""
+        layout, nodes = self.request.layout, len(self.nodes)
+        histograms = []
+        for index, (slot, span) in enumerate(zip(slots, spans, strict=True)):
+            # Two extra values pin the range, since `hist` is twice as fast given a count of bins as given edges.
+            pinned = slot.append(pl.lit(pl.Series([-2, nodes * span], dtype=pl.Int32)))
+            counts = pinned.hist(bin_count=nodes * span + 2).slice(1, nodes * span)
+            histograms.append(counts.reshape((nodes, span)).alias(str(index)))
+        counts_by_node = rows.select(histograms).select(rows=pl.concat_arr(pl.all()).explode())
+        starts = pl.Series(features) * layout.pair_span
+        offsets = pl.select(pl.int_ranges(starts, starts + pl.Series(spans)).explode()).to_series()
+        found = counts_by_node.with_row_index("slot").filter(pl.col("rows") > 0)
+        first_key = look_up(self.nodes * layout.node_span, pl.col("slot") // len(offsets))
+        return found.select(
+            key=first_key + look_up(offsets, pl.col("slot") % len(offsets)), rows=pl.col("rows").cast(pl.Int64)
+        )
+
+    def _sums(self, rows: pl.DataFrame, features: list[int], spans: list[int], slots: list[pl.Expr]) -> pl.DataFrame:
+        layout, slot = self.request.layout, pl.col("key")
+        sums = [pl.len().cast(pl.Int64).alias("rows"), pl.col(self.request.statistics.summands).sum()]
+        queries = []
+        for feature, span, key in zip(features, spans, slots, strict=True):
+            first_key = look_up(self.nodes * layout.node_span + feature * layout.pair_span, slot // span)
+            queries.append(rows.lazy().group_by(key=key).agg(sums).with_columns(key=first_key + slot % span))
+        return run(pl.concat(queries).sort("key"), rows.height * len(features))
 
 
 def merge_disjoint(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    return first.merge_sorted(second, "key")
+    return run(first.lazy().merge_sorted(second.lazy(), "key"))
 
 
 def add_tallies(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    return add_runs(merge_disjoint(first, second).lazy(), first.height)
+    return add_runs(merge_disjoint(first, second))
 
 
 def _coarse(code: pl.Expr, width: int | pl.Expr) -> pl.Expr:

@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from pltree.learn.criteria import class_impurity
-from pltree.learn.queries import look_up, run
+from pltree.learn.queries import look_up, run, spread
 from pltree.learn.statistics import UNIT, Statistics, fixed_point
 from pltree.learn.store import Shard, Shards
 from pltree.tree.model import Criterion
@@ -25,18 +25,26 @@ class Totals:
 
 
 def count_totals(store: Shards, nodes: int, statistics: Statistics, criterion: Criterion) -> Totals:
-    tally = _merged(store.ask(partial(_tally_shard, statistics=statistics)), statistics).sort("key")
-    slots = pl.select(key=pl.int_range(2 * nodes)).lazy()
-    table = slots.join(statistics.widen(tally).lazy(), on="key", how="left", maintain_order="left")
-    table = table.with_columns(pl.col(statistics.names).fill_null(0)).with_columns(rows=statistics.rows())
-    table = statistics.with_means(table, "").with_columns(mean.fill_nan(0.0) for mean in statistics.means())
+    sums = statistics.widen(_merged(store.ask(partial(_tally_shard, statistics=statistics)), statistics).sort("key"))
+    table = pl.DataFrame([spread(2 * nodes, sums["key"], column, 0) for column in sums.drop("key")])
     if statistics.classes:
-        kinds = pl.sum_horizontal(pl.col(f"class{label}") > 0 for label in range(statistics.classes))
-        impurity = class_impurity(criterion, statistics.means()).abs()
-        totals = run(table.with_columns(impurity=impurity, pure=kinds <= 1, classes=kinds))
+        totals = class_totals(table, statistics, criterion)
     else:
-        totals = _with_variance(store, run(table), statistics)
-    return Totals(totals.gather_every(2), totals.gather_every(2, offset=1))
+        totals = _with_variance(store, run(_with_means(table, statistics)), statistics)
+    training = pl.int_range(0, 2 * nodes, 2, eager=True)
+    return Totals(totals[training], totals[training + 1])
+
+
+def class_totals(counts: pl.DataFrame, statistics: Statistics, criterion: Criterion) -> pl.DataFrame:
+    """Everything about a node follows from its class counts."""
+    classes = pl.sum_horizontal(pl.col(f"class{label}") > 0 for label in range(statistics.classes))
+    impurity = class_impurity(criterion, statistics.means()).abs()
+    return run(_with_means(counts, statistics).with_columns(impurity=impurity, pure=classes <= 1, classes=classes))
+
+
+def _with_means(counts: pl.DataFrame, statistics: Statistics) -> pl.LazyFrame:
+    table = statistics.with_means(counts.lazy(), "")
+    return table.with_columns(*(mean.fill_nan(0.0) for mean in statistics.means()), rows=statistics.rows())
 
 
 def _aggregates(statistics: Statistics) -> list[pl.Expr]:
@@ -71,7 +79,7 @@ def _with_variance(store: Shards, totals: pl.DataFrame, statistics: Statistics) 
     parts = store.ask(partial(_square_shard, means=totals["value"], reaches=totals["reach"]))
     squares = pl.concat(parts).group_by("key").sum()
     variance = pl.col("squares").cast(pl.Float64) / UNIT / pl.col("mass") * (pl.col("reach") * pl.col("reach"))
-    totals = totals.join(squares, on="key", how="left", maintain_order="left")
+    totals = totals.with_columns(squares=spread(totals.height, squares["key"], squares["squares"]))
     return totals.with_columns(impurity=variance.fill_null(0.0)).drop("squares", "reach", "lowest", "highest")
 
 

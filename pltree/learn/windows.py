@@ -16,7 +16,7 @@ def rows_in_windows(shard: Shard, places: pl.DataFrame, windows: pl.DataFrame, n
     def of_node(values: pl.Series, default: int) -> pl.Expr:
         return look_up(spread(nodes, windows["node"], values, default), "node")
 
-    codes = run(shard.codes).to_series().rechunk()
+    codes = shard.all_codes()
     first = of_node((windows["feature"] * shard.height).cast(pl.UInt32), 0)
     low, high = (windows[end].cast(codes.dtype) for end in ("low", "high"))
     rows = places.with_row_index("place").lazy().with_columns(code=look_up(codes, first + pl.col("row")))

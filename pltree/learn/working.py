@@ -109,7 +109,7 @@ def _count_root(
         with local_store(roles.select(frame), budget, None) as store:
             prepared = prepare(store, roles, options, budget, class_weight, None)
             grower = prepared.grower
-            root = grower.level(store, grower.roots(), Stopper(grower.stops, grower.rules), 0).nodes
+            root = grower.root_level(Stopper(grower.stops, grower.rules)).nodes
             matrices = grower.counter(store).level(root.with_columns(open=True)) if prepared.features.codebooks else ()
             return prepared, Search(grower.rules, root), list(matrices)
 
