@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from pltree.learn.codebook import Codebook
-from pltree.learn.queries import run
+from pltree.learn.queries import REUSED_ROWS, run
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Shard
 from pltree.learn.survey import present
@@ -24,7 +24,15 @@ class Encoding:
         table = run(shard.values)
         widest = max((codebook.size for codebook in self.codebooks.values()), default=1)
         dtype = pl.UInt8 if widest <= 2**8 else pl.UInt16 if widest <= 2**16 else pl.UInt32
-        codes = table.select(book.encode(pl.col(name)).cast(dtype).alias(name) for name, book in self.codebooks.items())
+        encoders = [
+            book.encode(pl.col(name)).cast(dtype, wrap_numerical=True).alias(name)
+            for name, book in self.codebooks.items()
+        ]
+        codes = (
+            pl.concat(rows.select(encoders) for rows in table.iter_slices(REUSED_ROWS))
+            if table.height
+            else table.select(encoders)
+        )
         binned = {
             f"value{index}": pl.col(name)
             for index, (name, codebook) in enumerate(self.codebooks.items())

@@ -14,6 +14,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_STREAMING = 200_000  # rows; below this, the streaming engine costs more to start than its threads save
+# Columns of more rows than this come fresh from the system each time, which costs more than the work on them.
+REUSED_ROWS = 500_000
 _MOST_THREADS = 8  # each of ours needs the interpreter between its queries
 
 

@@ -6,10 +6,11 @@ exact thresholds or deep in a tree, the keys are sorted and their runs are count
 
 from dataclasses import dataclass
 from functools import reduce
+from operator import add
 
 import polars as pl
 
-from pltree.learn.queries import look_up, run, spread, to_index
+from pltree.learn.queries import REUSED_ROWS, look_up, run, spread, to_index
 from pltree.learn.statistics import Statistics, add_runs
 from pltree.learn.store import Shard
 
@@ -66,18 +67,12 @@ class _Counting:
         layout, statistics = self.request.layout, self.request.statistics
         features = pairs["feature"].unique().sort().to_list()
         spans = [self.request.sizes[feature] * layout.labels for feature in features]
-        rows = self.rows.hstack(self.outcomes.drop("target", strict=False)[self.rows["row"]])
-        label = pl.col("label").cast(pl.Int32) if statistics.classes else 0
-        rank = pl.col("rank").cast(pl.Int32, wrap_numerical=True)
-        rows = rows.with_columns((rank * span + label).alias(f"base{span}") for span in set(spans))
         slots = [self._code(f) * layout.labels + pl.col(f"base{span}") for f, span in zip(features, spans, strict=True)]
         count = self._sums if statistics.summands else self._histograms
         first, last = (
             node * layout.node_span + feature * layout.pair_span for node, feature in pairs[[0, -1], :2].rows()
         )
-        return count(rows, features, spans, slots).filter(
-            pl.col("key").is_between(first, last + layout.pair_span, "left")
-        )
+        return count(features, spans, slots).filter(pl.col("key").is_between(first, last + layout.pair_span, "left"))
 
     def sparse(self, pairs: pl.DataFrame) -> pl.DataFrame:
         layout, statistics, widths = self.request.layout, self.request.statistics, self.request.widths
@@ -118,9 +113,15 @@ class _Counting:
         code = look_up(self.codes.slice(feature * height, height), "row").cast(pl.Int32, wrap_numerical=True)
         return code if widths is None else _coarse(code, widths[feature])
 
-    def _histograms(
-        self, rows: pl.DataFrame, features: list[int], spans: list[int], slots: list[pl.Expr]
-    ) -> pl.DataFrame:
+    def _with_bases(self, rows: pl.DataFrame, spans: list[int]) -> pl.LazyFrame:
+        """The rows with their summands, and the part of a slot that all features of one span share."""
+        statistics, rank = self.request.statistics, pl.col("rank").cast(pl.Int32, wrap_numerical=True)
+        label = look_up(self.outcomes["label"], "row").cast(pl.Int32) if statistics.classes else pl.lit(0, pl.Int32)
+        summands = {name: look_up(self.outcomes[name], "row") for name in statistics.summands}
+        located = rows.lazy().with_columns(label=label, **summands)
+        return located.with_columns((rank * span + pl.col("label")).alias(f"base{span}") for span in set(spans))
+
+    def _histograms(self, features: list[int], spans: list[int], slots: list[pl.Expr]) -> pl.DataFrame:
         """`slots` number each feature's keys without gaps, as rank * span + code * labels + label."""
         layout, nodes = self.request.layout, len(self.nodes)
         histograms = []
@@ -128,8 +129,17 @@ class _Counting:
             # Two extra values pin the range, since `hist` is twice as fast given a count of bins as given edges.
             pinned = slot.append(pl.lit(pl.Series([-2, nodes * span], dtype=pl.Int32)))
             counts = pinned.hist(bin_count=nodes * span + 2).slice(1, nodes * span)
-            histograms.append(counts.reshape((nodes, span)).alias(str(index)))
-        counts_by_node = rows.select(histograms).select(rows=pl.concat_arr(pl.all()).explode())
+            histograms.append(counts.implode().alias(str(index)))
+        chunks = (self.rows.slice(start, REUSED_ROWS) for start in range(0, self.rows.height + 1, REUSED_ROWS))
+        counted = ([lists[0] for lists in run(self._with_bases(rows, spans).select(histograms))] for rows in chunks)
+        totals = reduce(lambda first, second: list(map(add, first, second)), counted)
+        by_node = pl.DataFrame(
+            [
+                counts.reshape((nodes, span)).alias(str(index))
+                for index, (counts, span) in enumerate(zip(totals, spans, strict=True))
+            ]
+        )
+        counts_by_node = by_node.select(rows=pl.concat_arr(pl.all()).explode())
         starts = pl.Series(features) * layout.pair_span
         offsets = pl.select(pl.int_ranges(starts, starts + pl.Series(spans)).explode()).to_series()
         found = counts_by_node.with_row_index("slot").filter(pl.col("rows") > 0)
@@ -138,10 +148,10 @@ class _Counting:
             key=first_key + look_up(offsets, pl.col("slot") % len(offsets)), rows=pl.col("rows").cast(pl.Int64)
         )
 
-    def _sums(self, rows: pl.DataFrame, features: list[int], spans: list[int], slots: list[pl.Expr]) -> pl.DataFrame:
+    def _sums(self, features: list[int], spans: list[int], slots: list[pl.Expr]) -> pl.DataFrame:
         layout, slot = self.request.layout, pl.col("key")
         sums = [pl.len().cast(pl.Int64).alias("rows"), pl.col(self.request.statistics.summands).sum()]
-        queries = []
+        rows, queries = run(self._with_bases(self.rows, spans), self.rows.height), []
         for feature, span, key in zip(features, spans, slots, strict=True):
             first_key = look_up(self.nodes * layout.node_span + feature * layout.pair_span, slot // span)
             queries.append(rows.lazy().group_by(key=key).agg(sums).with_columns(key=first_key + slot % span))
