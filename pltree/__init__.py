@@ -1,13 +1,18 @@
 """Decision trees that train and score inside Polars."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from pltree.errors import PltreeError
 from pltree.fitted import Tree, load
-from pltree.holdout import train_test_split
-from pltree.learn.fit import fit
-from pltree.learn.impurity import entropy, gini
-from pltree.learn.working import rank_splits, split_table
-from pltree.picture.charts import plot_split
 from pltree.source import read_csv, scan_csv
+
+if TYPE_CHECKING:
+    from pltree.holdout import train_test_split
+    from pltree.learn.fit import fit
+    from pltree.learn.impurity import entropy, gini
+    from pltree.learn.working import rank_splits, split_table
+    from pltree.picture.charts import plot_split
 
 __all__ = [
     "PltreeError",
@@ -23,3 +28,25 @@ __all__ = [
     "split_table",
     "train_test_split",
 ]
+
+# Imported on first use, so that a job that only scores does not wait for them.
+_HOMES = {
+    "entropy": "learn.impurity",
+    "fit": "learn.fit",
+    "gini": "learn.impurity",
+    "plot_split": "picture.charts",
+    "rank_splits": "learn.working",
+    "split_table": "learn.working",
+    "train_test_split": "holdout",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pltree' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"pltree.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from pltree.errors import PltreeError
 
+FilePath = str | os.PathLike[str]
+
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a draft path beside `path`, which takes its place only if the block succeeds."""
     final = Path(path).expanduser().resolve()
     draft = final.with_name(f".{secrets.token_hex(8)}.draft{final.suffix}")
@@ -31,6 +33,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
+def write_text(path: FilePath, text: str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(text.encode())

@@ -1,12 +1,13 @@
 """`Tree`, the public face of a fitted model. Each method hands over to the module that does the work."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import polars as pl
 
+from pltree.atomic import FilePath
+from pltree.report.truth import Truth
 from pltree.source import Data
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
@@ -17,9 +18,7 @@ if TYPE_CHECKING:
     from pltree.report.evaluation import Evaluation
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
-FilePath = str | os.PathLike[str]
 Form = Literal["auto", "nested", "table"]
-Truth = str | pl.Expr | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,13 +103,13 @@ class Tree:
         """The frame with the prediction added, after a check of its schema."""
         from pltree.export.scoring import with_score
 
-        return with_score(self.model, frame, self.expr(), name)
+        return cast(FrameT, with_score(self.model, frame, self.expr(), name))
 
     def predict_proba(self, frame: FrameT, *, name: str = "probability") -> FrameT:
         """The frame with the struct of class probabilities added, after a check of its schema."""
         from pltree.export.scoring import with_score
 
-        return with_score(self.model, frame, self.proba_expr(), name)
+        return cast(FrameT, with_score(self.model, frame, self.proba_expr(), name))
 
     def nodes(self) -> pl.DataFrame:
         """A row for each node, root first."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError, require_columns
 from pltree.source import Data, reading, scan
-from pltree.source.batches import column
 
 Key = str | pl.Expr | Sequence[str | pl.Expr]
 Parts = tuple[pl.LazyFrame, pl.LazyFrame]

@@ -11,7 +11,7 @@ import polars as pl
 
 from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree, load
-from pltree.source import scan, scan_csv, scoring_dtypes
+from pltree.source import labelled_dtypes, scan, scan_csv
 from pltree.source.paths import find_files, format_of
 
 Command = Callable[..., Any]
@@ -77,9 +77,7 @@ def open_labelled(
     tree: Tree, files: Sequence[str], csv: CsvOptions, target: str | None
 ) -> tuple[pl.LazyFrame, str | pl.Expr | None]:
     """Rows to judge a tree on, and where their labels are."""
-    own = tree.model.target
-    labels = {own.name if target is None else target: own.dtype} if target or own.expression is None else {}
-    rows = open_data(files, csv, dtypes=labels | scoring_dtypes(tree.model))
+    rows = open_data(files, csv, dtypes=labelled_dtypes(tree.model, target))
     return rows, None if target is None else parse_target(target, rows.collect_schema().names())
 
 

@@ -12,10 +12,10 @@ from pltree.atomic import replacing
 from pltree.cli import inputs
 from pltree.cli.output import check_destination, emit, note
 from pltree.cli.signals import interruptibly, stopping_cleanly
+from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema
 from pltree.source import reading, scoring_dtypes
-from pltree.source.batches import column
 from pltree.source.paths import FORMATS
 
 

@@ -45,7 +45,7 @@ class ClusterStore:
 def cluster_store(client: "Client", rows: pl.LazyFrame, height: int, budget: Budget) -> Iterator[ClusterStore]:
     if not isinstance(client, import_extra("distributed", "dask").Client):
         raise PltreeError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
-    workers = max(len(client.nthreads()), 1)  # type: ignore[no-untyped-call]
+    workers = max(len(client.nthreads()), 1)
     rounds = -(-height // (budget.shard_rows(len(rows.collect_schema())) * workers))
     shards = max(min(rounds * workers, height), 1)
     store = ClusterStore(client, rows, [height * number // shards for number in range(shards + 1)])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from pltree.learn.survey import present
+from pltree.columns import present
 from pltree.tree.model import Feature
 from pltree.tree.values import Number, midpoint, to_values
 

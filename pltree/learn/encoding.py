@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from pltree.columns import present
 from pltree.learn.codebook import Codebook
 from pltree.learn.queries import REUSED_ROWS, run
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Shard
-from pltree.learn.survey import present
 
 
 @dataclass(frozen=True)

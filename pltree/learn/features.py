@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from pltree.columns import present
 from pltree.errors import PltreeError
 from pltree.learn.codebook import Codebook, quantile_bins
 from pltree.learn.memory import Budget
 from pltree.learn.options import Options
 from pltree.learn.roles import Roles, feature_column
 from pltree.learn.store import Store
-from pltree.learn.survey import Census, Sample, distinct_values, present
+from pltree.learn.survey import Census, Sample, distinct_values
 from pltree.tree.model import MAX_CATEGORIES, Feature
 
 AUTO_BINS = 255

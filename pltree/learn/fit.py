@@ -1,6 +1,5 @@
 """`pltree.fit`: the stages of learning, one after the other."""
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from pltree import source
+from pltree.atomic import FilePath
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
 from pltree.learn.class_weights import ClassWeight
@@ -20,7 +20,7 @@ from pltree.learn.memory import Budget, memory_budget
 from pltree.learn.options import Bins, Options, Pruning
 from pltree.learn.prepare import Folding, Prepared, prepare
 from pltree.learn.progress import Report, progress_bar
-from pltree.learn.roles import Columns, Roles, assign_roles
+from pltree.learn.roles import Columns, Roles, assign_roles, names_among
 from pltree.learn.store import Store, local_store
 from pltree.learn.validation import choose_size
 from pltree.tree import pruning
@@ -56,7 +56,7 @@ def fit(
     order_by: str | None = None,
     group_by: str | None = None,
     memory_limit: int | str | None = None,
-    temp_dir: str | os.PathLike[str] | None = None,
+    temp_dir: FilePath | None = None,
     client: "Client | None" = None,
     lookahead: bool | None = None,
     seed: int = 0,
@@ -82,7 +82,7 @@ def fit(
     folding = _folding(options, validation=validation, order_by=order_by, group_by=group_by)
     budget = memory_budget(memory_limit)
     with source.reading(data), progress_bar(progress) as report:
-        frame = source.scan(data)
+        frame = source.scan(data, nominal=names_among(nominal))
         roles = assign_roles(
             frame.collect_schema(),
             target,
@@ -141,7 +141,7 @@ def _store(
     frame: pl.LazyFrame,
     rows: pl.LazyFrame,
     budget: Budget,
-    temp_dir: str | os.PathLike[str] | None,
+    temp_dir: FilePath | None,
     client: "Client | None",
 ) -> AbstractContextManager[Store]:
     if client is None:
@@ -159,7 +159,7 @@ def _grow(prepared: Prepared, report: Report) -> Forest:
     report(0.25, "Growing level 1")
     for level in prepared.grower.grow():
         levels.append(level)
-        settled = 1 - level.nodes.filter("open")["rows"].sum() / levels[0].nodes["rows"].sum()
+        settled = 1 - int(level.nodes.filter("open")["rows"].sum()) / int(levels[0].nodes["rows"].sum())
         by_depth = len(levels) / (deepest + 1 if deepest is not None else len(levels) + 20)
         report(0.25 + 0.7 * max(settled, by_depth), f"Growing level {len(levels) + 1}")
     return Forest.of(levels)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from pltree.columns import present
 from pltree.errors import PltreeError
 from pltree.learn.queries import scrambled
-from pltree.learn.survey import present
 
 FOLDS = 5
 LATEST_SHARE = 0.25

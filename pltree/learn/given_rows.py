@@ -5,12 +5,13 @@ import math
 import polars as pl
 
 from pltree import source
+from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import check_schema
-from pltree.learn.roles import Roles, column
+from pltree.learn.roles import Roles
 from pltree.learn.statistics import UNIT, Statistics, fixed_point
-from pltree.learn.survey import MAX_TARGET, present
+from pltree.learn.survey import MAX_TARGET
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
 

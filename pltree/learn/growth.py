@@ -70,7 +70,7 @@ class Grower:
 
     def root_level(self, stopper: Stopper) -> Level:
         nobody = {"parent": pl.lit(None, pl.UInt32), "parent_feature": pl.lit(None, pl.Int64)}
-        lineage = pl.select(tree=pl.int_range(self.trees), **nobody, **Stopper.AT_ROOT)
+        lineage = pl.select(tree=pl.int_range(self.trees)).with_columns(**nobody, **Stopper.AT_ROOT)
         totals = count_totals(self.store, self.trees, self.rules.statistics, self.rules.criterion)
         return Level(stopper.with_open(lineage.hstack(totals.training), 0), totals.held)
 

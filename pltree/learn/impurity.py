@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.learn import criteria
-from pltree.learn.roles import column
 from pltree.tree.model import Criterion
 
 

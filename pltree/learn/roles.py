@@ -1,15 +1,16 @@
 """Which column is the target, the weight or a feature, and of what kind. Only the schema is read."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import polars as pl
 import polars.selectors as cs
 
+from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_choice, require_columns
 from pltree.tree.model import Feature, Kind, Task
 
-Columns = str | pl.Expr | Iterable[str | pl.Expr] | None
+Columns = str | pl.Expr | Collection[str | pl.Expr] | None
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,6 @@ class Roles:
 
 def feature_column(index: int) -> str:
     return f"x{index}"
-
-
-def column(name: str) -> pl.Expr:
-    """The column of exactly this name; `pl.col` reads "*" and "^a$" as patterns."""
-    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    return cs.by_name(name).as_expr() if is_pattern else pl.col(name)
 
 
 def assign_roles(
@@ -130,10 +125,10 @@ def _columns_read(schema: pl.Schema, expression: pl.Expr) -> set[str]:
 
 def _expand(schema: pl.Schema, columns: Columns, option: str) -> tuple[set[str], set[str]]:
     """The columns given by name, and those matched by selectors."""
-    given = [] if columns is None else list(columns) if _is_many(columns) else [columns]  # type: ignore[arg-type]
+    given = _as_list(columns)
     if odd := [item for item in given if not isinstance(item, str | pl.Expr)]:
         raise PltreeError(f"{option} takes column names or Polars selectors, not {listing(odd)}.")
-    named = [item for item in given if isinstance(item, str)]
+    named = names_among(given)
     require_columns(named, schema.names(), f"given in {option}")
     matched: set[str] = set()
     for selector in (item for item in given if isinstance(item, pl.Expr)):
@@ -147,8 +142,14 @@ def _expand(schema: pl.Schema, columns: Columns, option: str) -> tuple[set[str],
     return set(named), matched
 
 
-def _is_many(columns: object) -> bool:
-    return isinstance(columns, Iterable) and not isinstance(columns, str | pl.Expr)
+def names_among(columns: Columns) -> list[str]:
+    return [item for item in _as_list(columns) if isinstance(item, str)]
+
+
+def _as_list(columns: Columns) -> list[str | pl.Expr]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | pl.Expr) or not isinstance(columns, Collection) else list(columns)
 
 
 def _kind(dtype: pl.DataType) -> Kind | None:

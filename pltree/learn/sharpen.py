@@ -92,8 +92,8 @@ class Sharpener:
         steps = sides.with_columns(below=pl.col("value").shift(), above="value", low=pl.col("bin").shift(), high="bin")
         steps = steps.filter(_CODE == pl.col("choice") // 2 + 1, pl.col("above").is_not_null())
         names = self.search.rules.statistics.names
-        sides = sides.group_by("pair", "node", pl.col("bin").alias("code"), "branch", maintain_order=True)
-        return options.join(steps.select("pair", *INSIDE), on="pair", how="left"), sides.agg(pl.col(names).sum())
+        by_bin = sides.group_by("pair", "node", pl.col("bin").alias("code"), "branch", maintain_order=True)
+        return options.join(steps.select("pair", *INSIDE), on="pair", how="left"), by_bin.agg(pl.col(names).sum())
 
 
 def _count_values(shard: Shard, windows: pl.DataFrame, nodes: int, statistics: Statistics) -> pl.DataFrame:

@@ -82,7 +82,8 @@ class Statistics:
     def with_means(self, matrix: pl.LazyFrame, *sides: str) -> pl.LazyFrame:
         """Add the `means`, and the `mass` that they are shares of: weight times class weight, on our own scale."""
         unit = 1 / UNIT if self.weighted else 1.0
-        sums, masses, means = {}, {}, {}
+        sums, masses = {}, {}
+        means: dict[str, pl.Expr] = {}
         for side in sides:
             if self.classes:
                 for label, mean in enumerate(self.means(side)):

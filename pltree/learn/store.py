@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 import polars as pl
 
+from pltree.atomic import FilePath
 from pltree.errors import PltreeError
 from pltree.learn.memory import Budget
 from pltree.learn.queries import Frame, run
@@ -88,7 +89,7 @@ class LocalStore:
 
 
 @contextmanager
-def local_store(rows: pl.LazyFrame, budget: Budget, temp_dir: str | Path | None) -> Iterator[LocalStore]:
+def local_store(rows: pl.LazyFrame, budget: Budget, temp_dir: FilePath | None) -> Iterator[LocalStore]:
     """Run the user's query, once, and keep its rows: in memory as long as they fit, else in a private folder."""
     store, width = LocalStore(), len(rows.collect_schema())
     with ExitStack() as cleanup:
@@ -111,14 +112,14 @@ def _batches(rows: pl.LazyFrame, height: int):  # type: ignore[no-untyped-def]
     yield from rows.collect_batches(chunk_size=height)
 
 
-def _private_folder(temp_dir: str | Path | None) -> "tempfile.TemporaryDirectory[str]":
+def _private_folder(temp_dir: FilePath | None) -> "tempfile.TemporaryDirectory[str]":
     try:
         return tempfile.TemporaryDirectory(prefix="pltree-", dir=temp_dir)
     except OSError as error:
         raise _disk_error(temp_dir or tempfile.gettempdir(), error) from error
 
 
-def _disk_error(folder: str | Path, error: Exception) -> PltreeError:
+def _disk_error(folder: FilePath, error: Exception) -> PltreeError:
     return PltreeError(
         f"The rows do not fit in memory_limit, and cannot be kept on disk in {str(folder)!r}: {error}. "
         "Free some space, pass another folder as temp_dir, or raise memory_limit."

@@ -9,6 +9,7 @@ from itertools import accumulate
 import polars as pl
 import polars.selectors as cs
 
+from pltree.columns import present
 from pltree.errors import PltreeError
 from pltree.learn.queries import run, scrambled
 from pltree.learn.roles import Roles
@@ -98,11 +99,6 @@ def distinct_values(
             found[name] = _merged(found[name], values) if name in found else values
         check(found)
     return found
-
-
-def present(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """The values with NaN as null, since both mean missing."""
-    return values.fill_nan(None) if dtype.is_float() else values
 
 
 def _count_shard(shard: Shard, classify: bool) -> tuple[pl.DataFrame, pl.Series]:

@@ -14,13 +14,13 @@ from pltree.learn.memory import memory_budget
 from pltree.learn.options import Bins, Options
 from pltree.learn.prepare import Prepared, prepare
 from pltree.learn.queries import is_run_start, look_up, run
-from pltree.learn.roles import Columns, assign_roles
+from pltree.learn.roles import Columns, assign_roles, names_among
 from pltree.learn.search import Search
 from pltree.learn.splits import describe_splits
 from pltree.learn.statistics import UNIT
 from pltree.learn.stopping import Stopper
 from pltree.learn.store import local_store
-from pltree.report.conditions import _condition as branch_condition
+from pltree.report.conditions import branch_condition
 from pltree.report.wording import Wording
 from pltree.tree.classes import class_names
 from pltree.tree.model import TIE, Algorithm, Criterion, Node, Task, ThresholdSplit
@@ -104,7 +104,7 @@ def _count_root(
 ) -> tuple[Prepared, Search, list[pl.DataFrame]]:
     budget = memory_budget(None)
     with source.reading(data):
-        frame = source.scan(data)
+        frame = source.scan(data, nominal=names_among(columns["nominal"]))
         roles = assign_roles(frame.collect_schema(), target, **columns)
         with local_store(roles.select(frame), budget, None) as store:
             prepared = prepare(store, roles, options, budget, class_weight, None)
@@ -130,9 +130,9 @@ def _describe(option: pl.DataFrame, matrix: pl.DataFrame, prepared: Prepared, se
 def _scan(matrix: pl.DataFrame, codebook: Codebook, prepared: Prepared, search: Search) -> pl.DataFrame:
     """Missing values are on their better side of each cut. The last row, with no threshold, is "missing or not"."""
     choice, gain = pl.col("choice"), pl.col("gain")
-    cuts = search.scored(search.candidates.thresholds(matrix)).with_columns(low=choice // 2)
-    cuts = cuts.filter(gain >= gain.max().over("low") - TIE * search.totals["impurity"][0])
-    cuts = run(cuts.sort("choice").filter(is_run_start("low")))
+    scored = search.scored(search.candidates.thresholds(matrix)).with_columns(low=choice // 2)
+    best = scored.filter(gain >= gain.max().over("low") - TIE * search.totals["impurity"][0])
+    cuts = run(best.sort("choice").filter(is_run_start("low")))
     low = cuts.filter(choice != MISSING_OR_NOT)["low"]
     high = matrix["code"].gather(matrix["code"].search_sorted(low) + 1)
     dtype = codebook.feature.dtype

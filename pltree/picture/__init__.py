@@ -1,5 +1,1 @@
 """A model as pictures: Matplotlib figures, Graphviz source and a web page."""
-
-import os
-
-FilePath = str | os.PathLike[str]

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pltree.atomic import replacing
+from pltree.atomic import FilePath, replacing
 from pltree.errors import PltreeError, import_extra
-from pltree.picture import FilePath
 from pltree.picture.palette import INK, LINE, MUTED, TRACK
 
 import_extra("matplotlib", "plot")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from pltree.atomic import FilePath
 from pltree.errors import PltreeError
-from pltree.picture import FilePath
 from pltree.picture.palette import BLUE, INK, MUTED, ORANGE
 from pltree.report import summary
 from pltree.report.curve import pruning_curve

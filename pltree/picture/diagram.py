@@ -14,7 +14,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from pltree.picture import FilePath
+from pltree.atomic import FilePath
 from pltree.picture.cards import LINE_LENGTH, Card, cards
 from pltree.picture.layout import centres
 from pltree.picture.palette import INK, LINE, MUTED, TRACK, Palette

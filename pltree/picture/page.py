@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from pltree.atomic import write_text
-from pltree.picture import FilePath
+from pltree.atomic import FilePath, write_text
 from pltree.picture.palette import BLUE, Palette
 from pltree.report import evaluation, summary
 from pltree.report.formats import percent, printable

@@ -54,14 +54,14 @@ def steps_below(model: Model, step: Step) -> Iterator[Step]:
         return
     above = step.path.get(split.feature)
     for branch, child in enumerate(step.node.children):
-        own = _condition(split, branch)
+        own = branch_condition(split, branch)
         merged = own if above is None else _both(above, own)
         # A branch repeats no bound from above, but nor does it claim values that went another way up there.
         shown = replace(own, missing=merged.missing) if isinstance(own, Interval) else merged
         yield Step(model.node[child], shown, step.path | {split.feature: merged})
 
 
-def _condition(split: Split, branch: int) -> Condition:
+def branch_condition(split: Split, branch: int) -> Condition:
     missing = branch == split.missing
     if isinstance(split, ThresholdSplit):
         if branch > len(split.cuts):

@@ -4,12 +4,13 @@ from typing import Any
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.report.rates import followed, lift, multiple, observed, rate_name
 from pltree.report.rules import leaf_rules
 from pltree.report.tally import grouping, scorable, tally
 from pltree.report.truth import Truth
-from pltree.report.unusual import column, is_missing, is_unseen
+from pltree.report.unusual import is_missing, is_unseen
 from pltree.source import Data, reading
 from pltree.tree.model import Feature, Model
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.export.scoring import check_schema
 from pltree.report.conditions import Step, steps_below
 from pltree.report.formats import value_text
 from pltree.report.rates import followed
 from pltree.report.rules import locate
-from pltree.report.unusual import column, is_missing
+from pltree.report.unusual import is_missing
 from pltree.report.wording import Wording
 from pltree.source import Data, reading, scan
 from pltree.tree.model import Model

@@ -4,11 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.export.expression import by_leaf
 from pltree.report.conditions import Condition, Interval, walk
 from pltree.report.rates import followed, lift, rate_name
 from pltree.report.tables import predictions
-from pltree.report.unusual import column, has_fraction, is_missing, is_unseen
+from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.report.wording import Wording
 from pltree.tree.model import Feature, Model
 

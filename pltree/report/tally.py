@@ -2,12 +2,13 @@
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import check_schema
 from pltree.report.truth import Truth, find_labels, name_labels, require_labels
-from pltree.report.unusual import column, is_missing
-from pltree.source import Data, reading, scan
+from pltree.report.unusual import is_missing
+from pltree.source import Data, labelled_dtypes, reading, scan
 from pltree.tree.model import Model
 
 
@@ -26,7 +27,7 @@ def tally(
     is no such column. Regression adds weighted sums of the leaf's `error`, `squared_error` and `absolute_error`,
     the root's `baseline_error` (absolute too), and the `lowest` and `highest` label.
     """
-    rows, schema = scorable(model, data)
+    rows, schema = scorable(model, data, target)
     labels = (require_labels if labels_needed else find_labels)(model, schema, target)
     regression = model.target.task == "regression"
     columns = {"group": grouping(by, schema), "leaf": leaf_expr(model), "weight": _weights(weight, schema)}
@@ -44,9 +45,9 @@ def tally(
     return _checked(model, cells, weight, labels_needed)
 
 
-def scorable(model: Model, data: Data) -> tuple[pl.LazyFrame, pl.Schema]:
+def scorable(model: Model, data: Data, target: Truth = None) -> tuple[pl.LazyFrame, pl.Schema]:
     with reading(data):
-        rows = scan(data)
+        rows = scan(data, dtypes=labelled_dtypes(model, target))
         schema = rows.collect_schema()
     check_schema(model, schema)
     return rows, schema

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.report.unusual import column
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Target
 from pltree.tree.values import to_series

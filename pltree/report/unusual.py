@@ -1,15 +1,9 @@
 """Expressions that spot values unlike those of training."""
 
 import polars as pl
-import polars.selectors as cs
 
 from pltree.tree.model import Feature
 from pltree.tree.values import to_series
-
-
-def column(name: str) -> pl.Expr:
-    """Unlike `pl.col`, this reads no name as a pattern."""
-    return cs.by_name(name).as_expr()
 
 
 def is_missing(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -14,7 +14,7 @@ from pltree.source.csv import read_csv, scan_csv
 from pltree.source.paths import UNREADABLE, find_files, first_line, format_of, naming
 from pltree.tree.model import Model
 
-__all__ = ["Data", "is_files", "read_csv", "reading", "scan", "scan_csv", "scoring_dtypes"]
+__all__ = ["Data", "is_files", "labelled_dtypes", "read_csv", "reading", "scan", "scan_csv", "scoring_dtypes"]
 
 # A Polars or pandas frame, a PyArrow table or dataset, or a path, glob or folder, or a list of paths.
 Data = Any
@@ -57,6 +57,13 @@ def scan(
 def scoring_dtypes(model: Model) -> dict[str, pl.DataType]:
     """The `dtypes` with which to scan rows for this model."""
     return {feature.name: feature.dtype for feature in model.used_features}
+
+
+def labelled_dtypes(model: Model, target: object) -> dict[str, pl.DataType]:
+    """The same with the labels, if `target` or else the model names a column for them."""
+    own = model.target
+    labels = own.name if target is None and own.expression is None else target
+    return ({labels: own.dtype} if isinstance(labels, str) else {}) | scoring_dtypes(model)
 
 
 def is_files(data: Data) -> bool:

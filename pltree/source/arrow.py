@@ -5,8 +5,9 @@ from typing import Any, cast
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError, listing
-from pltree.source.batches import column, scan_batches
+from pltree.source.batches import scan_batches
 from pltree.source.paths import File, naming
 from pltree.source.schema import common_schema, merged_levels, pandas_index
 

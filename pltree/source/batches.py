@@ -21,8 +21,3 @@ def scan_batches(read: Callable[[list[str]], Iterator[pl.DataFrame]], schema: pl
                 return
 
     return register_io_source(source, schema=schema, explain_name="pltree")
-
-
-def column(name: str) -> pl.Expr:
-    """`pl.col` would take `*` and `^a$` for patterns."""
-    return pl.selectors.by_name(name).as_expr()

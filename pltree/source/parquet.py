@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError, listing
 from pltree.source.arrow import ordered_columns, ordinals
-from pltree.source.batches import column
 from pltree.source.paths import File, naming, partition_of
 from pltree.source.schema import common_schema, pandas_index
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError
-from pltree.source.batches import column, scan_batches
+from pltree.source.batches import scan_batches
 from pltree.source.csv.columns import Reading, readings
 from pltree.source.csv.refusal import refusal
 from pltree.source.csv.spelling import Spelling

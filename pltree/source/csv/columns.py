@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from pltree.source.batches import column
+from pltree.columns import column
 from pltree.source.csv.spelling import DATE_LIKE, ISO_FORMATS, NUMBER_LIKE, Spelling, field_orders, moment, truth
 
 FEW_MARKS = 10

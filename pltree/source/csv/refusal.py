@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
+from pltree.columns import column
 from pltree.errors import PltreeError, listing
-from pltree.source.batches import column
 from pltree.source.csv.columns import Reading
 from pltree.source.csv.spelling import DATE_LIKE, NUMBER_LIKE, Spelling
 from pltree.source.csv.text import WHERE_OPTIONS_GO
