@@ -5,7 +5,7 @@ the open ones at once, picks their splits from the counts, and filters the frame
 to its child. The next step goes on with that frame. Validation trees are simply more roots in the first level.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -52,7 +52,7 @@ class Grower:
             search, splits = Search(self.rules, level.nodes), None
             if level.nodes["open"].any():
                 matrices = screen.matrices(search) if screen else counter.level(level.nodes)
-                splits = self._split(search, search.all_options(matrices), counter, stopper, depth)
+                splits = self._split(search, matrices, counter, stopper, depth)
             yield Level(level.nodes, level.held, splits)
             if splits is None:
                 return
@@ -91,24 +91,24 @@ class Grower:
         return Level(stopper.with_open(lineage.hstack(totals.training), depth), totals.held)
 
     def _split(
-        self, search: Search, options: pl.DataFrame, counter: Counter, stopper: Stopper, depth: int
+        self, search: Search, matrices: Iterable[pl.DataFrame], counter: Counter, stopper: Stopper, depth: int
     ) -> Splits | None:
-        if self.looks_ahead and options.height and depth + 1 != self.stops.max_depth:
-            trials = lookahead.shortlist(options, search.totals, self.rules.features.height)
-            options = pl.concat(self._tried(search, trial, counter, stopper, depth) for trial in trials)
-        winners = search.winners(options)
+        if self.looks_ahead and depth + 1 != self.stops.max_depth:
+            trials = [self._tried(search, t, counter, stopper, depth) for t in lookahead.shortlist(search, matrices)]
+            winners = search.winners(pl.concat(trials) if trials else search.all_options([]))
+        else:
+            winners = search.winners(search.all_options(matrices))
+        branches = None
         if self.rules.features["sharpened"].any():
             winners, branches = Sharpener(self.store, search, counter).sharpen(winners)
-            winners = stopper.worth_making(winners, search.totals)
-            branches = (
-                branches.join(winners, on="node", how="semi", maintain_order="left") if winners.height else branches
-            )
+        winners = stopper.worth_making(winners, search.totals)
+        if winners.is_empty():
+            return None
+        if branches is None:
+            branches = search.branches(counter.again(winners["pair"], search.totals), winners)
         else:
-            winners = stopper.worth_making(winners, search.totals)
-            branches = (
-                search.branches(counter.again(winners["pair"], search.totals), winners) if winners.height else winners
-            )
-        return describe_splits(winners, branches, self.rules) if winners.height else None
+            branches = branches.join(winners, on="pair", how="semi", maintain_order="left")
+        return describe_splits(winners, branches, self.rules)
 
     def _tried(
         self, search: Search, options: pl.DataFrame, counter: Counter, stopper: Stopper, depth: int

@@ -1,15 +1,16 @@
 """Judge a node's best few splits by the best splits below them too."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import polars as pl
 
 from pltree.learn.queries import run
+from pltree.learn.search import Search
 from pltree.learn.store import Answer, Shard, Shards
 
-FEWEST_TRIALS, MOST_TRIALS = 4, 32
-TRIAL_CELLS = 20_000_000  # rows times features that one level's trials may count, if that allows more than the fewest
+FEWEST_FEATURES, MOST_FEATURES = 3, 16  # tried in each node
+TRIAL_CELLS = 20_000_000  # rows times features that a level's trials may count, if that allows more than the fewest
 # A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
 DISCOUNT = 0.95
 
@@ -37,13 +38,29 @@ def _after(steps: list[Callable[[Shard], Shard]], question: Callable[[Shard], An
     return question(shard)
 
 
-def shortlist(options: pl.DataFrame, nodes: pl.DataFrame, features: int) -> list[pl.DataFrame]:
-    """Each node's best option, then each node's second best, and so on."""
-    cells = int(nodes.filter("open")["rows"].sum()) * features
-    trials = min(max(TRIAL_CELLS // cells, FEWEST_TRIALS), MOST_TRIALS)
-    ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
-    ranked = ranked.with_columns(rank=pl.int_range(pl.len()).over("node")).filter(pl.col("rank") < trials)
-    return ranked.partition_by("rank", include_key=False)
+def shortlist(search: Search, matrices: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+    """The options to try: each node's best, then each node's second best, and so on.
+
+    Cuts through the `middle` of a feature are tried too. Where two features only matter together, the best cut
+    of either is a fluke near one end.
+    """
+    middles = []
+
+    def noting_middles(matrix: pl.DataFrame) -> pl.DataFrame:
+        middles.append(search.middle_options(matrix))
+        return matrix
+
+    best = search.all_options(map(noting_middles, matrices))
+    cells = int(search.totals.filter("open")["rows"].sum()) * search.rules.features.height
+    features = min(max(TRIAL_CELLS // (2 * cells), FEWEST_FEATURES), MOST_FEATURES)
+    others = pl.concat(middles).join(best, on="pair", how="semi").join(best, on=["pair", "choice"], how="anti")
+    trials = []
+    # C4.5's corrections are defined for a feature's best cut only.
+    for options, middle in ((best, False), (others.clear() if search.rules.c45_gain else others, True)):
+        ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
+        ranked = ranked.with_columns(middle=middle, rank=pl.int_range(pl.len()).over("node"))
+        trials += ranked.filter(pl.col("rank") < features).partition_by("rank", include_key=False)
+    return trials
 
 
 def with_future(

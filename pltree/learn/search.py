@@ -80,10 +80,18 @@ class Search:
             rows = rows.filter(_GAIN >= self.rules.min_gain - self._tolerance)
         return run(rows.select(options.columns))
 
+    def middle_options(self, matrix: pl.DataFrame) -> pl.DataFrame:
+        """For each ordered pair, the cut nearest to halving it, as an option whose merit is its gain."""
+        rows = matrix.filter(look_up(self.rules.features["style"] == "threshold", self._feature))
+        cuts = self.scored(self.candidates.thresholds(rows)).with_columns(tilt=(self.branch("left_").share - 0.5).abs())
+        middle = cuts.filter(pl.col("tilt") == pl.col("tilt").min().over("pair")).sort("pair", "choice")
+        options = middle.filter(is_run_start("pair")).select(*_OPTION, merit=_GAIN, feature=self._feature)
+        return run(options.filter(_GAIN >= self.rules.min_gain))
+
     def winners(self, options: pl.DataFrame) -> pl.DataFrame:
         """Each node's option of the highest merit, in order of node. A tie goes to the earlier column."""
         tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
-        return run(tied.sort("pair").filter(is_run_start("node")))
+        return run(tied.sort("pair", "choice").filter(is_run_start("node")))
 
     def branches(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
         """The `branch` of each `code` that the winners' nodes hold, with its counts, in order of node and code."""

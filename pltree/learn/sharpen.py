@@ -38,7 +38,7 @@ class Sharpener:
         if not len(pairs):
             return winners, pl.DataFrame()
         matrix = self.counter.again(pairs, nodes)
-        windows = self._windows(matrix, winners)
+        windows = self._windows(matrix, winners.filter(~pl.col("middle")) if "middle" in winners else winners)
         unchanged = winners.join(windows, on="pair", how="anti")
         options, branches = [unchanged], [search.branches(matrix, unchanged)] if unchanged.height else []
         cells = self.counter.budget.counted_cells(len(search.rules.statistics.names), int(nodes["rows"].sum()))
@@ -47,8 +47,12 @@ class Sharpener:
             for batch in in_batches(turn, pl.col("rows"), cells):
                 opened = self._opened(matrix, batch)
                 found, sides = self._in_bins(opened, search.all_options([opened]))
-                options.append(found)
+                # A sharper cut is no worse than the one it replaces, whatever lookahead added to that one's merit.
+                found = found.join(winners.select("pair", before="merit"), on="pair", how="left")
+                options.append(found.with_columns(merit=pl.max_horizontal("merit", "before")).drop("before"))
                 branches.append(sides)
+        if not branches:
+            return winners, pl.DataFrame()
         chosen = search.winners(pl.concat(options, how="diagonal"))
         sides = pl.concat(branches).join(chosen, on="pair", how="semi", maintain_order="left")
         return chosen, sides.sort("node", maintain_order=True)

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import os
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import ClassVar
@@ -15,8 +14,8 @@ from pltree.learn.splits import Splits
 
 # Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
 # its tree's rows may make this many splits in a row that do not pay their charge.
-GAMBLE_SHARE = float(os.environ.get("GSHARE", 0.25))
-GAMBLES = int(os.environ.get("GAMBLES", 4))
+GAMBLE_SHARE = 1 / 3
+GAMBLES = 12
 
 
 @dataclass(frozen=True)
