@@ -74,5 +74,5 @@ def _cheapest_steps(model: Model, keys: Keys, table: Table) -> int:
 def _walk(model: Model, keys: Keys, table: Table, steps: int) -> pl.Expr:
     walked = {node for node, entry in table.entries.items() if entry.steps <= steps}
     starts = [node.id for node in model.nodes if node.id in walked and model.parent.get(node.id) not in walked]
-    top = nested.route(keys, to_chain(model, walked), {node: at for at, node in enumerate(starts)})
+    top = nested.route(keys, to_chain(model, walked), {node: at for at, node in enumerate(starts)}, table.key_array())
     return table.walk(top, [table.entries[node] for node in starts])

@@ -28,6 +28,7 @@ class Table:
     def __init__(self, model: Model, keys: Keys) -> None:
         self._keys = keys
         self._column = {key.name: at for at, key in enumerate(keys.all)}
+        self._floats = pl.Float64 if any(key.dtype == pl.Float64 for key in keys.numbers.values()) else pl.Float32
         self._cuts: list[float] = []  # NaN marks a category test
         self._next: list[int] = []
         self.entries: dict[int, Entry] = {}
@@ -41,24 +42,26 @@ class Table:
             elif node.split:
                 self.entries[node.id] = self._add_categories(node.split, keys.categories[node.split.feature], children)
 
-    def walk(self, rows: pl.Expr, starts: Sequence[Entry]) -> pl.Expr:
-        """The position of each row's leaf. `rows` is the struct of the keys, and its field `at` indexes `starts`."""
-        width = len(self._column)
-        wide = any(key.dtype == pl.Float64 for key in self._keys.numbers.values())
-        floats = pl.Float64 if wide else pl.Float32
+    def key_array(self) -> pl.Expr:
+        """A field that holds all of a row's keys, so that a step can read any one of them."""
+        return pl.concat_arr(pl.field(key.name).cast(self._floats) for key in self._keys.all).alias("keys")
 
-        state, first_slot, value, cut = (pl.field(name) for name in ("state", "first slot", "value", "cut"))
-        test = pl.struct((state // width).alias("first slot"), value=pl.field("keys").arr.get(state % width))
-        test = test.struct.with_fields(cut=lookup(pl.Series(self._cuts, dtype=floats), first_slot))
+    def walk(self, rows: pl.Expr, starts: Sequence[Entry]) -> pl.Expr:
+        """The position of each row's leaf. The struct `rows` has the `key_array`, and `at`, which indexes `starts`."""
+        width = len(self._column)
+        state, value, cut = pl.field("state"), pl.field("value"), pl.field("cut")
+        first_slot = state // width
+        test = pl.struct(
+            state,
+            value=pl.field("keys").arr.get(state % width),
+            cut=lookup(pl.Series(self._cuts, dtype=self._floats), first_slot),
+        )
         slot = (value > cut).cast(pl.UInt8) + value.is_nan().cast(pl.UInt8)  # NaN is above every cut, so it gets 2
         if self._keys.categories:
             slot += pl.when(cut.is_nan()).then(value).otherwise(0).cast(pl.Int64)
         step = test.struct.with_fields(state=lookup(pl.Series(self._next), first_slot + slot)).struct.field("state")
 
-        start = pl.struct(
-            keys=pl.concat_arr(pl.field(key.name).cast(floats) for key in self._keys.all),
-            state=lookup(pl.Series([entry.state for entry in starts]), pl.field("at")),
-        )
+        start = pl.struct(pl.field("keys"), state=lookup(pl.Series([entry.state for entry in starts]), pl.field("at")))
         steps = max(entry.steps for entry in starts)
         leaf = _repeat(step, steps, start) // (width * SLOTS_PER_COMPARISON)
         return rows.struct.with_fields(at=leaf).struct.field("at")
