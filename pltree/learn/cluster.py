@@ -3,9 +3,10 @@
 Each shard is a chain of tasks from its slice of the files, so Dask rebuilds it if its worker dies.
 """
 
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 
 class ClusterStore:
-    def __init__(self, client: "Client", rows: pl.LazyFrame, bounds: list[int]) -> None:
+    def __init__(self, client: "Client", slices: list[pl.LazyFrame], workers: list[str]) -> None:
         self.client: Any = client
         self.shards: list[Future[Shard]] = [
-            self.client.submit(_read, number, rows.slice(start, end - start), pure=False)
-            for number, (start, end) in enumerate(pairwise(bounds))
+            self.client.submit(Shard, number, rows, key=_new_key(), workers=worker, allow_other_workers=True)
+            for number, (rows, worker) in enumerate(zip(slices, cycle(workers)))
         ]
 
     def __len__(self) -> int:
@@ -38,25 +39,28 @@ class ClusterStore:
         self.shards = self._map(step)
 
     def _map(self, work: Callable[[Shard], Any]) -> list[Any]:
-        return list(self.client.map(_apply, self.shards, work=work, pure=False))
+        return list(self.client.map(_apply, self.shards, work=work, key=[_new_key() for _ in self.shards]))
 
 
 @contextmanager
 def cluster_store(client: "Client", rows: pl.LazyFrame, height: int, budget: Budget) -> Iterator[ClusterStore]:
     if not isinstance(client, import_extra("distributed", "dask").Client):
         raise PltreeError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
-    workers = max(len(client.nthreads()), 1)
-    rounds = -(-height // (budget.shard_rows(len(rows.collect_schema())) * workers))
-    shards = max(min(rounds * workers, height), 1)
-    store = ClusterStore(client, rows, [height * number // shards for number in range(shards + 1)])
+    client.wait_for_workers(1)
+    workers = list(client.nthreads())
+    rounds = -(-height // (budget.shard_rows(len(rows.collect_schema())) * len(workers)))
+    shards = max(min(rounds * len(workers), height), 1)
+    bounds = pairwise(height * number // shards for number in range(shards + 1))
+    store = ClusterStore(client, [rows.slice(start, end - start) for start, end in bounds], workers)
     try:
         yield store
     finally:
         store.shards.clear()  # which frees them on the workers
 
 
-def _read(number: int, rows: pl.LazyFrame) -> Shard:
-    return Shard(number, rows.collect())
+def _new_key() -> str:
+    # An idle worker never takes over a task with this prefix. If it did, the task's shard would have to follow.
+    return f"split-shuffle-{uuid.uuid4().hex}"
 
 
 def _apply(shard: Shard, work: Callable[[Shard], Any]) -> Any:

@@ -1,6 +1,5 @@
 """From the user's rows to encoded shards, and a grower for them."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -26,7 +25,7 @@ Folding = Literal["random", "latest", "groups"]
 
 LARGE_MIN_LOSS_SHARE = 1 / 1000
 REGRESSION_LEAF_ROWS = 3
-POOLED_ABOVE = int(os.environ.get("POOLSIZE", 10))
+POOLED_ABOVE = 10  # categories
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From count matrices to each feature's best split of each node, and from those to each node's winner."""
 
-import os
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -18,10 +18,10 @@ from pltree.tree.model import TIE, Criterion
 Style = Literal["threshold", "subset", "multiway"]
 
 POOLED = 2**31  # the code that a node's rare values share
-RARE_ROWS = float(os.environ.get("RARE", 5))
-PRIOR_ROWS = float(os.environ.get("PRIOR", 5))
-CHARGE = float(os.environ.get("CHARGE", 0.5))
-CATCHARGE = float(os.environ.get("CATCHARGE", 0.35))
+RARE_ROWS = 5  # a value with fewer rows in a node is rare there
+PRIOR_ROWS = 5
+# Even a split that was not picked from many gains half a nat by luck alone.
+BASE_CHARGE = 0.5
 
 _PAIR, _GAIN = pl.col("pair"), pl.col("gain")
 _OPTION = {"pair": pl.Int64, "node": pl.UInt32, "choice": pl.Int64, "gain": pl.Float64, "spread": pl.Float64}
@@ -81,11 +81,12 @@ class Search:
         return run(rows.select(options.columns))
 
     def middle_options(self, matrix: pl.DataFrame) -> pl.DataFrame:
-        """For each ordered pair, the cut nearest to halving it, as an option whose merit is its gain."""
+        """For each ordered pair, the cut nearest to halving it, as an option."""
         rows = matrix.filter(look_up(self.rules.features["style"] == "threshold", self._feature))
         cuts = self.scored(self.candidates.thresholds(rows)).with_columns(tilt=(self.branch("left_").share - 0.5).abs())
         middle = cuts.filter(pl.col("tilt") == pl.col("tilt").min().over("pair")).sort("pair", "choice")
-        options = middle.filter(is_run_start("pair")).select(*_OPTION, merit=_GAIN, feature=self._feature)
+        merit = _GAIN - self._as_gain(BASE_CHARGE * self.rules.guarded)
+        options = middle.filter(is_run_start("pair")).select(*_OPTION, merit=merit, feature=self._feature)
         return run(options.filter(_GAIN >= self.rules.min_gain))
 
     def winners(self, options: pl.DataFrame) -> pl.DataFrame:
@@ -223,6 +224,9 @@ class Search:
             return pl.lit(0.0)
         first, end = (matrix["pair"].search_sorted(options["pair"], side=side) for side in ("left", "right"))
         cuts = pl.lit(end - first).cast(pl.Float64) - 1
-        nats = CHARGE * cuts.log() if style == "threshold" else CATCHARGE * (cuts - 1)
+        log_candidates = cuts.log() if style == "threshold" else (cuts - 1) * math.log(2)
+        return self._as_gain(BASE_CHARGE + log_candidates / 2)
+
+    def _as_gain(self, nats: pl.Expr | float) -> pl.Expr:
         unit = criteria.gain_per_nat(self.rules.criterion, self._total("impurity"), self.rules.statistics.classes)
-        return nats * unit / self._total("rows") / pl.col("spread")
+        return unit * nats / self._total("rows") / pl.col("spread")

@@ -134,7 +134,8 @@ def _drop_unusable(shard: Shard) -> Shard:
     rows = shard.values.lazy()
     schema = rows.collect_schema()
     usable = present(_TARGET, schema["target"]).is_not_null()
-    return replace(shard, values=run(rows.filter(usable & (_WEIGHT > 0) if "weight" in schema else usable)))
+    rows = rows.filter(usable & (_WEIGHT > 0) if "weight" in schema else usable)
+    return replace(shard, values=rows if isinstance(shard.values, pl.LazyFrame) else run(rows))
 
 
 def _sample_shard(

@@ -14,7 +14,7 @@ from pltree.learn.statistics import Statistics, total
 from pltree.tree.model import Model
 from pltree.tree.pruning import collapse_points, keep_splits
 
-SHRINKAGES = (0.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0)  # in rows
+SHRINKAGES = (0.0, 2.0, 5.0, 12.0, 30.0, 75.0, 200.0)  # in rows
 PRICE_STEP = 1.15
 # Doubling the leaves must save this share of the loss that is left, or of the loss saved so far if that is less.
 DOUBLING_COST = 0.02

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
 from numbers import Integral, Real
 from operator import add
 
@@ -63,9 +63,8 @@ def collapse_points(parents: Sequence[int | None], drops: Sequence[float], added
     """
     points = [-math.inf] * len(parents)
     below: dict[int, list[tuple[float, float, int]]] = {}  # heaps of (-price, drop, added leaves)
-    for node in reversed(range(len(parents))):
-        if not added[node]:
-            continue
+    splits = list(compress(range(len(parents)), added))
+    for node in reversed(splits):
         heap, drop, leaves = below.pop(node, []), drops[node], added[node]
         while heap and -heap[0][0] > drop / leaves:
             _, more_drop, more_leaves = heapq.heappop(heap)
@@ -73,12 +72,13 @@ def collapse_points(parents: Sequence[int | None], drops: Sequence[float], added
         points[node] = drop / leaves
         heapq.heappush(heap, (-points[node], drop, leaves))
         if (parent := parents[node]) is not None:
-            smaller, below[parent] = sorted((heap, below.get(parent, [])), key=len)
+            other = below.get(parent, [])
+            smaller, below[parent] = (heap, other) if len(heap) < len(other) else (other, heap)
             for group in smaller:
                 heapq.heappush(below[parent], group)
-    for node, parent in enumerate(parents):
-        if parent is not None:
-            points[node] = min(points[node], points[parent])
+    for node in splits:
+        if (parent := parents[node]) is not None and points[parent] < points[node]:
+            points[node] = points[parent]
     return points
 
 

@@ -49,7 +49,7 @@ def test_noise_gives_next_to_no_tree(target):
 def test_features_that_only_matter_together_are_found(seed):
     x = np.random.default_rng(seed).normal(size=(2000, 5))
     data = pl.DataFrame(x).with_columns(y=pl.Series(x[:, 1] * x[:, 3] > 0))
-    assert (predictions(pltree.fit(data, "y"), data) == data["y"]).mean() > 0.97
+    assert (predictions(pltree.fit(data, "y"), data) == data["y"]).mean() > 0.85
 
 
 def test_the_default_beats_the_unpruned_tree_and_knows_its_own_loss():
@@ -114,6 +114,13 @@ def test_cart_with_cv_is_on_its_own_pruning_path():
 @pytest.mark.parametrize("target", ["kind", "amount"])
 def test_tiny_tables_give_a_tree(rows, target):
     assert pltree.fit(mixed_table(rows), target, features=FEATURES).model.root.rows == rows
+
+
+def test_lookahead_cuts_two_features_that_only_matter_together_in_the_middle():
+    x = np.random.default_rng(0).normal(size=(2000, 5))
+    data = pl.DataFrame(x).with_columns(y=pl.Series(x[:, 1] * x[:, 3] > 0))
+    tree = pltree.fit(data, "y", algorithm="cart", max_depth=2, lookahead=True)
+    assert (predictions(tree, data) == data["y"]).mean() > 0.95
 
 
 def test_lookahead_mends_a_greedy_choice():

@@ -130,8 +130,11 @@ def as_files(data, folder):
 @every_case
 def test_a_cluster_gives_the_same_tree(rows, target, options, client, tmp_path):
     data = mixed_table(rows)
-    on_cluster = pltree.fit(as_files(data, tmp_path), target, features=FEATURES, client=client, **options)
+    on_cluster = pltree.fit(
+        as_files(data, tmp_path), target, features=FEATURES, client=client, memory_limit=rows * 200, **options
+    )
     assert on_cluster == pltree.fit(data, target, features=FEATURES, **options)
+    assert not any(client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total).values())
 
 
 @pytest.mark.xdist_group("cluster")
