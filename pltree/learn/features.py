@@ -9,6 +9,7 @@ from pltree.errors import PltreeError
 from pltree.learn.codebook import Codebook, quantile_bins
 from pltree.learn.memory import Budget
 from pltree.learn.options import Options
+from pltree.learn.queries import in_parallel
 from pltree.learn.roles import Roles, feature_column
 from pltree.learn.store import Store
 from pltree.learn.survey import Census, Sample, distinct_values
@@ -48,17 +49,17 @@ def choose_features(
     automatic = options.algorithm == "auto" and not (options.max_bins or options.discretize)
     sharpened = automatic and is_large(census.rows, len(offered))
     bins = AUTO_BINS if sharpened else options.discretize or options.max_bins
-    codebooks, exact = {}, []
-    for name, feature in offered.items():
-        if name in reasons:
-            continue
-        if feature.kind == "continuous" and isinstance(bins, int):
-            seen = sample.rows[name]
-            if len(seen) < census.rows:
-                seen = pl.concat([seen, _ends(sample.extremes[name])])
-            codebooks[name] = quantile_bins(feature, seen, bins, fine_tails=sharpened)
-        else:
-            exact.append(name)
+    searched = [name for name in offered if name not in reasons]
+    binned = [name for name in searched if offered[name].kind == "continuous" and isinstance(bins, int)]
+
+    def in_bins(name: str) -> Codebook:
+        seen = sample.rows[name]
+        if len(seen) < census.rows:
+            seen = pl.concat([seen, _ends(sample.extremes[name])])
+        return quantile_bins(offered[name], seen, int(bins or 0), fine_tails=sharpened)
+
+    codebooks = dict(zip(binned, in_parallel(in_bins, binned), strict=True))
+    exact = [name for name in searched if name not in codebooks]
 
     def check(found: dict[str, pl.Series]) -> None:
         _refuse_too_many({offered[name]: len(values) for name, values in found.items()}, None if automatic else budget)

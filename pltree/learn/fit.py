@@ -144,14 +144,17 @@ def _store(
     temp_dir: FilePath | None,
     client: "Client | None",
 ) -> AbstractContextManager[Store]:
+    def file_rows() -> int:
+        return int(frame.select(pl.len()).collect().item())
+
     if client is None:
-        return local_store(rows, budget, temp_dir)
+        return local_store(rows, budget, temp_dir, file_rows if source.is_files(data) else None)
     if not source.is_files(data):
         raise PltreeError(
             "With a client, the workers read the rows themselves, so data must be Parquet files that they can all "
             "reach. Write the frame with sink_parquet, and pass the path."
         )
-    return cluster_store(client, rows, frame.select(pl.len()).collect().item(), budget)
+    return cluster_store(client, rows, file_rows(), budget)
 
 
 def _grow(prepared: Prepared, report: Report) -> Forest:

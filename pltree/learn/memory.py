@@ -7,10 +7,11 @@ from numbers import Real
 from pathlib import Path
 
 from pltree.errors import PltreeError
-from pltree.learn.queries import threads
+from pltree.learn.queries import REUSED_ROWS, threads
 
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _MAX_SHARD_CELLS = 2**32 - 1  # Polars indexes a column with 32 bits
+_FEWEST_ROWS, _MOST_SHARD_ROWS = 2_000, 2_000_000
 _CACHED_CELLS = 120_000  # about what a core's share of the cache holds
 _ASSUMED_MEMORY = 8 * 2**30  # where the system does not tell
 
@@ -23,8 +24,13 @@ class Budget:
         """Whether a table of `size` bytes fits in memory, with its codes and the work on them."""
         return 2 * size + rows * (8 * columns + 200) <= self.limit and rows * columns <= _MAX_SHARD_CELLS
 
-    def shard_rows(self, columns: int) -> int:
-        return min(max(self.limit // (48 * columns + 500), 2_000), 1_000_000)
+    def batch_rows(self, columns: int) -> int:
+        """How many rows to take from the user's query at a time."""
+        return min(max(self.limit // (100 * columns), _FEWEST_ROWS), REUSED_ROWS)
+
+    def shard_rows(self, row_size: int, columns: int) -> int:
+        rows = self.limit // (4 * row_size + 6 * columns + 100)
+        return min(max(rows, _FEWEST_ROWS), _MOST_SHARD_ROWS, _MAX_SHARD_CELLS // columns)
 
     def searched_cells(self, statistics: int) -> int:
         """How many rows of a count matrix one thread searches at once."""

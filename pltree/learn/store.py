@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -67,7 +67,7 @@ class LocalStore:
         for number, shard in enumerate(self.shards):
             self.shards[number] = self._stored(step(shard))
 
-    def append(self, rows: pl.DataFrame) -> None:
+    def append(self, rows: Frame) -> None:
         self.shards.append(self._stored(Shard(len(self), rows)))
 
     def _stored(self, shard: Shard) -> Shard:
@@ -89,27 +89,49 @@ class LocalStore:
 
 
 @contextmanager
-def local_store(rows: pl.LazyFrame, budget: Budget, temp_dir: FilePath | None) -> Iterator[LocalStore]:
-    """Run the user's query, once, and keep its rows: in memory as long as they fit, else in a private folder."""
-    store, width = LocalStore(), len(rows.collect_schema())
-    with ExitStack() as cleanup:
-        size = height = 0
-        with closing(_batches(rows, budget.shard_rows(width))) as batches:
-            for batch in batches:
-                size, height = size + int(batch.estimated_size()), height + batch.height
-                if store.folder is None and not budget.holds(size, height, width):
-                    store.folder = Path(cleanup.enter_context(_private_folder(temp_dir)))
-                    store.update(lambda shard: shard)
-                store.append(batch)
-        if store.folder is None:  # one shard, so that no counts need merging
-            parts = [shard.values for shard in store.shards] or [pl.DataFrame(schema=rows.collect_schema())]
-            store.shards = [Shard(0, pl.concat(parts))]  # type: ignore[type-var]
-            del parts
+def local_store(
+    rows: pl.LazyFrame, budget: Budget, temp_dir: FilePath | None, file_rows: Callable[[], int] | None = None
+) -> Iterator[LocalStore]:
+    """Run the user's query, once, and keep its rows: in memory as long as they fit, else in a private folder.
+
+    If the query only scans files, `file_rows` counts their rows. Such rows need no copy, as they can be read again.
+    """
+    store, schema = LocalStore(), rows.collect_schema()
+    batches: Iterator[pl.DataFrame] = iter(rows.collect_batches(chunk_size=budget.batch_rows(len(schema))))
+    read, size, height = [pl.DataFrame(schema=schema)], 0, 0
+    while budget.holds(size, height, len(schema)):
+        if (batch := next(batches, None)) is None:
+            store.append(pl.concat(read))  # one shard, so that no counts need merging
+            read.clear()
+            yield store
+            return
+        read.append(batch)
+        size, height = size + int(batch.estimated_size()), height + batch.height
+    del batch
+
+    shard_rows = budget.shard_rows(size // height, len(schema))
+    with _private_folder(temp_dir) as folder:
+        store.folder = Path(folder)
+        if file_rows:
+            del batches, read
+            for start in range(0, file_rows(), shard_rows):
+                store.append(rows.slice(start, shard_rows))
+        else:
+            for part in _regrouped(read, batches, shard_rows):
+                store.append(part)
         yield store
 
 
-def _batches(rows: pl.LazyFrame, height: int):  # type: ignore[no-untyped-def]
-    yield from rows.collect_batches(chunk_size=height)
+def _regrouped(read: list[pl.DataFrame], batches: Iterator[pl.DataFrame], height: int) -> Iterator[pl.DataFrame]:
+    """The rows already `read` and those still to come, in frames of at most `height` rows."""
+    waiting = pl.concat(read)
+    read.clear()
+    for batch in batches:
+        waiting = pl.concat([waiting, batch])
+        while waiting.height >= height:
+            yield waiting[:height]
+            waiting = waiting[height:]
+    yield from waiting.iter_slices(height)
 
 
 def _private_folder(temp_dir: FilePath | None) -> "tempfile.TemporaryDirectory[str]":

@@ -109,17 +109,18 @@ class _Counting:
         return add_runs(run(ordered.select("key", rows=pl.lit(1, pl.Int64), **summands)))
 
     def _code(self, feature: int) -> pl.Expr:
-        height, widths = self.outcomes.height, self.request.widths
-        code = look_up(self.codes.slice(feature * height, height), "row").cast(pl.Int32, wrap_numerical=True)
+        code, widths = pl.col(f"code{feature}").cast(pl.Int32, wrap_numerical=True), self.request.widths
         return code if widths is None else _coarse(code, widths[feature])
 
-    def _with_bases(self, rows: pl.DataFrame, spans: list[int]) -> pl.LazyFrame:
-        """The rows with their summands, and the part of a slot that all features of one span share."""
-        statistics, rank = self.request.statistics, pl.col("rank").cast(pl.Int32, wrap_numerical=True)
-        label = look_up(self.outcomes["label"], "row").cast(pl.Int32) if statistics.classes else pl.lit(0, pl.Int32)
-        summands = {name: look_up(self.outcomes[name], "row") for name in statistics.summands}
-        located = rows.lazy().with_columns(label=label, **summands)
-        return located.with_columns((rank * span + pl.col("label")).alias(f"base{span}") for span in set(spans))
+    def _with_bases(self, rows: pl.DataFrame, features: list[int], spans: list[int]) -> pl.LazyFrame:
+        """The rows with their codes and summands, and the part of a slot that all features of one span share."""
+        height, rank = self.outcomes.height, pl.col("rank").cast(pl.Int32, wrap_numerical=True)
+        codes = {f"code{feature}": self.codes.slice(feature * height, height) for feature in features}
+        located = rows.hstack(
+            pl.DataFrame(codes).hstack(self.outcomes.drop("target", strict=False))[rows["row"]]
+        ).lazy()
+        label = pl.col("label").cast(pl.Int32) if self.request.statistics.classes else 0
+        return located.with_columns((rank * span + label).alias(f"base{span}") for span in set(spans))
 
     def _histograms(self, features: list[int], spans: list[int], slots: list[pl.Expr]) -> pl.DataFrame:
         """`slots` number each feature's keys without gaps, as rank * span + code * labels + label."""
@@ -131,7 +132,9 @@ class _Counting:
             counts = pinned.hist(bin_count=nodes * span + 2).slice(1, nodes * span)
             histograms.append(counts.implode().alias(str(index)))
         chunks = (self.rows.slice(start, REUSED_ROWS) for start in range(0, self.rows.height + 1, REUSED_ROWS))
-        counted = ([lists[0] for lists in run(self._with_bases(rows, spans).select(histograms))] for rows in chunks)
+        counted = (
+            [lists[0] for lists in run(self._with_bases(rows, features, spans).select(histograms))] for rows in chunks
+        )
         totals = reduce(lambda first, second: list(map(add, first, second)), counted)
         by_node = pl.DataFrame(
             [
@@ -151,7 +154,7 @@ class _Counting:
     def _sums(self, features: list[int], spans: list[int], slots: list[pl.Expr]) -> pl.DataFrame:
         layout, slot = self.request.layout, pl.col("key")
         sums = [pl.len().cast(pl.Int64).alias("rows"), pl.col(self.request.statistics.summands).sum()]
-        rows, queries = run(self._with_bases(self.rows, spans), self.rows.height), []
+        rows, queries = run(self._with_bases(self.rows, features, spans), self.rows.height), []
         for feature, span, key in zip(features, spans, slots, strict=True):
             first_key = look_up(self.nodes * layout.node_span + feature * layout.pair_span, slot // span)
             queries.append(rows.lazy().group_by(key=key).agg(sums).with_columns(key=first_key + slot % span))
