@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from pltree.columns import present
 from pltree.learn.codebook import Codebook
-from pltree.learn.queries import REUSED_ROWS, run
+from pltree.learn.queries import in_chunks, run
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Shard
 
@@ -25,14 +24,10 @@ class Encoding:
         widest = max((codebook.size for codebook in self.codebooks.values()), default=1)
         dtype = pl.UInt8 if widest <= 2**8 else pl.UInt16 if widest <= 2**16 else pl.UInt32
         encoders = [
-            book.encode(pl.col(name)).cast(dtype, wrap_numerical=True).alias(name)
+            book.encode(pl.col(name), table.height).cast(dtype, wrap_numerical=True).alias(name)
             for name, book in self.codebooks.items()
         ]
-        codes = (
-            pl.concat(rows.select(encoders) for rows in table.iter_slices(REUSED_ROWS))
-            if table.height
-            else table.select(encoders)
-        )
+        codes = pl.concat(run(rows.lazy().select(encoders)) for rows in in_chunks(table))
         binned = {
             f"value{index}": pl.col(name)
             for index, (name, codebook) in enumerate(self.codebooks.items())
@@ -52,11 +47,11 @@ class Encoding:
         if not self.statistics.classes:
             return {"target": target.cast(pl.Float64)}
         if dtype == pl.Boolean:
-            dtype, target = pl.UInt8(), target.cast(pl.UInt8)
+            return {"label": target.cast(pl.UInt16) * (len(self.classes) - 1)}
         if dtype == pl.String:
             return {"label": target.cast(pl.Enum(self.classes)).to_physical().cast(pl.UInt16)}
-        classes = self.classes.cast(dtype).to_physical()
-        return {"label": pl.lit(classes).search_sorted(present(target, dtype).to_physical()).cast(pl.UInt16)}
+        classes = self.classes.to_physical()
+        return {"label": pl.lit(classes).search_sorted(target.to_physical()).cast(pl.UInt16)}
 
     def _roots(self, table: pl.DataFrame, start: int) -> pl.DataFrame:
         rows = table.select(pl.col("^(target|fold_by)$")).with_row_index("row").lazy()

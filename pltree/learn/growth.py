@@ -22,8 +22,8 @@ from pltree.learn.search import Search, SplitRules
 from pltree.learn.sharpen import Sharpener
 from pltree.learn.splits import Splits, describe_splits
 from pltree.learn.stopping import Stopper, Stops
-from pltree.learn.store import Shards, Store
-from pltree.learn.totals import class_totals, count_totals
+from pltree.learn.store import Preview, Shards, Store
+from pltree.learn.totals import class_totals, count_totals, held_class_totals
 from pltree.tree.model import MAX_DEPTH, MAX_NODES
 
 
@@ -81,14 +81,17 @@ class Grower:
             tree=look_up(nodes["tree"], "node"), parent="node", parent_feature="feature", **stopper.inherited(nodes)
         )
         lineage = parents[splits.nodes.select(pl.int_range(pl.len()).repeat_by("branches").explode()).to_series()]
-        if statistics.classes and self.trees == 1:  # the splits' own counts say everything
-            children = stopper.with_open(lineage.hstack(class_totals(splits.children, statistics, criterion)), depth)
-            if children["open"].any():
-                store.update(Routes.of(splits, nodes.height, self.rules.features))
-            return Level(children, None)
-        store.update(Routes.of(splits, nodes.height, self.rules.features))
-        totals = count_totals(store, lineage.height, statistics, criterion)
-        return Level(stopper.with_open(lineage.hstack(totals.training), depth), totals.held)
+        routes = Routes.of(splits, nodes.height, self.rules.features)
+        if not statistics.classes:
+            store.update(routes)
+            totals = count_totals(store, lineage.height, statistics, criterion)
+            return Level(stopper.with_open(lineage.hstack(totals.training), depth), totals.held)
+        # Of classes, the splits' own counts say everything.
+        children = stopper.with_open(lineage.hstack(class_totals(splits.children, statistics, criterion)), depth)
+        if self.trees > 1 or children["open"].any():
+            store.update(routes)
+        held = held_class_totals(store, lineage.height, statistics, criterion) if self.trees > 1 else None
+        return Level(children, held)
 
     def _split(
         self, search: Search, matrices: Iterable[pl.DataFrame], counter: Counter, stopper: Stopper, depth: int
@@ -116,7 +119,7 @@ class Grower:
         """One option for each node, with the merit of the best splits below it added."""
         nodes = search.totals
         splits = describe_splits(options, search.branches(counter.again(options["pair"], nodes), options), self.rules)
-        trial = lookahead.Trial(self.store)
+        trial = Preview(self.store)
         children = self._descend(trial, nodes, splits, stopper, depth + 1).nodes
         if not children["open"].any():
             return options

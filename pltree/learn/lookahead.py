@@ -1,41 +1,16 @@
 """Judge a node's best few splits by the best splits below them too."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 
 import polars as pl
 
 from pltree.learn.queries import run
 from pltree.learn.search import Search
-from pltree.learn.store import Answer, Shard, Shards
 
 FEWEST_FEATURES, MOST_FEATURES = 3, 16  # tried in each node
 TRIAL_CELLS = 20_000_000  # rows times features that a level's trials may count, if that allows more than the fewest
 # A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
 DISCOUNT = 0.95
-
-
-class Trial:
-    """A store whose steps are not kept, but taken again for each question."""
-
-    def __init__(self, shards: Shards) -> None:
-        self.shards = shards
-        self.steps: list[Callable[[Shard], Shard]] = []
-
-    def __len__(self) -> int:
-        return len(self.shards)
-
-    def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
-        return self.shards.ask(partial(_after, self.steps, question))
-
-    def update(self, step: Callable[[Shard], Shard]) -> None:
-        self.steps.append(step)
-
-
-def _after(steps: list[Callable[[Shard], Shard]], question: Callable[[Shard], Answer], shard: Shard) -> Answer:
-    for step in steps:
-        shard = step(shard)
-    return question(shard)
 
 
 def shortlist(search: Search, matrices: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:

@@ -12,7 +12,7 @@ from pltree.learn.queries import REUSED_ROWS, threads
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _MAX_SHARD_CELLS = 2**32 - 1  # Polars indexes a column with 32 bits
 _FEWEST_ROWS, _MOST_SHARD_ROWS = 2_000, 2_000_000
-_CACHED_CELLS = 120_000  # about what a core's share of the cache holds
+_CACHED_CELLS = 250_000  # about what a core's share of the cache holds
 _ASSUMED_MEMORY = 8 * 2**30  # where the system does not tell
 
 

@@ -23,7 +23,9 @@ from pltree.tree.values import to_values
 
 Folding = Literal["random", "latest", "groups"]
 
-LARGE_MIN_LOSS_SHARE = 1 / 1000
+# On large data the default does not split a node that holds less than this share of its tree's loss, for speed.
+# The share applies in full from so many rows, and in proportion below.
+MIN_LOSS_SHARE, FULL_SHARE_ROWS = 1 / 500, 5_000_000
 REGRESSION_LEAF_ROWS = 3
 POOLED_ABOVE = 10  # categories
 
@@ -74,7 +76,7 @@ def prepare(
         max_depth=options.max_depth,
         max_leaves=options.max_leaves,
         min_split_rows=max(row_count(options.min_samples_split, census.rows, 2), 2 * rules.min_leaf_rows),
-        min_loss_share=LARGE_MIN_LOSS_SHARE if validated and large else 0.0,
+        min_loss_share=MIN_LOSS_SHARE * min(census.rows / FULL_SHARE_ROWS, 1) if validated and large else 0.0,
         must_pay=validated,
     )
     grower = Grower(store, rules, stops, 1 + len(held_out), bool(options.lookahead), budget)

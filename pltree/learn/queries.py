@@ -70,6 +70,11 @@ def is_run_start(name: str) -> pl.Expr:
     return pl.col(name).ne_missing(pl.col(name).shift(1))
 
 
+def in_chunks(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Slices of `REUSED_ROWS`, and at least one."""
+    return (frame.slice(start, REUSED_ROWS) for start in range(0, max(frame.height, 1), REUSED_ROWS))
+
+
 def in_batches(frame: pl.DataFrame, cost: pl.Expr, budget: int) -> Iterator[pl.DataFrame]:
     """Consecutive slices that each cost about `budget`, or one row if that alone costs more."""
     if frame.select(cost.cast(pl.Int64).sum()).item() <= budget:

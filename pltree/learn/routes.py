@@ -8,8 +8,9 @@ from pltree.learn.codebook import MISSING
 from pltree.learn.queries import look_up, run, spread
 from pltree.learn.splits import Splits
 from pltree.learn.store import Shard
-from pltree.learn.windows import rows_in_windows
+from pltree.learn.windows import with_values
 
+_BY_VALUE = 2**31  # added to a left child's number where the code alone cannot tell left from right
 _CODE, _BRANCH = pl.col("code"), pl.col("branch")
 
 
@@ -33,10 +34,7 @@ class Routes:
         addresses, first_children = (spread(nodes, table["node"], table[name]) for name in ("address", "child"))
         default = pl.when(look_up(features["ordered"], "feature")).then(0).otherwise("other")
         inside = table.filter(pl.col("below").is_not_null())
-        # Held-out rows may fall between a cut's two codes. Rows in a bin that is cut start left, and `_mend` moves them.
-        cut = pl.coalesce(
-            look_up(spread(nodes, inside["node"], inside["high"]), "node"), (pl.col("low") + pl.col("high")) // 2
-        )
+        cuts = splits.cuts.lazy().join(inside.lazy(), on="node", how="anti")
         members = splits.members.lazy()
         others = spread(nodes, table["node"], table["other"])
         marks = [  # of two marks at one address, the later counts
@@ -44,7 +42,10 @@ class Routes:
             table.lazy().select("node", code=pl.lit(MISSING, pl.Int64), branch="missing"),
             table.lazy().select("node", code=pl.lit(1, pl.Int64), branch=default),
             members,
-            splits.cuts.lazy().select("node", code=cut + 1, branch="branch"),
+            # Held-out rows may fall between a cut's two codes.
+            cuts.select("node", code=(pl.col("low") + pl.col("high")) // 2 + 1, branch="branch"),
+            inside.lazy().select("node", code="low", branch=pl.lit(_BY_VALUE, pl.Int64)),
+            inside.lazy().select("node", code=pl.col("high") + 1, branch=pl.lit(1, pl.Int64)),
         ]
         fits = _CODE < look_up(spread(nodes, table["node"], table["size"]), "node")
         steps = (
@@ -71,13 +72,17 @@ class Routes:
         else:
             child = self._child(address)
         children = run(places.lazy().select(node=child), places.height).to_series()
-        if self.inside.height:
-            near = rows_in_windows(shard, places, self.inside, len(self.features))
-            right = near.filter(
-                pl.col("value") > look_up(spread(len(self.features), self.inside["node"], self.inside["below"]), "node")
-            )["place"]
-            children = children.scatter(right, children.gather(right) + 1)
-        return replace(shard, places=places.with_columns(children))
+        return replace(shard, places=places.with_columns(self._by_value(shard, places, children)))
+
+    def _by_value(self, shard: Shard, places: pl.DataFrame, children: pl.Series) -> pl.Series:
+        """Settle the rows in the bins that a cut passes through."""
+        if self.inside.is_empty():
+            return children
+        place = pl.int_range(len(children), dtype=pl.UInt32, eager=True).filter(children >= _BY_VALUE)
+        near = places[place].with_columns(place=place, child=children[place], feature=look_up(self.features, "node"))
+        below = look_up(spread(len(self.features), self.inside["node"], self.inside["below"]), "node")
+        near = with_values(shard, near).select("place", pl.col("child") - _BY_VALUE + (pl.col("value") > below))
+        return children.scatter(near["place"], near["child"])
 
     def _child(self, address: pl.Expr) -> pl.Expr:
         return look_up(self.children, pl.lit(self.starts).search_sorted(address, side="right") - 1)

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -50,6 +51,29 @@ class Store(Shards, Protocol):
         """Replace each shard with its next state."""
 
 
+class Preview:
+    """A store whose steps are not kept, but taken again for each question."""
+
+    def __init__(self, shards: Shards, *steps: Callable[[Shard], Shard]) -> None:
+        self.shards = shards
+        self.steps = list(steps)
+
+    def __len__(self) -> int:
+        return len(self.shards)
+
+    def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
+        return self.shards.ask(partial(_after, self.steps, question))
+
+    def update(self, step: Callable[[Shard], Shard]) -> None:
+        self.steps.append(step)
+
+
+def _after(steps: list[Callable[[Shard], Shard]], question: Callable[[Shard], Answer], shard: Shard) -> Answer:
+    for step in steps:
+        shard = step(shard)
+    return question(shard)
+
+
 class LocalStore:
     """Shards in this process: in memory, or in `folder` if there is one."""
 
@@ -61,14 +85,29 @@ class LocalStore:
         return len(self.shards)
 
     def ask(self, question: Callable[[Shard], Answer]) -> Iterator[Answer]:
-        return map(question, self.shards)
+        return (question(self._opened(shard)) for shard in self.shards)
 
     def update(self, step: Callable[[Shard], Shard]) -> None:
         for number, shard in enumerate(self.shards):
-            self.shards[number] = self._stored(step(shard))
+            opened = self._opened(shard)
+            stepped = step(opened)
+            unchanged = {n: f for n, f in shard.frames().items() if getattr(stepped, n) is getattr(opened, n)}
+            self.shards[number] = self._stored(replace(stepped, **unchanged))  # type: ignore[arg-type]
 
     def append(self, rows: Frame) -> None:
         self.shards.append(self._stored(Shard(len(self), rows)))
+
+    def _opened(self, shard: Shard) -> Shard:
+        """Map the files that every step reads. That is ten times as fast as the copy that Polars' reader makes."""
+        if self.folder is None or not isinstance(shard.places, pl.LazyFrame):
+            return shard
+        import pyarrow
+
+        def mapped(path: Path) -> pl.DataFrame:
+            return pl.DataFrame(pyarrow.ipc.open_file(pyarrow.memory_map(str(path))).read_all())
+
+        codes, places = (mapped(self.folder / f"{shard.number}-{name}.arrow") for name in ("codes", "places"))
+        return replace(shard, codes=codes, places=places)
 
     def _stored(self, shard: Shard) -> Shard:
         """Swap the frames that a step computed for scans of them. The rest are scans already."""

@@ -10,7 +10,7 @@ from operator import add
 
 import polars as pl
 
-from pltree.learn.queries import REUSED_ROWS, look_up, run, spread, to_index
+from pltree.learn.queries import in_chunks, look_up, run, spread, to_index
 from pltree.learn.statistics import Statistics, add_runs
 from pltree.learn.store import Shard
 
@@ -131,9 +131,9 @@ class _Counting:
             pinned = slot.append(pl.lit(pl.Series([-2, nodes * span], dtype=pl.Int32)))
             counts = pinned.hist(bin_count=nodes * span + 2).slice(1, nodes * span)
             histograms.append(counts.implode().alias(str(index)))
-        chunks = (self.rows.slice(start, REUSED_ROWS) for start in range(0, self.rows.height + 1, REUSED_ROWS))
         counted = (
-            [lists[0] for lists in run(self._with_bases(rows, features, spans).select(histograms))] for rows in chunks
+            [lists[0] for lists in run(self._with_bases(rows, features, spans).select(histograms))]
+            for rows in in_chunks(self.rows)
         )
         totals = reduce(lambda first, second: list(map(add, first, second)), counted)
         by_node = pl.DataFrame(

@@ -1,7 +1,7 @@
 """The totals of every node in one level of the trees."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from pltree.learn.criteria import class_impurity
 from pltree.learn.queries import look_up, run, spread
 from pltree.learn.statistics import UNIT, Statistics, fixed_point
-from pltree.learn.store import Shard, Shards
+from pltree.learn.store import Preview, Shard, Shards
 from pltree.tree.model import Criterion
 
 # A node's training rows and its held-out rows are totalled side by side.
@@ -33,6 +33,14 @@ def count_totals(store: Shards, nodes: int, statistics: Statistics, criterion: C
         totals = _with_variance(store, run(_with_means(table, statistics)), statistics)
     training = pl.int_range(0, 2 * nodes, 2, eager=True)
     return Totals(totals[training], totals[training + 1])
+
+
+def held_class_totals(store: Shards, nodes: int, statistics: Statistics, criterion: Criterion) -> pl.DataFrame:
+    return count_totals(Preview(store, _only_held), nodes, statistics, criterion).held
+
+
+def _only_held(shard: Shard) -> Shard:
+    return replace(shard, places=run(shard.places).filter("held"))
 
 
 def class_totals(counts: pl.DataFrame, statistics: Statistics, criterion: Criterion) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from pltree.learn.store import Shard
 
 
 def rows_in_windows(shard: Shard, places: pl.DataFrame, windows: pl.DataFrame, nodes: int) -> pl.DataFrame:
-    """The places whose code lies in their node's window, with their `place`, `code`, and `value` as an order key.
+    """The places whose code lies in their node's window, with their `code` and `value`.
 
     A node has one window at most: a `feature`, and its codes from `low` to `high`.
     """
@@ -19,12 +19,17 @@ def rows_in_windows(shard: Shard, places: pl.DataFrame, windows: pl.DataFrame, n
     codes = shard.all_codes()
     first = of_node((windows["feature"] * shard.height).cast(pl.UInt32), 0)
     low, high = (windows[end].cast(codes.dtype) for end in ("low", "high"))
-    rows = places.with_row_index("place").lazy().with_columns(code=look_up(codes, first + pl.col("row")))
+    rows = places.lazy().with_columns(code=look_up(codes, first + pl.col("row")))
     rows = rows.filter(pl.col("code").is_between(of_node(low, 1), of_node(high, 0)))
-    near = run(rows.with_columns(feature=of_node(windows["feature"], 0)), places.height)
+    return with_values(shard, run(rows.with_columns(feature=of_node(windows["feature"], 0)), places.height))
+
+
+def with_values(shard: Shard, near: pl.DataFrame) -> pl.DataFrame:
+    """Add the `value` of each `row` for its `feature`, as an order key."""
     parts = near.partition_by("feature", as_dict=True)
-    columns = run(shard.values.lazy().select(f"value{feature}" for (feature,) in parts))
     found = [near.clear().with_columns(value=pl.lit(None, pl.Int128))]
-    for part, column in zip(parts.values(), columns, strict=True):
-        found.append(part.with_columns(value=order_key(pl.lit(column.gather(part["row"])), column.dtype)))
+    for (feature,), part in parts.items():
+        values = shard.values.select(f"value{feature}")
+        column = run(values).to_series()
+        found.append(part.with_columns(value=order_key(pl.lit(column[part["row"]]), column.dtype)))
     return pl.concat(found)
