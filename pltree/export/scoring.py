@@ -7,14 +7,14 @@ import polars.selectors as cs
 
 from pltree.errors import PltreeError, listing
 from pltree.export.keys import accepted
-from pltree.source import Data, reading, scan
+from pltree.source import Data, reading, scan, scoring_dtypes
 from pltree.tree.model import Model
 
 
 def with_score(model: Model, data: Data, score: pl.Expr, name: str) -> Any:
     """A LazyFrame stays lazy. Anything else comes back as a DataFrame."""
     with reading(data):
-        rows = scan(data)
+        rows = scan(data, dtypes=scoring_dtypes(model), index=True)
         schema = rows.collect_schema()
         check_schema(model, schema)
         if name in schema:

@@ -1,19 +1,16 @@
 """A feature's values as small integer codes: 0 for missing, then 1, 2... in rising order."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
 
 from pltree.columns import present
-from pltree.learn.queries import look_up, to_index
 from pltree.tree.model import Feature
 from pltree.tree.values import Number, midpoint, to_values
 
 MISSING = 0
 _TAIL_HALVINGS = 8
-_GRID_CELLS = 8_192
 _MAGNITUDE_BITS = 2**63 - 1
 
 
@@ -30,7 +27,7 @@ class Codebook:
     def size(self) -> int:
         return len(self.highs) + 1
 
-    def encode(self, values: pl.Expr, rows: int) -> pl.Expr:
+    def encode(self, values: pl.Expr) -> pl.Expr:
         dtype = self.feature.dtype
         if dtype == pl.String:
             values = values.cast(pl.Enum(self.highs))
@@ -40,8 +37,7 @@ class Codebook:
             code = values.cast(pl.UInt32) + (self.highs.len() == 2 or not self.highs[0])
         else:
             edges = self._edges if self.binned else self.highs.to_physical()
-            find = _edges_below if self.binned and rows > 20 * _GRID_CELLS else _search
-            code = find(edges, values.to_physical().cast(edges.dtype)) + 1
+            code = pl.lit(edges).search_sorted(values.to_physical().cast(edges.dtype)) + 1
         if not self.feature.missing_share:
             return code
         return pl.when(present(values, dtype).is_not_null()).then(code).otherwise(MISSING)
@@ -57,29 +53,6 @@ class Codebook:
         if highs.dtype.is_float():
             return pl.Series(midpoints(highs, lows), dtype=pl.Float64)
         return pl.Series([(high + low) // 2 for high, low in zip(highs, lows, strict=True)], dtype=highs.dtype)
-
-
-def _search(edges: pl.Series, values: pl.Expr) -> pl.Expr:
-    return pl.lit(edges).search_sorted(values)
-
-
-def _edges_below(edges: pl.Series, values: pl.Expr) -> pl.Expr:
-    """As `_search`, in half the time, wherever an even grid can give each edge a cell of its own."""
-    ends = edges.cast(pl.Float64)
-    if len(edges) < 2 or not 1e-280 < ends[-1] - ends[0] < math.inf:
-        return _search(edges, values)
-
-    def cell(numbers: pl.Expr) -> pl.Expr:
-        scaled = (numbers.cast(pl.Float64) - ends[0]) * (_GRID_CELLS / (ends[-1] - ends[0]))
-        return to_index(scaled.clip(0, _GRID_CELLS))
-
-    cells = pl.select(cell(pl.lit(edges))).to_series()
-    if cells.n_unique() < len(edges):
-        return _search(edges, values)
-    # All edges in earlier cells lie below a value, so only the next one needs comparing.
-    earlier = cells.search_sorted(pl.int_range(_GRID_CELLS + 1, dtype=pl.UInt32, eager=True))
-    below = look_up(earlier.clip(upper_bound=len(edges) - 1), cell(values))
-    return below + (values > look_up(edges, below))
 
 
 def midpoints(lows: pl.Series, highs: pl.Series) -> list[Number]:

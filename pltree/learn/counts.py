@@ -10,7 +10,7 @@ from pltree.learn.memory import Budget
 from pltree.learn.queries import in_batches, in_parallel, is_run_start, look_up, spread
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Shards
-from pltree.learn.tally import Layout, Request, add_tallies, merge_disjoint
+from pltree.learn.tally import Grouped, Histograms, Layout, Sorted, add_tallies, merge_disjoint
 
 _DENSE_ROWS = 10_000  # in a shard; with fewer, one query for all features beats one for each
 _WORTH_SUBTRACTING = 500_000  # rows times features; with fewer, its own queries cost more than it saves
@@ -68,7 +68,7 @@ class Counter:
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(len(self.sizes), max(self.sizes), self.statistics.labels)
+        return Layout(self.sizes, self.statistics, self.widths)
 
     def _all_pairs(self, wanted: pl.Series, nodes: pl.DataFrame) -> pl.DataFrame:
         first = wanted.cast(pl.Int64) * len(self.sizes)
@@ -90,9 +90,12 @@ class Counter:
         return in_parallel(partial(self._count, nodes.height), in_batches(pairs, cost, cells))
 
     def _count(self, nodes: int, pairs: pl.DataFrame) -> pl.DataFrame:
-        wanted = pairs.select("node", "feature", "dense")
-        request = Request(wanted, nodes, self.sizes, self._layout, self.statistics, self.widths)
-        return reduce(add_tallies, self.store.ask(request))
+        tallies = []
+        for part in pairs.partition_by("dense"):
+            kind = Sorted if not part["dense"][0] else Grouped if self.statistics.summands else Histograms
+            request = kind(part.select("node", "feature"), nodes, self._layout)
+            tallies.append(request.tally(self.store.ask(request)))
+        return reduce(merge_disjoint, tallies)
 
     def _by_subtraction(self, nodes: pl.DataFrame, above: pl.DataFrame, parents: int) -> pl.DataFrame:
         """Count all but the largest child of each parent. That one, the heir, gets what is left of the parent's."""

@@ -40,7 +40,7 @@ class Grower:
     rules: SplitRules
     stops: Stops
     trees: int
-    looks_ahead: bool
+    looks_ahead: bool | None
     budget: Budget
 
     def grow(self) -> Iterator[Level]:
@@ -96,11 +96,7 @@ class Grower:
     def _split(
         self, search: Search, matrices: Iterable[pl.DataFrame], counter: Counter, stopper: Stopper, depth: int
     ) -> Splits | None:
-        if self.looks_ahead and depth + 1 != self.stops.max_depth:
-            trials = [self._tried(search, t, counter, stopper, depth) for t in lookahead.shortlist(search, matrices)]
-            winners = search.winners(pl.concat(trials) if trials else search.all_options([]))
-        else:
-            winners = search.winners(search.all_options(matrices))
+        winners = self._winners(search, matrices, counter, stopper, depth)
         branches = None
         if self.rules.features["sharpened"].any():
             winners, branches = Sharpener(self.store, search, counter).sharpen(winners)
@@ -112,6 +108,21 @@ class Grower:
         else:
             branches = branches.join(winners, on="pair", how="semi", maintain_order="left")
         return describe_splits(winners, branches, self.rules)
+
+    def _winners(
+        self, search: Search, matrices: Iterable[pl.DataFrame], counter: Counter, stopper: Stopper, depth: int
+    ) -> pl.DataFrame:
+        is_last = depth + 1 in (self.stops.max_depth, (self.stops.max_leaves or 0) - 1)
+        if is_last or not self.looks_ahead:
+            winners = search.winners(search.all_options(matrices))
+            # The default looks ahead by itself only if no split of the root shows any signal.
+            if is_last or depth or self.looks_ahead is False or not self.stops.must_pay or search.is_clear(winners):
+                return winners
+            counter.forget()
+            matrices = counter.level(search.totals)
+        shortlist = lookahead.shortlist(search, matrices, rescue=not self.looks_ahead)
+        trials = [self._tried(search, options, counter, stopper, depth) for options in shortlist]
+        return search.winners(pl.concat(trials) if trials else search.all_options([]))
 
     def _tried(
         self, search: Search, options: pl.DataFrame, counter: Counter, stopper: Stopper, depth: int

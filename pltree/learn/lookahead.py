@@ -13,29 +13,32 @@ TRIAL_CELLS = 20_000_000  # rows times features that a level's trials may count,
 DISCOUNT = 0.95
 
 
-def shortlist(search: Search, matrices: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+def shortlist(search: Search, matrices: Iterable[pl.DataFrame], *, rescue: bool = False) -> list[pl.DataFrame]:
     """The options to try: each node's best, then each node's second best, and so on.
 
     Cuts through the `middle` of a feature are tried too. Where two features only matter together, the best cut
-    of either is a fluke near one end.
+    of either is a fluke near one end. A `rescue` looks for just such a pair.
     """
-    middles = []
+    found = []
 
     def noting_middles(matrix: pl.DataFrame) -> pl.DataFrame:
-        middles.append(search.middle_options(matrix))
+        found.append(search.middle_options(matrix))
         return matrix
 
-    best = search.all_options(map(noting_middles, matrices))
+    best = search.all_options(map(noting_middles, matrices)).with_columns(middle=False)
     cells = int(search.totals.filter("open")["rows"].sum()) * search.rules.features.height
-    features = min(max(TRIAL_CELLS // (2 * cells), FEWEST_FEATURES), MOST_FEATURES)
-    others = pl.concat(middles).join(best, on="pair", how="semi").join(best, on=["pair", "choice"], how="anti")
-    trials = []
+    affordable = min(max(TRIAL_CELLS // (2 * cells), FEWEST_FEATURES), MOST_FEATURES)
+    greedy = _top(best, 1 if rescue else affordable)
     # C4.5's corrections are defined for a feature's best cut only.
-    for options, middle in ((best, False), (others.clear() if search.rules.c45_gain else others, True)):
-        ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
-        ranked = ranked.with_columns(middle=middle, rank=pl.int_range(pl.len()).over("node"))
-        trials += ranked.filter(pl.col("rank") < features).partition_by("rank", include_key=False)
-    return trials
+    middles = pl.concat(found).with_columns(middle=True).filter(not search.rules.c45_gain)
+    even = pl.concat([middles, best.join(middles, on="pair", how="anti")])
+    others = _top(even.join(greedy, on=["pair", "choice"], how="anti"), MOST_FEATURES if rescue else affordable)
+    return [trial for options in (greedy, others) for trial in options.partition_by("rank", include_key=False)]
+
+
+def _top(options: pl.DataFrame, count: int) -> pl.DataFrame:
+    ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
+    return ranked.with_columns(rank=pl.int_range(pl.len()).over("node")).filter(pl.col("rank") < count)
 
 
 def with_future(

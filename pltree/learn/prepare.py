@@ -79,7 +79,7 @@ def prepare(
         min_loss_share=MIN_LOSS_SHARE * min(census.rows / FULL_SHARE_ROWS, 1) if validated and large else 0.0,
         must_pay=validated,
     )
-    grower = Grower(store, rules, stops, 1 + len(held_out), bool(options.lookahead), budget)
+    grower = Grower(store, rules, stops, 1 + len(held_out), options.lookahead, budget)
     left_out = (census.without_target, census.without_weight)
     training = Training(options.algorithm, criterion, roles.weight, *left_out, features.ignored)
     return Prepared(options, target, training, features, folds, grower)

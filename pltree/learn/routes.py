@@ -78,8 +78,9 @@ class Routes:
         """Settle the rows in the bins that a cut passes through."""
         if self.inside.is_empty():
             return children
-        place = pl.int_range(len(children), dtype=pl.UInt32, eager=True).filter(children >= _BY_VALUE)
-        near = places[place].with_columns(place=place, child=children[place], feature=look_up(self.features, "node"))
+        rows = places.lazy().with_columns(children.alias("child")).with_row_index("place")
+        near = run(rows.filter(pl.col("child") >= _BY_VALUE), places.height)
+        near = near.with_columns(feature=look_up(self.features, "node"))
         below = look_up(spread(len(self.features), self.inside["node"], self.inside["below"]), "node")
         near = with_values(shard, near).select("place", pl.col("child") - _BY_VALUE + (pl.col("value") > below))
         return children.scatter(near["place"], near["child"])

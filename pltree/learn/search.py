@@ -22,6 +22,7 @@ RARE_ROWS = 5  # a value with fewer rows in a node is rare there
 PRIOR_ROWS = 5
 # Even a split that was not picked from many gains half a nat by luck alone.
 BASE_CHARGE = 0.5
+CLEAR_NATS = 4
 
 _PAIR, _GAIN = pl.col("pair"), pl.col("gain")
 _OPTION = {"pair": pl.Int64, "node": pl.UInt32, "choice": pl.Int64, "gain": pl.Float64, "spread": pl.Float64}
@@ -93,6 +94,11 @@ class Search:
         """Each node's option of the highest merit, in order of node. A tie goes to the earlier column."""
         tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
         return run(tied.sort("pair", "choice").filter(is_run_start("node")))
+
+    def is_clear(self, winners: pl.DataFrame) -> bool:
+        """Whether the first node's winner gains well over what luck would."""
+        first = winners.filter(pl.col("node") == 0)
+        return first.filter(pl.col("merit") < self._as_gain(CLEAR_NATS)).is_empty()
 
     def branches(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
         """The `branch` of each `code` that the winners' nodes hold, with its counts, in order of node and code."""

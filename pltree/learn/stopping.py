@@ -15,7 +15,7 @@ from pltree.learn.splits import Splits
 # Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
 # its tree's rows may make this many splits in a row that do not pay their charge.
 GAMBLE_SHARE = 1 / 3
-GAMBLES = 12
+GAMBLES = 3
 
 
 @dataclass(frozen=True)

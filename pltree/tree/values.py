@@ -18,7 +18,7 @@ _WIDE = Context(prec=2 * DECIMAL_DIGITS)
 
 
 def to_values(series: pl.Series) -> list[Value]:
-    return (series.to_physical() if series.dtype.is_temporal() else series).to_list()
+    return (series.alias("value").to_physical() if series.dtype.is_temporal() else series).to_list()
 
 
 def to_series(values: Sequence[Value], dtype: pl.DataType) -> pl.Series:

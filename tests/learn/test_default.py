@@ -49,7 +49,7 @@ def test_noise_gives_next_to_no_tree(target):
 def test_features_that_only_matter_together_are_found(seed):
     x = np.random.default_rng(seed).normal(size=(2000, 5))
     data = pl.DataFrame(x).with_columns(y=pl.Series(x[:, 1] * x[:, 3] > 0))
-    assert (predictions(pltree.fit(data, "y"), data) == data["y"]).mean() > 0.85
+    assert (predictions(pltree.fit(data, "y"), data) == data["y"]).mean() > 0.97
 
 
 def test_the_default_beats_the_unpruned_tree_and_knows_its_own_loss():

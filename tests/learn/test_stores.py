@@ -63,7 +63,7 @@ def test_the_private_folder_goes_when_a_fit_is_stopped(failure, tmp_path, monkey
         modes.extend(folder.stat().st_mode & 0o777 for folder in tmp_path.iterdir())
         raise failure
 
-    monkeypatch.setattr(tally.Request, "__call__", stop)
+    monkeypatch.setattr(tally.Sorted, "__call__", stop)
     with pytest.raises(failure):
         pltree.fit(mixed_table(3_000), "flag", memory_limit="100kB", temp_dir=tmp_path)
     assert modes == [0o700]
