@@ -39,8 +39,7 @@ class Counter:
         """The matrices of every open node and every feature. Call it, or `forget`, for one level after the other."""
         above = self._tally
         self.forget()
-        wanted = nodes["open"].arg_true()
-        pairs = self._all_pairs(wanted, nodes)
+        pairs = self._described(self.pairs_of(nodes["open"]), nodes)
         cells = pairs.select(pl.min_horizontal("rows", "keys").sum()).item()
         fits = cells <= self.budget.kept_cells(len(self.statistics.names))
         if not fits or pairs["rows"].sum() < max(_ROWS_PER_SUBTRACTION * cells, _WORTH_SUBTRACTING):
@@ -63,16 +62,17 @@ class Counter:
         tallies = self._tallies(self._described(pairs.unique().sort(), nodes), nodes, grid=False)
         return pl.concat(map(self._matrix, tallies))
 
+    def pairs_of(self, is_wanted: pl.Series) -> pl.Series:
+        """All the pairs of some nodes."""
+        first = is_wanted.arg_true().cast(pl.Int64) * len(self.sizes)
+        return pl.select(pl.int_ranges(first, first + len(self.sizes)).explode(empty_as_null=False)).to_series()
+
     def forget(self) -> None:
         self._tally = self._in_hand = None
 
     @cached_property
     def _layout(self) -> Layout:
         return Layout(self.sizes, self.statistics, self.widths)
-
-    def _all_pairs(self, wanted: pl.Series, nodes: pl.DataFrame) -> pl.DataFrame:
-        first = wanted.cast(pl.Int64) * len(self.sizes)
-        return self._described(pl.select(pl.int_ranges(first, first + len(self.sizes)).explode()).to_series(), nodes)
 
     def _described(self, pairs: pl.Series, nodes: pl.DataFrame) -> pl.DataFrame:
         node, feature = pairs // len(self.sizes), pairs % len(self.sizes)
@@ -105,7 +105,7 @@ class Counter:
         heir_of_parent = spread(parents, heirs["parent"], heirs["node"])
         heir = heir_of_parent[nodes["parent"]]
         is_counted = (heir != family["node"]).fill_null(nodes["open"])
-        tally = pl.concat(self._tallies(self._all_pairs(is_counted.arg_true(), nodes), nodes, grid=True))
+        tally = pl.concat(self._tallies(self._described(self.pairs_of(is_counted), nodes), nodes, grid=True))
 
         def settle(part: tuple[pl.DataFrame, pl.DataFrame]) -> pl.DataFrame:
             inherited, counted = part

@@ -16,7 +16,8 @@ from pltree.learn.queries import in_parallel, look_up, run
 from pltree.learn.search import Search, SplitRules
 
 GROUPS = 512
-_WORTH_SCREENING = 3 * GROUPS  # rows in an average node
+_ROWS_PER_GROUP = 3  # on average, in a node that is screened
+_WORTH_SCREENING = 8_000  # rows in all such nodes
 _ROUNDING = 1e-9  # of the node's impurity
 
 
@@ -35,16 +36,19 @@ class Screen:
     def matrices(self, search: Search) -> Iterator[pl.DataFrame]:
         """The full matrices of a level's pairs that might win."""
         nodes = search.totals
-        rows = nodes.filter("open")["rows"]
-        if (self.widths == 1).all() or rows.sum() < _WORTH_SCREENING * len(rows):
+        is_large = nodes["open"] & (nodes["rows"] >= _ROWS_PER_GROUP * GROUPS)
+        if (self.widths == 1).all() or nodes["rows"].filter(is_large).sum() < _WORTH_SCREENING:
             self.coarse.forget()
             yield from self.fine.level(nodes)
             return
         self.fine.forget()
-        found = pl.concat(in_parallel(partial(self._prospects, search), self.coarse.level(nodes)))
+        found = pl.concat(
+            in_parallel(partial(self._prospects, search), self.coarse.level(nodes.with_columns(open=is_large)))
+        )
         in_hand = pl.col("gain").filter("reached").max().over("node").fill_null(0.0)
         hopeful = found.filter(pl.col("gain") >= in_hand - _ROUNDING * look_up(nodes["impurity"], "node"))
-        yield from self.fine.pairs(hopeful["pair"], nodes)
+        small = self.fine.pairs_of(nodes["open"] & ~is_large)
+        yield from self.fine.pairs(pl.concat([hopeful["pair"], small]), nodes)
 
     def _prospects(self, search: Search, matrix: pl.DataFrame) -> pl.DataFrame:
         """For each pair, the best `gain` that is `reached` between groups, and the bound on those within."""
