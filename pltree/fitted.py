@@ -171,7 +171,7 @@ class Tree:
 
     def to_dict(self) -> Any:
         """`{feature: {branch: subtree or label}}`, as textbooks write it."""
-        from pltree.export.dictionary import to_dict
+        from pltree.report.dictionary import to_dict
 
         return to_dict(self.model)
 

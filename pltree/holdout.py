@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from pltree.columns import column
+from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.source import Data, reading, scan
 
@@ -69,8 +69,7 @@ def train_test_split(
 
 
 def _by_time(rows: pl.LazyFrame, time: pl.Expr, share: float) -> Parts:
-    if rows.select(time).collect_schema().dtypes()[0].is_float():
-        time = time.fill_nan(None)
+    time = present(time, rows.select(time).collect_schema().dtypes()[0])
     counts = rows.group_by(time.alias("time")).len().collect()
     latest_first = counts.drop_nulls().sort("time", descending=True)
     held = _nearest(latest_first["len"], share * int(counts["len"].sum()), "values of order_by")

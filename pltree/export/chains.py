@@ -7,7 +7,7 @@ however deep the tree is, and recursion over them is safe.
 from collections.abc import Container
 from dataclasses import dataclass
 
-from pltree.report.conditions import Condition, Step, steps_below
+from pltree.tree.conditions import Condition, Step, steps_below
 from pltree.tree.model import Model, Node
 
 # Polars plans a when/then chain in quadratic time, so a long one is cut into pieces that `coalesce` joins.

@@ -9,7 +9,7 @@ import polars as pl
 
 from pltree.export.chains import LINKS_PER_PIECE, Chain
 from pltree.export.keys import Keys
-from pltree.report.conditions import Categories, Interval
+from pltree.tree.conditions import Categories, Interval
 
 
 def route(keys: Keys, chain: Chain, results: Mapping[int, int], *extra: pl.Expr) -> pl.Expr:

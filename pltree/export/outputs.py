@@ -1,5 +1,6 @@
 """What each leaf answers, in the order of `model.leaves`. Every export takes its answers from here."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -7,7 +8,7 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.tree.classes import class_names, positive_index, require_classes
-from pltree.tree.model import TIE, Model
+from pltree.tree.model import TIE, Model, Node
 from pltree.tree.values import to_series
 
 
@@ -22,11 +23,15 @@ def probabilities(model: Model) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(class_names(model), columns, strict=True))).cast(pl.Float64)
 
 
+def node_predictions(model: Model, nodes: Sequence[Node]) -> pl.Series:
+    dtype = pl.Float64() if model.target.task == "regression" else model.target.dtype
+    return to_series([model.prediction(node) for node in nodes], dtype).alias("prediction")
+
+
 def predictions(model: Model, positive: Any, threshold: float | None) -> pl.Series:
     """With a threshold: `positive` wherever it is at least so likely, and elsewhere the best of the other classes."""
     if positive is None and threshold is None:
-        dtype = pl.Float64() if model.target.task == "regression" else model.target.dtype
-        return to_series([model.prediction(leaf) for leaf in model.leaves], dtype)
+        return node_predictions(model, model.leaves)
 
     chosen = positive_index(model, positive)
     if threshold is None:

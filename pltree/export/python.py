@@ -13,8 +13,8 @@ from pltree.export.outputs import predictions
 from pltree.export.python_conditions import Conditions
 from pltree.export.python_helpers import helpers_for
 from pltree.export.source_code import Brackets, Calls, Code, Names, lay_out, literal
-from pltree.report.conditions import Categories
 from pltree.tree.classes import class_names
+from pltree.tree.conditions import Categories
 from pltree.tree.model import Model
 from pltree.tree.values import Value, to_values
 

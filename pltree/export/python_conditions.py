@@ -8,9 +8,9 @@ import polars as pl
 from pltree.export import numbers
 from pltree.export.keys import is_text
 from pltree.export.source_code import Brackets, Code, Names, lay_out, literal
-from pltree.report.conditions import Categories, Condition, Interval
-from pltree.report.formats import value_text
+from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model
+from pltree.tree.value_text import value_text
 from pltree.tree.values import Number
 
 LONGEST_INLINE_LIST = 24  # characters

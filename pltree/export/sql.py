@@ -14,8 +14,8 @@ from pltree.export.chains import Chain, Link, to_chain
 from pltree.export.keys import is_text
 from pltree.export.outputs import leaf_ids, predictions, probabilities
 from pltree.export.sql_terms import Terms
-from pltree.report.conditions import Categories, Condition, Interval
 from pltree.tree.classes import positive_index
+from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Model
 from pltree.tree.values import DECIMAL_DIGITS, Number, to_values
 

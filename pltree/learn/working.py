@@ -20,9 +20,9 @@ from pltree.learn.splits import describe_splits
 from pltree.learn.statistics import UNIT
 from pltree.learn.stopping import Stopper
 from pltree.learn.store import local_store
-from pltree.report.conditions import branch_condition
 from pltree.report.wording import Wording
 from pltree.tree.classes import class_names
+from pltree.tree.conditions import branch_condition
 from pltree.tree.model import TIE, Algorithm, Criterion, Node, Task, ThresholdSplit
 from pltree.tree.values import to_series
 

@@ -11,11 +11,12 @@ from pltree.errors import PltreeError
 from pltree.picture.palette import BLUE, INK, MUTED, ORANGE
 from pltree.report import summary
 from pltree.report.curve import pruning_curve
-from pltree.report.formats import count, figure, percent, printable, shorten, value_text
+from pltree.report.formats import count, figure, percent, printable, shorten
 from pltree.report.tables import importances
 from pltree.report.truth import Truth
 from pltree.source import Data, reading
 from pltree.tree.model import Model
+from pltree.tree.value_text import value_text
 from pltree.tree.values import to_values
 
 if TYPE_CHECKING:

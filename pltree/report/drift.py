@@ -86,7 +86,7 @@ def feature_report(model: Model, data: Data, *, by: By = None) -> pl.DataFrame:
 
 
 def _findings(values: pl.Expr, feature: Feature) -> pl.Expr:
-    missing = is_missing(values, feature.dtype).mean()
+    missing = is_missing(values, feature).mean()
     if feature.kind == "continuous":
         return pl.struct(missing_share=missing)
     unseen = is_unseen(values, feature)

@@ -5,17 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from pltree.columns import column
+from pltree.columns import column, present
 from pltree.errors import PltreeError
 from pltree.export.scoring import check_schema
-from pltree.report.conditions import Step, steps_below
-from pltree.report.formats import value_text
 from pltree.report.rates import followed
 from pltree.report.rules import locate
-from pltree.report.unusual import is_missing
 from pltree.report.wording import Wording
 from pltree.source import Data, reading, scan
+from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Model
+from pltree.tree.value_text import value_text
 from pltree.tree.values import to_values
 
 
@@ -54,8 +53,8 @@ def _one_row(model: Model, row: Data | Mapping[str, Any]) -> pl.DataFrame:
 
 
 def _value(row: pl.DataFrame, name: str) -> str | None:
-    value = row.select(value=column(name)).to_series()
-    if pl.select(is_missing(pl.lit(value), value.dtype)).item():
+    value = row.select(value=present(column(name), row.schema[name])).to_series()
+    if value.has_nulls():
         return None
     # Python would widen a Float32's 2.4 to 2.4000000953674316.
     return str(value.cast(pl.String).item()) if value.dtype.is_float() else value_text(to_values(value)[0], value.dtype)

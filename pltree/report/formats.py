@@ -1,17 +1,8 @@
-"""Names, values and figures as text for people."""
+"""Names, figures and tables as text for people."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Sequence
-from decimal import Decimal
-
-import polars as pl
-
-from pltree.tree.values import Value, to_series
-
-# Text that would read as part of the sentence around it, or as nothing.
-_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"<>=]|[,{}…]| (and|or) |^(missing|unseen|null)$""")
 
 
 def printable(text: str) -> str:
@@ -19,27 +10,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def value_text(value: Value, dtype: pl.DataType) -> str:
-    """A category, class or cut, exactly."""
-    if isinstance(value, str):
-        return repr(value) if _NEEDS_QUOTES.search(value) or not value.isprintable() else value
-    if isinstance(value, bool):
-        return str(value).lower()
-    if dtype.is_temporal():
-        return _temporal_text(value, dtype)
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    return repr(value).removesuffix(".0")
-
-
-def _temporal_text(value: Value, dtype: pl.DataType) -> str:
-    if isinstance(dtype, pl.Datetime):
-        pattern = "%F %T%.f %Z" if dtype.time_zone else "%F %T%.f"
-    else:
-        pattern = "polars" if isinstance(dtype, pl.Duration) else "iso"
-    return str(to_series([value], dtype).dt.to_string(pattern).item())
 
 
 def percent(share: float) -> str:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pltree.errors import PltreeError
-from pltree.report.conditions import Step, steps_below
 from pltree.report.formats import count
+from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Model, Node
 
 

@@ -6,11 +6,11 @@ import polars as pl
 
 from pltree.columns import column
 from pltree.export.expression import by_leaf
-from pltree.report.conditions import Condition, Interval, walk
+from pltree.export.outputs import node_predictions
 from pltree.report.rates import followed, lift, rate_name
-from pltree.report.tables import predictions
 from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.report.wording import Wording
+from pltree.tree.conditions import Condition, Interval, walk
 from pltree.tree.model import Feature, Model
 
 Path = dict[str, Condition]
@@ -29,7 +29,7 @@ def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
     return leaf_rules(model).with_columns(
         pl.Series("rows", [leaf.rows for leaf in model.leaves], pl.Int64),
         pl.Series("coverage", [leaf.weight / model.root.weight for leaf in model.leaves], pl.Float64),
-        predictions(model, model.leaves),
+        node_predictions(model, model.leaves),
         *(pl.Series(name, values, pl.Float64) for name, values in figures.items()),
     )
 
@@ -93,5 +93,5 @@ def _misfit(values: pl.Expr, feature: Feature, conditions: list[Condition | None
     else:
         odd = pl.lit(False)
     unstated = not wording.states_missing(feature.name)
-    misfit = pl.when(is_missing(values, feature.dtype)).then(unstated).otherwise(odd.fill_null(False))
+    misfit = pl.when(is_missing(values, feature)).then(unstated).otherwise(odd.fill_null(False))
     return misfit & of_leaf([condition is not None for condition in conditions], pl.Boolean())

@@ -3,9 +3,10 @@
 import math
 import re
 
-from pltree.report.formats import count, figure, percent, printable, shorten, value_text
+from pltree.report.formats import count, figure, percent, printable, shorten
 from pltree.report.tables import importances
 from pltree.tree.model import Model, Node
+from pltree.tree.value_text import value_text
 from pltree.tree.values import Value
 
 TOP_FEATURES = 5

@@ -1,14 +1,12 @@
 """The model as DataFrames."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
-from pltree.report.conditions import walk
+from pltree.export.outputs import node_predictions
 from pltree.report.wording import WHOLE, Wording
 from pltree.tree.classes import class_names
+from pltree.tree.conditions import walk
 from pltree.tree.model import Model, Node, ThresholdSplit
-from pltree.tree.values import to_series
 
 
 def nodes(model: Model) -> pl.DataFrame:
@@ -27,7 +25,7 @@ def nodes(model: Model) -> pl.DataFrame:
             pl.Series("weight", [node.weight for node in every], pl.Float64),
             pl.Series("impurity", [node.impurity for node in every], pl.Float64),
             pl.Series("gain", [node.gain for node in every], pl.Float64),
-            predictions(model, every),
+            node_predictions(model, every),
             _figures(model, [node.counted for node in every]).alias("counted"),
             _figures(model, [node.estimate for node in every]).alias("estimate"),
         ]
@@ -45,11 +43,6 @@ def importances(model: Model) -> pl.DataFrame:
     shares = {"feature": list(drops), "importance": [drop / total for drop in drops.values()]}
     frame = pl.DataFrame(shares, schema={"feature": pl.String, "importance": pl.Float64})
     return frame.sort("importance", descending=True, maintain_order=True)
-
-
-def predictions(model: Model, chosen: Sequence[Node]) -> pl.Series:
-    dtype = pl.Float64() if model.target.task == "regression" else model.target.dtype
-    return to_series([model.prediction(node) for node in chosen], dtype).alias("prediction")
 
 
 def _threshold(model: Model, node: Node) -> float | None:

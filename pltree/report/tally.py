@@ -2,12 +2,11 @@
 
 import polars as pl
 
-from pltree.columns import column
+from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import check_schema
 from pltree.report.truth import Truth, find_labels, name_labels, require_labels
-from pltree.report.unusual import is_missing
 from pltree.source import Data, labelled_dtypes, reading, scan
 from pltree.tree.model import Model
 
@@ -80,7 +79,7 @@ def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:
         return labels.cast(pl.Float64).fill_nan(None)
     if dtype in (pl.Categorical, pl.Enum, pl.Null):
         return labels.cast(pl.String)
-    return pl.when(~is_missing(labels, dtype)).then(labels)
+    return present(labels, dtype)
 
 
 def _weight_sums() -> dict[str, pl.Expr]:

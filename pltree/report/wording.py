@@ -15,9 +15,10 @@ from itertools import accumulate
 
 import polars as pl
 
-from pltree.report.conditions import Categories, Condition, Interval
-from pltree.report.formats import printable, shorten, value_text
+from pltree.report.formats import printable, shorten
+from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model, ThresholdSplit
+from pltree.tree.value_text import value_text
 from pltree.tree.values import Number, Value
 
 FEWEST_LISTED = 3

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pltree.report.conditions import walk
-from pltree.report.tables import predictions
+from pltree.export.outputs import node_predictions
 from pltree.report.wording import WHOLE, Wording
+from pltree.tree.conditions import walk
 from pltree.tree.model import CategorySplit, Model, Split
 from pltree.tree.values import to_series
 
@@ -13,7 +13,7 @@ def to_dict(model: Model) -> Any:
     """`{feature: {branch: subtree or label}}`, or the label alone for a single leaf."""
     wording = Wording(model, room=WHOLE)
     conditions = {step.node.id: wording.condition(step.branch) for step in walk(model)}
-    built = dict(zip((leaf.id for leaf in model.leaves), predictions(model, model.leaves).to_list(), strict=True))
+    built = dict(zip((leaf.id for leaf in model.leaves), node_predictions(model, model.leaves).to_list(), strict=True))
     for node in reversed(model.nodes):
         if node.split:
             keys = _keys(model, node.split, [conditions[child] for child in node.children])

@@ -1,4 +1,4 @@
-"""What a row must be like to take a branch, or to follow a whole path. `wording` puts these into words."""
+"""What a row must be like to take a branch, or to follow a whole path."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
