@@ -59,6 +59,7 @@ def plot_pruning(model: Model, path: FilePath | None = None, *, test: Data = Non
             _mark(axes, best["leaves"], best["test"], f"lowest on test: {count(best['leaves'], 'leaf', 'leaves')}")
         if max(leaves) > 50:
             axes.set_xscale("log")
+            axes.locator_params(axis="x", subs=(1, 2, 5) if max(leaves) < 10_000 else (1,))
         else:
             axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.xaxis.set_major_formatter("{x:,.0f}")

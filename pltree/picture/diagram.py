@@ -15,7 +15,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from pltree.atomic import FilePath
-from pltree.picture.cards import LINE_LENGTH, Card, cards
+from pltree.picture.cards import LONGEST_NAME, Card, cards
 from pltree.picture.layout import centres
 from pltree.picture.palette import INK, LINE, MUTED, TRACK, Palette
 from pltree.report import summary
@@ -63,7 +63,7 @@ def plot_tree(model: Model, path: FilePath | None = None, *, max_depth: int | No
     shown = outline(model, max_depth, most_tips=USUAL_TIPS if max_depth is None else MOST_TIPS)
     deck, palette = cards(shown), Palette(model)
     title, caption = summary.title(model), shown.note or summary.size(model)
-    legend = [(colour, shorten(name, LINE_LENGTH)) for colour, name in palette.legend()]
+    legend = [(colour, shorten(name, LONGEST_NAME)) for colour, name in palette.legend()]
     words = [line for card in deck for line in (*card.branch, card.title, card.outcome)]
     with drawing(path, [title, *words, *(name for _, name in legend)]) as figure:
         axes = figure.add_axes((0, 0, 1, 1))

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pltree.atomic import FilePath, write_text
 from pltree.picture.palette import BLUE, Palette
 from pltree.report import evaluation, summary
-from pltree.report.formats import percent, printable
+from pltree.report.formats import percent, printable, width
 from pltree.report.outline import Outline, outline
 from pltree.report.rules import rules
 from pltree.report.tables import importances
@@ -47,6 +47,7 @@ def to_html(model: Model, path: FilePath | None = None, *, test: Data = None, ta
         _facts(model),
         *(tag("section", tag("h2", name), *parts, id=name.lower()) for name, parts in sections.items()),
         class_="pltree",
+        style=_room_for_answers(model),
     )
     head = tag("head", settings, tag("title", summary.title(model)), _style())
     page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
@@ -59,11 +60,19 @@ def notebook_html(model: Model) -> str:
     heading = tag("header", tag("b", summary.title(model)), tag("span", f" · {summary.size(model)}", class_="muted"))
     tree = _tree(outline(model, most_tips=OVERVIEW_TIPS))
     # These classes keep Jupyter from typesetting what lies between two dollar signs.
-    return str(tag("div", _style(), heading, _facts(model), *tree, class_="pltree tex2jax_ignore mathjax_ignore"))
+    classes = "pltree tex2jax_ignore mathjax_ignore"
+    return str(tag("div", _style(), heading, _facts(model), *tree, class_=classes, style=_room_for_answers(model)))
 
 
 def _style() -> Html:
     return tag("style", Html(files("pltree.picture").joinpath("page.css").read_text(encoding="utf-8")))
+
+
+def _room_for_answers(model: Model) -> str:
+    """Each line of the tree is laid out alone, so the style sheet must be told how wide the predictions are."""
+    answers = [summary.class_text(model, label) for label in model.target.classes]
+    widest = max(map(width, answers or [summary.prediction_text(model, model.root)]))
+    return f"--answer:{widest + 2}ch"
 
 
 def _facts(model: Model) -> Html:

@@ -142,6 +142,19 @@ def test_the_pruning_plot_has_a_line_for_each_set_of_rows():
     assert lines["test"].get_ydata()[-1] == pytest.approx(phone_plans().evaluate(rows).brier)
 
 
+def test_a_long_pruning_curve_has_ticks_between_the_powers_of_ten(flights):
+    tree = pltree.fit(
+        flights.head(2_000), "air_time", task="regression", algorithm="cart", features="dep_time", max_leaves=80
+    )
+    assert {2, 5, 20, 50} <= set(tree.plot_pruning().axes[0].get_xticks())
+
+
+def test_the_legend_gives_long_class_names_whole():
+    classes = ("compensated_hypothyroid", "compensated_hyperthyroid")
+    tree = random_tree(0, 2, Target("y", "classification", pl.String(), classes))
+    assert set(classes) <= set(texts(tree.plot(max_depth=0)))
+
+
 def test_the_split_plot_marks_the_lowest_impurity():
     income = [60, 70, 75, 85, 90, 95, 100, 120, 125, 220]
     rows = pl.DataFrame({"income": income, "cheated": [85 <= value <= 95 for value in income]})

@@ -35,20 +35,39 @@ document.body.textContent = JSON.stringify({
   loaded: performance.getEntriesByType("resource").length,
 });
 </script>"""
+CLIPPED = """<script>
+const answers = [...document.querySelectorAll(".answer")];
+document.body.textContent = JSON.stringify({ clipped: answers.map(cell => cell.scrollWidth > cell.clientWidth) });
+</script>"""
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-def test_in_a_browser_the_tree_folds_and_names_stay_text(tmp_path):
-    test = pl.DataFrame({NAME: VALUES, TREE.model.target.name: ["<b>", NAME]})
+def browse(html, tmp_path):
+    """What a probe at the end of the page found."""
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not installed")
     page = tmp_path / "tree.html"
-    page.write_text(TREE.to_html(test=test) + PROBE, encoding="utf-8")
+    page.write_text(html, encoding="utf-8")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --dump-dom"
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags += " --no-sandbox"  # Chromium will not start as root without it
     command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
-    assert json.loads(unescape(re.search(r"<body[^>]*>(\{.*\})", dom)[1])) == {
+    return json.loads(unescape(re.search(r"<body[^>]*>(\{.*\})", dom)[1]))
+
+
+def test_in_a_browser_long_class_names_are_whole(tmp_path):
+    classes = ("compensated_hypothyroid", "compensated_hyperthyroid")
+    split = CategorySplit("x", (("a",), ("b",)), 0, 0)
+    tree = sketch(
+        (split, [1, 2], [3, 0]), nominal("x", ["a", "b"]), target=Target("y", "classification", pl.String(), classes)
+    )
+    assert browse(tree.to_html() + CLIPPED, tmp_path) == {"clipped": [False] * 4}
+
+
+def test_in_a_browser_the_tree_folds_and_names_stay_text(tmp_path):
+    test = pl.DataFrame({NAME: VALUES, TREE.model.target.name: ["<b>", NAME]})
+    assert browse(TREE.to_html(test=test) + PROBE, tmp_path) == {
         "shown": [True, False],
         "title": f"Classification tree for </title>{NAME}",
         "leaf": TREE.rules()["rule"][0],
