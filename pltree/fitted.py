@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
@@ -17,13 +17,37 @@ if TYPE_CHECKING:
 
     from pltree.report.evaluation import Evaluation
 
-FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Form = Literal["auto", "nested", "table"]
 
 
 @dataclass(frozen=True, repr=False)
 class Tree:
-    """A fitted decision tree. Get one from `pltree.fit` or `pltree.load`."""
+    """A fitted decision tree. Get one from `pltree.fit` or `pltree.load`.
+
+    Examples
+    --------
+    >>> import pltree
+    >>> customers = pl.DataFrame({"tenure": [2, 5, 25, 40], "left": [True, True, False, False]})
+    >>> tree = pltree.fit(customers, "left", algorithm="cart")
+
+    Score rows, in an eager or a lazy query:
+
+    >>> today = pl.DataFrame({"tenure": [3, 30]})
+    >>> today.select(tree.expr(), tree.proba_expr(True), tree.rule_expr()).rows()
+    [(True, 1.0, 'tenure <= 15'), (False, 0.0, 'tenure > 15')]
+    >>> tree.predict(today).columns
+    ['tenure', 'prediction']
+
+    Read the tree, and measure it:
+
+    >>> tree.rules().select("rule", "rows", "rate").rows()
+    [('tenure <= 15', 2, 1.0), ('tenure > 15', 2, 0.0)]
+    >>> tree.explain({"tenure": 3}).select("condition", "estimate").rows()
+    [('all rows', 0.5), ('tenure <= 15', 1.0)]
+    >>> result = tree.evaluate(customers)
+    >>> result.accuracy, result.baseline["accuracy"]
+    (1.0, 0.5)
+    """
 
     model: Model
     # An expression cannot be saved, so only a tree fitted in this process can compute its own target.
@@ -99,17 +123,25 @@ class Tree:
 
         return node_filter(self.model, node)
 
-    def predict(self, frame: FrameT, *, name: str = "prediction") -> FrameT:
-        """The frame with the prediction added, after a check of its schema."""
+    @overload
+    def predict(self, frame: pl.LazyFrame, *, name: str = ...) -> pl.LazyFrame: ...
+    @overload
+    def predict(self, frame: Data, *, name: str = ...) -> pl.DataFrame: ...
+    def predict(self, frame: Data, *, name: str = "prediction") -> Data:
+        """The rows with the prediction added, after a check of their schema. Only a LazyFrame stays lazy."""
         from pltree.export.scoring import with_score
 
-        return cast(FrameT, with_score(self.model, frame, self.expr(), name))
+        return with_score(self.model, frame, self.expr(), name)
 
-    def predict_proba(self, frame: FrameT, *, name: str = "probability") -> FrameT:
-        """The frame with the struct of class probabilities added, after a check of its schema."""
+    @overload
+    def predict_proba(self, frame: pl.LazyFrame, *, name: str = ...) -> pl.LazyFrame: ...
+    @overload
+    def predict_proba(self, frame: Data, *, name: str = ...) -> pl.DataFrame: ...
+    def predict_proba(self, frame: Data, *, name: str = "probability") -> Data:
+        """As `predict`, with the struct of class probabilities."""
         from pltree.export.scoring import with_score
 
-        return cast(FrameT, with_score(self.model, frame, self.proba_expr(), name))
+        return with_score(self.model, frame, self.proba_expr(), name)
 
     def nodes(self) -> pl.DataFrame:
         """A row for each node, root first."""
@@ -129,7 +161,7 @@ class Tree:
 
         return rules(self.model, positive=positive)
 
-    def explain(self, row: pl.DataFrame | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
+    def explain(self, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
         """Each step of one row's path, and how it moved the estimate."""
         from pltree.report.explain import explain
 

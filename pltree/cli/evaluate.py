@@ -45,6 +45,8 @@ def evaluate(
         raise PltreeError("--by goes with --leaf-report or --feature-report.")
     if positive is not None and view not in ("gains", "leaves"):
         raise PltreeError("--positive goes with --gains or --leaf-report.")
+    if view == "features" and (target, weight) != (None, None):
+        raise PltreeError("--feature-report counts rows and needs no labels. Leave out --target and --weight.")
     tree = inputs.open_tree(model)
     rows, truth = inputs.open_labelled(tree, files, csv, target)
     with reading(files):

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,10 @@ import click
 import polars as pl
 
 from pltree.errors import PltreeError, require_columns
+from pltree.export.scoring import feature_dtypes
 from pltree.fitted import Tree, load
-from pltree.source import labelled_dtypes, scan, scan_csv
+from pltree.report.truth import label_dtypes
+from pltree.source import scan, scan_csv
 from pltree.source.paths import find_files, format_of
 
 Command = Callable[..., Any]
@@ -77,20 +78,28 @@ def open_labelled(
     tree: Tree, files: Sequence[str], csv: CsvOptions, target: str | None
 ) -> tuple[pl.LazyFrame, str | pl.Expr | None]:
     """Rows to judge a tree on, and where their labels are."""
-    rows = open_data(files, csv, dtypes=labelled_dtypes(tree.model, target))
+    # Whether the target is a column's name or SQL shows only once the files are open, so both are provided for.
+    model = tree.model
+    dtypes = {**label_dtypes(model, target and _sql(target)), **label_dtypes(model, target), **feature_dtypes(model)}
+    rows = open_data(files, csv, dtypes=dtypes, index=True)
     return rows, None if target is None else parse_target(target, rows.collect_schema().names())
 
 
 def parse_target(text: str, columns: Sequence[str]) -> str | pl.Expr:
     """A column's name, or else an SQL expression of columns, such as `arr_delay > 15`."""
-    if text not in columns:
-        with suppress(pl.exceptions.PolarsError):
-            expression = pl.sql_expr(text)
-            sources = expression.meta.root_names()
-            if sources and set(sources) <= set(columns):
-                return expression
+    if text not in columns and (expression := _sql(text)) is not None:
+        sources = expression.meta.root_names()
+        if sources and set(sources) <= set(columns):
+            return expression
     require_columns([text], columns, "given as the target, and no SQL expression of columns either")
     return text
+
+
+def _sql(text: str) -> pl.Expr | None:
+    try:
+        return pl.sql_expr(text)
+    except pl.exceptions.PolarsError:
+        return None
 
 
 def split_names(given: Sequence[str], columns: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Results go to stdout or to a file, and everything else to stderr."""
 
-import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,9 +10,16 @@ import click
 import msgspec
 import polars as pl
 
+from pltree.atomic import FilePath
 from pltree.errors import PltreeError
-from pltree.report.formats import figure, printable, table
+from pltree.report.formats import figure, percent, printable, table
 from pltree.source.paths import find_files
+
+# The reports' columns that hold a share of a whole.
+SHARES = re.compile(
+    r"coverage|importance|probability|precision|recall|share_of_total|rate_low|rate_high"
+    r"|(training_)?(rate|share|missing_share)|(cumulative|unseen)_share"
+)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -38,7 +45,7 @@ def emit_table(frame: pl.DataFrame, as_json: bool) -> None:
         emit_json(frame.to_dicts())
         return
     columns = sorted(frame, key=lambda series: series.name == "rule")
-    cells = [[printable(series.name), *map(_cell, series)] for series in columns]
+    cells = [[printable(series.name), *_cells(series)] for series in columns]
     emit(table(list(zip(*cells, strict=True)), "".join("<>"[series.dtype.is_numeric()] for series in columns)))
 
 
@@ -46,7 +53,7 @@ def note(text: str) -> None:
     click.echo(harmless(text), err=True)
 
 
-def check_destination(path: Path | None, inputs: Iterable[str | os.PathLike[str]]) -> None:
+def check_destination(path: Path | None, inputs: Iterable[FilePath]) -> None:
     """Refuse, before any long work, an output that cannot be written or that is one of the inputs."""
     if path is None:
         return
@@ -55,6 +62,12 @@ def check_destination(path: Path | None, inputs: Iterable[str | os.PathLike[str]
         raise PltreeError(f"Cannot write {str(path)!r}: there is no folder {str(path.parent)!r}.")
     if path.exists() and any(path.samefile(file.path) for given in inputs for file in find_files(given)):
         raise PltreeError(f"{str(path)!r} is also an input, and would be overwritten. Choose another --output.")
+
+
+def _cells(series: pl.Series) -> list[str]:
+    if series.dtype == pl.Float64 and SHARES.fullmatch(series.name):
+        return ["-" if share is None else percent(share) for share in series]
+    return [_cell(value) for value in series]
 
 
 def _cell(value: Any) -> str:

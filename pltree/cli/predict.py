@@ -14,8 +14,8 @@ from pltree.cli.output import check_destination, emit, note
 from pltree.cli.signals import interruptibly, stopping_cleanly
 from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.scoring import check_schema
-from pltree.source import reading, scoring_dtypes
+from pltree.export.scoring import check_schema, feature_dtypes
+from pltree.source import reading
 from pltree.source.paths import FORMATS
 
 
@@ -60,7 +60,7 @@ def predict(
     tree = inputs.open_tree(model)
     # From CSV to CSV, the columns that the tree does not need are copied as typed: +44 or 1.10 is not rewritten.
     typed = output is not None and FORMATS.get(output.suffix.lower()) != "CSV"
-    rows = inputs.open_data(files, csv, dtypes=scoring_dtypes(tree.model), infer_schema=typed, index=True)
+    rows = inputs.open_data(files, csv, dtypes=feature_dtypes(tree.model), infer_schema=typed, index=True)
     schema = rows.collect_schema()
     check_schema(tree.model, schema)
     kept = inputs.split_names(keep, schema.names()) or schema.names()

@@ -7,6 +7,7 @@ import click
 
 from pltree.cli.inputs import ccp_alpha_option, max_leaves_option, model_argument, open_tree, positive_option
 from pltree.cli.output import as_json, emit, emit_json, emit_table
+from pltree.errors import PltreeError
 from pltree.fitted import Tree
 
 
@@ -33,6 +34,10 @@ def show(
       pltree show model.json --rules --max-leaves 10
       pltree show model.json --importances --json
     """
+    if positive is not None and view != "rules":
+        raise PltreeError("--positive goes with --rules.")
+    if max_depth is not None and (as_json or view not in (None, "all")):
+        raise PltreeError("--max-depth cuts only the printed tree. For a shorter table, use --max-leaves.")
     tree = open_tree(model, **pruning)
     if view == "rules":
         emit_table(tree.rules(positive=positive), as_json)

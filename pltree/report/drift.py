@@ -6,9 +6,10 @@ import polars as pl
 
 from pltree.columns import column
 from pltree.errors import PltreeError
+from pltree.export.scoring import scorable
 from pltree.report.rates import followed, lift, multiple, observed, rate_name
 from pltree.report.rules import leaf_rules
-from pltree.report.tally import grouping, scorable, tally
+from pltree.report.tally import grouping, tally
 from pltree.report.truth import Truth
 from pltree.report.unusual import is_missing, is_unseen
 from pltree.source import Data, reading

@@ -7,11 +7,11 @@ import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError
-from pltree.export.scoring import check_schema
+from pltree.export.scoring import scorable
 from pltree.report.rates import followed
 from pltree.report.rules import locate
 from pltree.report.wording import Wording
-from pltree.source import Data, reading, scan
+from pltree.source import Data, reading
 from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Model
 from pltree.tree.value_text import value_text
@@ -40,15 +40,15 @@ def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None
 
 
 def _one_row(model: Model, row: Data | Mapping[str, Any]) -> pl.DataFrame:
-    if isinstance(row, Mapping):
+    if hasattr(row, "keys") and not hasattr(row, "columns"):  # a dict, or a pandas row
         # A frame with no column would have no row.
         row = pl.DataFrame({name: [row[name]] for name in model.feature if name in row} or {"": [None]})
+    rows, _ = scorable(model, row)
     with reading(row):
-        frame = scan(row).head(2).collect()
+        frame = rows.head(2).collect()
     if frame.height != 1:
         found = "more" if frame.height else "none"
         raise PltreeError(f"explain takes one row, and this frame has {found}. Pick one, as in frame[0].")
-    check_schema(model, frame.schema)
     return frame
 
 

@@ -5,9 +5,9 @@ import polars as pl
 from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
-from pltree.export.scoring import check_schema
-from pltree.report.truth import Truth, find_labels, name_labels, require_labels
-from pltree.source import Data, labelled_dtypes, reading, scan
+from pltree.export.scoring import scorable
+from pltree.report.truth import Truth, find_labels, label_dtypes, name_labels, require_labels
+from pltree.source import Data, reading
 from pltree.tree.model import Model
 
 
@@ -26,7 +26,7 @@ def tally(
     is no such column. Regression adds weighted sums of the leaf's `error`, `squared_error` and `absolute_error`,
     the root's `baseline_error` (absolute too), and the `lowest` and `highest` label.
     """
-    rows, schema = scorable(model, data, target)
+    rows, schema = scorable(model, data, label_dtypes(model, target))
     labels = (require_labels if labels_needed else find_labels)(model, schema, target)
     regression = model.target.task == "regression"
     columns = {"group": grouping(by, schema), "leaf": leaf_expr(model), "weight": _weights(weight, schema)}
@@ -42,14 +42,6 @@ def tally(
         located = rows.with_columns(**columns).select(*columns).filter(pl.col("weight").ne_missing(0))
         cells = located.group_by(keys).agg(**sums).collect(engine="streaming")
     return _checked(model, cells, weight, labels_needed)
-
-
-def scorable(model: Model, data: Data, target: Truth = None) -> tuple[pl.LazyFrame, pl.Schema]:
-    with reading(data):
-        rows = scan(data, dtypes=labelled_dtypes(model, target))
-        schema = rows.collect_schema()
-    check_schema(model, schema)
-    return rows, schema
 
 
 def grouping(by: str | pl.Expr | None, schema: pl.Schema) -> pl.Expr:

@@ -6,11 +6,23 @@ import polars as pl
 
 from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
+from pltree.source import Dtypes, with_levels
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Target
 from pltree.tree.values import to_series
 
 Truth = str | pl.Expr | None
+
+
+def label_dtypes(model: Model, target: Truth) -> Dtypes:
+    """How to read a CSV's labels: as in training. An expression's inputs are detected, and refused if spoiled."""
+    own = model.target
+    dtype = with_levels(own.dtype, own.classes)
+    if isinstance(target, str):
+        return {target: dtype}
+    inputs = dict.fromkeys(target.meta.root_names() if isinstance(target, pl.Expr) else [])
+    stored = {own.name: dtype} if own.expression is None or _has_own_name(own) else {}
+    return {**inputs, **stored}
 
 
 def find_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr | None:
@@ -49,11 +61,17 @@ def _is_label(target: Target, dtype: pl.DataType) -> bool:
     """Whether the column with the target's name holds labels, and not what an expression made them from."""
     if target.expression is None:
         return True
-    # An expression is named after its first column, so `col("price").log()` is called "price" too.
-    name, formula = re.escape(target.name), target.expression.removesuffix(f'.alias("{target.name}")')
-    if formula != target.expression and not re.search(rf"(?<!\w){name}(?!\w)", formula):
+    if _has_own_name(target):
         return _family(dtype) == _family(target.dtype)
-    return dtype == target.dtype == pl.Boolean and re.search(rf"{name}\W* [<>]", formula) is not None
+    is_compared = re.search(rf"{re.escape(target.name)}\W* [<>]", target.expression) is not None
+    return dtype == target.dtype == pl.Boolean and is_compared
+
+
+def _has_own_name(target: Target) -> bool:
+    """Without an alias, an expression is named after its first column: `col("price").log()` is called "price" too."""
+    expression = target.expression or ""
+    formula = expression.removesuffix(f'.alias("{target.name}")')
+    return formula != expression and not re.search(rf"(?<!\w){re.escape(target.name)}(?!\w)", formula)
 
 
 def name_labels(model: Model, labels: pl.Series) -> pl.Series:

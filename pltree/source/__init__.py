@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,11 +10,10 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.source import arrow, parquet
-from pltree.source.csv import read_csv, scan_csv
+from pltree.source.csv import Dtypes, read_csv, scan_csv, with_levels
 from pltree.source.paths import UNREADABLE, find_files, first_line, format_of, naming
-from pltree.tree.model import Model
 
-__all__ = ["Data", "is_files", "labelled_dtypes", "read_csv", "reading", "scan", "scan_csv", "scoring_dtypes"]
+__all__ = ["Data", "Dtypes", "is_files", "read_csv", "reading", "scan", "scan_csv", "with_levels"]
 
 # A Polars or pandas frame, a PyArrow table or dataset, or a path, glob or folder, or a list of paths.
 Data = Any
@@ -24,10 +23,10 @@ def scan(
     data: Data,
     *,
     nominal: Sequence[str] = (),
-    dtypes: Mapping[str, pl.DataType] | None = None,
+    dtypes: Dtypes | None = None,
     index: bool = False,
 ) -> pl.LazyFrame:
-    """The rows of `data`. A stored pandas index is left out unless `index` is set.
+    """The rows of `data`. A pandas index is left out unless `index` is set.
 
     CSV has no dtypes of its own, so `nominal` (in training) and `dtypes` (in scoring) say how to read it.
     """
@@ -43,7 +42,7 @@ def scan(
             case "CSV":
                 return scan_csv(data, nominal=nominal, dtypes=dtypes, index=index)
     if _is_instance(data, "pandas", "DataFrame"):
-        return arrow.from_pandas(data)
+        return arrow.from_pandas(data, index)
     if _is_instance(data, "pyarrow", "Table") or _is_instance(data, "pyarrow", "RecordBatch"):
         return arrow.from_table(data, index)
     if _is_instance(data, "pyarrow.dataset", "Dataset"):
@@ -52,18 +51,6 @@ def scan(
         f"Cannot use this {type(data).__name__} as data. Give a Polars or pandas frame, a PyArrow table or dataset, "
         "or a path, glob or folder, or a list of paths. Join several frames with pl.concat."
     )
-
-
-def scoring_dtypes(model: Model) -> dict[str, pl.DataType]:
-    """The `dtypes` with which to scan rows for this model."""
-    return {feature.name: feature.dtype for feature in model.used_features}
-
-
-def labelled_dtypes(model: Model, target: object) -> dict[str, pl.DataType]:
-    """The same with the labels, if `target` or else the model names a column for them."""
-    own = model.target
-    labels = own.name if target is None and own.expression is None else target
-    return ({labels: own.dtype} if isinstance(labels, str) else {}) | scoring_dtypes(model)
 
 
 def is_files(data: Data) -> bool:

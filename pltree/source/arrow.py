@@ -12,10 +12,12 @@ from pltree.source.paths import File, naming
 from pltree.source.schema import common_schema, merged_levels, pandas_index
 
 
-def from_pandas(frame: Any) -> pl.LazyFrame:
+def from_pandas(frame: Any, index: bool) -> pl.LazyFrame:
     import pandas as pd
     import pyarrow as pa
 
+    if index and (named := [name for name in frame.index.names if name is not None and name not in frame.columns]):
+        frame = frame.reset_index(named)
     frame = frame.set_axis([str(name) for name in frame.columns], axis="columns")
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()

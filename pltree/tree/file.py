@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from pltree.atomic import replacing
+from pltree.atomic import FilePath, replacing
 from pltree.errors import PltreeError
 from pltree.tree.consistency import check
 from pltree.tree.model import Model
@@ -24,13 +24,13 @@ class _Header(msgspec.Struct):
     version: int
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Model, path: FilePath) -> None:
     content = encode(model)
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: FilePath) -> Model:
     origin, source = repr(os.fspath(path)), Path(path).expanduser()
     try:
         _require_size(source.stat().st_size, f"Cannot load {origin}")

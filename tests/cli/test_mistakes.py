@@ -27,6 +27,9 @@ def folder():
         ("fit p.parquet -t sex -o p.parquet", "model.json"),
         ("fit p.parquet -t sex -o nowhere/model.json", "no folder"),
         ("show p.parquet", "p.parquet"),
+        ("show model.json --positive male", "--rules"),
+        ("show model.json --rules --max-depth 1", "--max-leaves"),
+        ("evaluate model.json p.csv --feature-report --weight year", "--weight"),
         ("predict model.json p.parquet -o ./p.parquet", "also an input"),
         ("predict model.json '*.csv' -o p.csv", "also an input"),
         ("predict model.json p.csv -o model.json", "also an input"),
@@ -44,6 +47,14 @@ def test_a_mistake_gets_a_message_and_changes_no_file(run, line, mentions):
     result = run(line, exit_code=1)
     assert mentions in result.stderr
     assert (result.stdout, folder()) == ("", before)
+
+
+def test_a_spoiled_input_of_the_target_is_named(run, penguins):
+    penguins.with_columns(score=pl.col("body_mass_g")).write_csv("marks.csv", null_value="?")
+    run("fit marks.csv -t 'score > 4000' --features species --null-values ? -o heavy.json")
+    message = run("evaluate heavy.json marks.csv -t 'score > 4000'", exit_code=1).stderr
+    assert "'score' should hold numbers" in message
+    assert "--null-values" in message
 
 
 def test_a_failure_part_way_leaves_the_old_output(run):

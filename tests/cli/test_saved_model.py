@@ -18,6 +18,13 @@ def test_show(run, tree):
     assert json.loads(run("show model.json --max-leaves 2 --json").stdout)["n_leaves"] == 2
 
 
+def test_tables_print_shares_as_percentages(run, tree):
+    head, first = (line.split() for line in run("show model.json --rules").stdout.splitlines()[:2])
+    printed, rule = dict(zip(head, first, strict=False)), tree.rules().row(0, named=True)
+    assert (printed["coverage"], printed["rate"]) == (f"{rule['coverage']:.1%}", f"{rule['rate']:.1%}")
+    assert float(printed["lift"]) == pytest.approx(rule["lift"], rel=1e-3)
+
+
 @pytest.mark.parametrize("report", ["gains", "leaf_report", "feature_report"])
 def test_evaluate_gives_the_librarys_reports(run, tree, penguins, report):
     printed = run(f"evaluate model.json p.csv --{report.replace('_', '-')} --json").stdout

@@ -38,3 +38,16 @@ def test_every_bad_column_is_named_at_once_and_unused_ones_are_not_needed():
         tree.predict(pl.LazyFrame({"text": ["1"], "flag": [True], "fine": [1.0]}))
     assert "idle" not in str(caught.value)
     assert "'fine' is" not in str(caught.value)
+
+
+@pytest.mark.parametrize("way", ["frame", "parquet"])
+def test_a_named_pandas_index_stays_beside_the_scores(way, tmp_path):
+    frame = ROWS.to_pandas().set_index("note")
+    frame.to_parquet(tmp_path / "rows.parquet")
+    scored = TREE.predict(frame if way == "frame" else tmp_path / "rows.parquet")
+    assert scored.select("note", "prediction").equals(SCORED.select("note", "prediction"))
+
+
+def test_a_pandas_index_without_a_name_of_its_own_adds_no_column():
+    for frame in (ROWS.to_pandas().set_axis([9, 4, 7]), ROWS.to_pandas().set_index("note", drop=False)):
+        assert TREE.predict(frame).columns == SCORED.columns

@@ -1,6 +1,6 @@
 """CSV files as a LazyFrame. DuckDB finds the table in the text; a column that it leaves in doubt is refused."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -8,14 +8,14 @@ import polars as pl
 from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.source.batches import scan_batches
-from pltree.source.csv.columns import Reading, readings
+from pltree.source.csv.columns import Dtypes, Reading, readings, with_levels
 from pltree.source.csv.refusal import refusal
 from pltree.source.csv.spelling import Spelling
 from pltree.source.csv.text import WHERE_OPTIONS_GO, TextFile
 from pltree.source.paths import Paths, find_files
 from pltree.source.schema import require_same_columns
 
-__all__ = ["WHERE_OPTIONS_GO", "read_csv", "scan_csv"]
+__all__ = ["WHERE_OPTIONS_GO", "Dtypes", "read_csv", "scan_csv", "with_levels"]
 
 
 def scan_csv(
@@ -29,7 +29,7 @@ def scan_csv(
     separator: str | None = None,
     skip_rows: int | None = None,
     nominal: str | Sequence[str] = (),
-    dtypes: Mapping[str, pl.DataType] | None = None,
+    dtypes: Dtypes | None = None,
     infer_schema: bool = True,
     index: bool = False,
 ) -> pl.LazyFrame:
@@ -54,6 +54,7 @@ def scan_csv(
         Columns to keep as text.
     dtypes
         For scoring: the dtypes that a tree was trained on. These columns are read to match, and no other is refused.
+        A dtype of None is detected, as in training.
     infer_schema
         If False, every column that is not in `dtypes` stays text.
     index
@@ -73,7 +74,7 @@ def scan_csv(
                 yield _select(batch, [column(name).replace([*spelling.null_values, ""], None) for name in columns])
 
     text = scan_batches(texts, pl.Schema(dict.fromkeys(names, pl.String)))
-    wanted = dict.fromkeys(_several(nominal) if infer_schema else names, pl.String()) | dict(dtypes or {})
+    wanted = {**dict.fromkeys(_several(nominal) if infer_schema else names, pl.String()), **(dtypes or {})}
     found = readings(text, spelling, wanted, [form for table in tables for form in table.date_formats])
     if dtypes is not None:
         found |= {name: Reading(column(name)) for name in names if found[name].spoiled and name not in dtypes}

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from pltree.columns import column
 from pltree.source.csv.spelling import DATE_LIKE, ISO_FORMATS, NUMBER_LIKE, Spelling, field_orders, moment, truth
+
+Dtypes = Mapping[str, pl.DataType | None]
 
 FEW_MARKS = 10
 FIRST_VALUES = 1_000  # a date format that reads none of these is not tried on the rest
@@ -54,10 +57,10 @@ class Profile:
 
 
 def readings(
-    text: pl.LazyFrame, spelling: Spelling, wanted: Mapping[str, pl.DataType], detected_formats: Sequence[str]
+    text: pl.LazyFrame, spelling: Spelling, wanted: Dtypes, detected_formats: Sequence[str]
 ) -> dict[str, Reading]:
     """How to read each column: as its `wanted` dtype if it has one, else as what it holds."""
-    found = {name: Reading(column(name)) for name in text.collect_schema()}
+    found = {name: Reading(_as_spelled(column(name), wanted.get(name))) for name in text.collect_schema()}
     in_question = [name for name in found if wanted.get(name) not in (pl.String, pl.Categorical, pl.Enum)]
     for name, profile in _profiles(text, in_question, spelling).items():
         dtype, cells = wanted.get(name), column(name)
@@ -71,6 +74,21 @@ def readings(
         elif dtype.is_numeric() if dtype is not None else profile.is_meant_as_numbers:
             found[name] = _numbers(cells, profile, spelling, dtype)
     return found
+
+
+def with_levels(dtype: pl.DataType, seen: Sequence[Any]) -> pl.DataType:
+    """Text as an Enum of the values seen, for `dtypes`, if some have spaces around them."""
+    is_padded = dtype in (pl.String, pl.Categorical) and any(value != value.strip() for value in seen)
+    return pl.Enum(seen) if is_padded else dtype
+
+
+def _as_spelled(cells: pl.Expr, wanted: pl.DataType | None) -> pl.Expr:
+    """Cells have lost the spaces around them. A level that has such spaces gets them back, or it would not match."""
+    if not isinstance(wanted, pl.Enum):
+        return cells
+    levels = pl.DataFrame({"level": wanted.categories}).with_columns(bare=pl.col("level").str.strip_chars())
+    padded = levels.filter(pl.col("bare").is_unique(), pl.col("bare") != pl.col("level"))
+    return cells.replace(padded["bare"], padded["level"]) if padded.height else cells
 
 
 def _profiles(text: pl.LazyFrame, names: list[str], spelling: Spelling) -> dict[str, Profile]:
