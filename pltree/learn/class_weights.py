@@ -21,7 +21,7 @@ def class_factors(
         return ()
     if not statistics.classes:
         raise PltreeError("class_weight is for classification, and this is regression. Use weight to weigh rows.")
-    if class_weight == "balanced":
+    if isinstance(class_weight, str) and class_weight == "balanced":
         root = count_totals(store, trees, statistics, "gini").training.head(1)
         return tuple(1 / (statistics.classes * share) for share in root.select(statistics.means()).row(0))
     if not isinstance(class_weight, Mapping):

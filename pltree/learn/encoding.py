@@ -1,6 +1,6 @@
 """Turn each shard's rows into codes and outcomes, and put every row at the root of every tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -8,6 +8,10 @@ from pltree.learn.codebook import Codebook
 from pltree.learn.queries import in_chunks, run
 from pltree.learn.statistics import Statistics
 from pltree.learn.store import Shard
+
+
+def back_to_roots(shard: Shard) -> Shard:
+    return replace(shard, places=run(shard.roots))
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Encoding:
     starts: tuple[int, ...]
     held_out: tuple[pl.Expr, ...]  # for each validation tree, its held-out rows by `position` and `fold_by`
     sharpened: bool
+    keeps_roots: bool
 
     def __call__(self, shard: Shard) -> Shard:
         table = run(shard.values)
@@ -33,12 +38,14 @@ class Encoding:
             for index, (name, codebook) in enumerate(self.codebooks.items())
             if self.sharpened and codebook.binned
         }
+        roots = self._roots(table, self.starts[shard.number])
         return Shard(
             shard.number,
             values=table.select(**binned),
             codes=pl.concat([pl.Series(dtype=dtype), *codes], rechunk=True).to_frame("code"),
             outcomes=table.select(**self._outcome(), **self.statistics.row_summands()).rechunk(),
-            places=self._roots(table, self.starts[shard.number]),
+            places=roots,
+            roots=roots if self.keeps_roots else pl.DataFrame(),
             height=table.height,
         )
 

@@ -12,19 +12,16 @@ from pltree.errors import PltreeError
 from pltree.fitted import Tree
 from pltree.learn.class_weights import ClassWeight
 from pltree.learn.cluster import cluster_store
-from pltree.learn.decoding import decode_tree, renumbered
-from pltree.learn.error_pruning import prune_by_errors
-from pltree.learn.forest import Forest
-from pltree.learn.given_rows import check_validation, held_totals
+from pltree.learn.decoding import renumbered
+from pltree.learn.given_rows import GivenRows
 from pltree.learn.memory import Budget, memory_budget
 from pltree.learn.options import Bins, Options, Pruning
-from pltree.learn.prepare import Folding, Prepared, prepare
-from pltree.learn.progress import Report, progress_bar
-from pltree.learn.roles import Columns, Roles, assign_roles, names_among
+from pltree.learn.prepare import Folding, prepare
+from pltree.learn.progress import progress_bar
+from pltree.learn.roles import Columns, assign_roles, names_among
+from pltree.learn.sizing import sized_tree
 from pltree.learn.store import Store, local_store
-from pltree.learn.validation import choose_size
-from pltree.tree import pruning
-from pltree.tree.model import Algorithm, Criterion, Model, Task, Validation
+from pltree.tree.model import Algorithm, Criterion, Task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -62,7 +59,43 @@ def fit(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Tree:
-    """Grow a decision tree that predicts `target` from the other columns of `data`."""
+    """Grow a decision tree that predicts `target` from the other columns of `data`.
+
+    With no options, the tree's size is chosen by validation, and ids and rare values are kept from winning.
+    docs/reference.md has every option in full.
+
+    Parameters
+    ----------
+    data
+        A Polars or pandas frame, a PyArrow table or dataset, or a path, glob or folder, or a list of paths.
+    target
+        A column name, or an expression, whose source columns are then no features.
+    features, exclude, nominal
+        Names or selectors: the columns to use, to leave out, and to treat as categories whatever their dtype.
+    task
+        Needed only if the target holds integers other than 0 and 1.
+    weight, class_weight
+        A column of row weights; "balanced" or a dict of class to factor.
+    algorithm
+        A preset for the options below. For each of them, None means the preset's choice.
+    criterion, multiway, discretize, max_bins, lookahead
+        How a split is chosen.
+    max_depth, max_leaves, min_samples_split, min_samples_leaf, min_gain, prune, ccp_alpha
+        How large the tree may be. A float `min_samples_*` is a share of the rows.
+    validation, order_by, group_by, seed
+        What `prune="cv"` holds out: a given frame, the latest rows, whole groups or, by default, random folds.
+    memory_limit, temp_dir, client
+        Where the encoded rows live: in memory, on disk or on a Dask cluster. None of them changes the tree.
+    progress
+        By default, a long fit shows a bar in a terminal or a notebook.
+
+    Examples
+    --------
+    >>> data = pl.DataFrame({"income": [60, 85, 95, 100], "owns": ["no", "no", "no", "yes"]})
+    >>> tree = fit(data, "owns", algorithm="cart")
+    >>> pl.DataFrame({"income": [97, 98]}).select(tree.expr()).to_series().to_list()
+    ['no', 'yes']
+    """
     options = Options(
         algorithm=algorithm,
         criterion=criterion,
@@ -93,32 +126,13 @@ def fit(
             weight=weight,
             fold_by=group_by if order_by is None else order_by,
         )
-        given = None if validation is None else check_validation(validation, roles)
+        given = None if validation is None else GivenRows.checked(validation, roles)
         report(0.0, "Reading")
         with _store(data, frame, roles.select(frame), budget, temp_dir, client) as store:
             report(0.1, "Encoding")
             prepared = prepare(store, roles, options, budget, class_weight, folding)
-            forest = _grow(prepared, report)
-        report(0.95, "Pruning")
-        model = _pruned(forest, prepared, roles, given)
+            model = sized_tree(prepared, given, report)
     return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
-
-
-def _pruned(forest: Forest, prepared: Prepared, roles: Roles, given: pl.LazyFrame | None) -> Model:
-    model, options, statistics = decode_tree(forest, prepared), prepared.options, prepared.grower.rules.statistics
-    validation = None
-    if options.pruning == "error_based":
-        model = prune_by_errors(model)
-    elif prepared.folds or given is not None:
-        held = forest.held if given is None else held_totals(given, model, roles, statistics)
-        shrink = options.algorithm == "auto"
-        choice = choose_size(forest.nodes, held, statistics, shrink=shrink, max_leaves=options.max_leaves)
-        model = choice.apply(model, statistics)
-        validation = Validation(
-            prepared.folds.method if prepared.folds else "the given rows", choice.loss, choice.shrinkage
-        )
-    model = pruning.prune(model, ccp_alpha=options.ccp_alpha or 0.0, max_leaves=options.max_leaves)
-    return replace(model, training=replace(model.training, validation=validation))
 
 
 def _folding(options: Options, **given: object) -> Folding | None:
@@ -131,9 +145,8 @@ def _folding(options: Options, **given: object) -> Folding | None:
                 f'{names[0]} says what prune="cv" validates on. Pass prune="cv", or leave {names[0]} out.'
             )
         return None
-    if "validation" in names:
-        return None
-    return "latest" if "order_by" in names else "groups" if "group_by" in names else "random"
+    foldings: dict[str, Folding] = {"validation": "given", "order_by": "latest", "group_by": "groups"}
+    return foldings[names[0]] if names else "random"
 
 
 def _store(
@@ -155,14 +168,3 @@ def _store(
             "reach. Write the frame with sink_parquet, and pass the path."
         )
     return cluster_store(client, rows, file_rows(), budget)
-
-
-def _grow(prepared: Prepared, report: Report) -> Forest:
-    levels, deepest = [], prepared.grower.stops.max_depth
-    report(0.25, "Growing level 1")
-    for level in prepared.grower.grow():
-        levels.append(level)
-        settled = 1 - int(level.nodes.filter("open")["rows"].sum()) / int(levels[0].nodes["rows"].sum())
-        by_depth = len(levels) / (deepest + 1 if deepest is not None else len(levels) + 20)
-        report(0.25 + 0.7 * max(settled, by_depth), f"Growing level {len(levels) + 1}")
-    return Forest.of(levels)

@@ -1,6 +1,7 @@
 """The totals, in each node of a grown tree, of rows that the user gave for validation."""
 
 import math
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -15,20 +16,33 @@ from pltree.learn.survey import MAX_TARGET
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
 
-
-def check_validation(data: source.Data, roles: Roles) -> pl.LazyFrame:
-    """Scan the rows, and refuse them now rather than after the tree has grown."""
-    with source.reading(data):
-        frame = source.scan(data, dtypes={feature.name: feature.dtype for feature in roles.features})
-        needed = [*roles.target_sources, *(feature.name for feature in roles.features)]
-        weight = [] if roles.weight is None else [roles.weight]
-        require_columns(needed + weight, frame.collect_schema().names(), "needed in validation")
-    return frame
+# Given targets may lie many million times as far out as those of training. Any farther, they count as that far.
+_ROOM = 2.0**26
 
 
-def held_totals(frame: pl.LazyFrame, model: Model, roles: Roles, statistics: Statistics) -> pl.DataFrame:
-    """A row for each node, in order of id, like the held-out totals of a forest."""
-    tally = _tally(frame, model, roles, statistics)
+@dataclass(frozen=True)
+class GivenRows:
+    frame: pl.LazyFrame
+    roles: Roles
+
+    @classmethod
+    def checked(cls, data: source.Data, roles: Roles) -> "GivenRows":
+        """Refuse unfit rows now, rather than after the tree has grown."""
+        with source.reading(data):
+            dtypes = {feature.name: feature.dtype for feature in roles.features}
+            frame = source.scan(data, dtypes=dtypes)
+            weight = [] if roles.weight is None else [roles.weight]
+            needed = [*roles.target_sources, *dtypes, *weight]
+            require_columns(needed, frame.collect_schema().names(), "needed in validation")
+        return cls(frame, roles)
+
+    def totals(self, model: Model, statistics: Statistics) -> pl.DataFrame:
+        """A row for each node, in order of id, like the held-out totals of a forest."""
+        roomy = replace(statistics, target_scale=min(statistics.target_scale * _ROOM, MAX_TARGET))
+        return _by_node(_tally(self.frame, model, self.roles, roomy), model, roomy)
+
+
+def _by_node(tally: pl.DataFrame, model: Model, statistics: Statistics) -> pl.DataFrame:
     # A node's subtree is a run of the depth-first order, so its totals are a difference of running sums.
     position = {node.id: index for index, node in enumerate(model.nodes)}
     end: dict[int, int] = {}
@@ -66,6 +80,9 @@ def _tally(frame: pl.LazyFrame, model: Model, roles: Roles, statistics: Statisti
         squares = ((target.cast(pl.Float64) - statistics.centre) / statistics.target_scale) ** 2
     rows = rows.with_columns(key=pl.col("leaf").cast(pl.Int64) * statistics.labels + label, sound=sound)
     rows = rows.filter(~pl.col("sound") | (weight > 0)).with_columns(pl.when("sound").then(pl.col("target", "weight")))
+    if not statistics.classes:
+        reach = 16 * statistics.target_scale
+        rows = rows.with_columns(target.cast(pl.Float64).clip(statistics.centre - reach, statistics.centre + reach))
     rows = rows.with_columns(
         **statistics.row_summands(), squares=fixed_point(squares * weight / statistics.weight_scale)
     )

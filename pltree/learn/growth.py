@@ -107,7 +107,7 @@ class Grower:
             branches = search.branches(counter.again(winners["pair"], search.totals), winners)
         else:
             branches = branches.join(winners, on="pair", how="semi", maintain_order="left")
-        return describe_splits(winners, branches, self.rules)
+        return describe_splits(winners.with_columns(clear=search.is_clear()), branches, self.rules)
 
     def _winners(
         self, search: Search, matrices: Iterable[pl.DataFrame], counter: Counter, stopper: Stopper, depth: int
@@ -116,7 +116,8 @@ class Grower:
         if is_last or not self.looks_ahead:
             winners = search.winners(search.all_options(matrices))
             # The default looks ahead by itself only if no split of the root shows any signal.
-            if is_last or depth or self.looks_ahead is False or not self.stops.must_pay or search.is_clear(winners):
+            may_rescue = self.stops.must_pay and self.looks_ahead is None and depth == 0 and not is_last
+            if not may_rescue or winners.filter(pl.col("node") == 0, ~search.is_clear()).is_empty():
                 return winners
             counter.forget()
             matrices = counter.level(search.totals)

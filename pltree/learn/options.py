@@ -49,6 +49,9 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if getattr(value, "ndim", None) == 0:  # a NumPy scalar, as parameter grids give
+                object.__setattr__(self, name, value.item())
         require_choice("algorithm", self.algorithm, get_args(Algorithm))
         for name, choices in (("criterion", get_args(Criterion)), ("prune", get_args(Pruning))):
             if getattr(self, name) is not None:
@@ -76,7 +79,7 @@ class Options:
 
     @property
     def is_multiway(self) -> bool:
-        return PRESETS[self.algorithm].multiway if self.multiway is None else self.multiway
+        return PRESETS[self.algorithm].multiway if self.multiway is None else bool(self.multiway)
 
     @property
     def pruning(self) -> Pruning:

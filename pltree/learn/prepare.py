@@ -21,7 +21,7 @@ from pltree.learn.survey import Census, Sample, take_census, take_sample
 from pltree.tree.model import Kind, Target, Training
 from pltree.tree.values import to_values
 
-Folding = Literal["random", "latest", "groups"]
+Folding = Literal["random", "latest", "groups", "given"]
 
 # On large data the default does not split a node that holds less than this share of its tree's loss, for speed.
 # The share applies in full from so many rows, and in proportion below.
@@ -38,6 +38,7 @@ class Prepared:
     features: FeatureSet
     folds: Folds | None
     grower: Grower
+    may_regrow: bool
 
 
 def prepare(
@@ -49,9 +50,14 @@ def prepare(
     sample = take_sample(store, census, len(roles.features))
     features = choose_features(store, roles, census, sample, options, budget)
     large = is_large(census.rows, len(roles.features))
-    folds = _folds(folding, roles, census, sample, large, options.seed)
+    folds = _folds(folding, roles, census, sample, large, options.seed or 0)
     held_out = folds.held_out if folds else ()
-    store.update(Encoding(features.codebooks, census.classes, statistics, census.starts, held_out, features.sharpened))
+    may_regrow = options.algorithm == "auto" and folding in ("latest", "groups", "given")
+    store.update(
+        Encoding(
+            features.codebooks, census.classes, statistics, census.starts, held_out, features.sharpened, may_regrow
+        )
+    )
     factors = class_factors(class_weight, census.classes, store, 1 + len(held_out), statistics)
     statistics = replace(statistics, class_weights=factors)
     classes = tuple(to_values(census.classes))
@@ -66,7 +72,7 @@ def prepare(
         min_leaf_rows=row_count(
             options.min_samples_leaf, census.rows, REGRESSION_LEAF_ROWS if validated and not statistics.classes else 1
         ),
-        min_gain=options.min_gain or 0.0,
+        min_gain=float(options.min_gain or 0),
         guarded=guarded,
         c45_gain=options.algorithm == "c45" and criterion == "gain_ratio",
         c45_rows=options.algorithm == "c45" and options.min_samples_leaf is None,
@@ -82,7 +88,7 @@ def prepare(
     grower = Grower(store, rules, stops, 1 + len(held_out), options.lookahead, budget)
     left_out = (census.without_target, census.without_weight)
     training = Training(options.algorithm, criterion, roles.weight, *left_out, features.ignored)
-    return Prepared(options, target, training, features, folds, grower)
+    return Prepared(options, target, training, features, folds, grower, may_regrow)
 
 
 def _feature_table(features: FeatureSet, options: Options) -> pl.DataFrame:
@@ -111,4 +117,4 @@ def _folds(
         return latest_rows(str(roles.fold_by), sample.rows["fold_by"])
     if folding == "groups":
         return group_folds(str(roles.fold_by), sample.rows["fold_by"], large, seed)
-    return random_folds(census.rows, large, seed) if folding and census.rows > 1 else None
+    return random_folds(census.rows, large, seed) if folding == "random" and census.rows > 1 else None

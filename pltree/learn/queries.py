@@ -54,7 +54,9 @@ def to_index(number: pl.Expr) -> pl.Expr:
 
 def look_up(table: pl.Series, index: pl.Expr | str) -> pl.Expr:
     """`table[index]` for each row: a join on a dense key, at a fraction of the cost."""
-    return pl.lit(table).gather(pl.col(index) if isinstance(index, str) else index)
+    # Polars' optimiser takes all empty Series for one and the same, whatever their dtypes.
+    values = pl.lit(table) if len(table) else pl.lit(None, table.dtype).alias(table.name)
+    return values.gather(pl.col(index) if isinstance(index, str) else index)
 
 
 def spread(size: int, index: pl.Series, values: pl.Series, default: int | None = None) -> pl.Series:

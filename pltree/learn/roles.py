@@ -35,7 +35,8 @@ class Roles:
         if self.fold_by is not None:
             columns["fold_by"] = _plain(column(self.fold_by), schema[self.fold_by])
         for index, feature in enumerate(self.features):
-            columns[feature_column(index)] = _plain(column(feature.name), schema[feature.name])
+            values = column(feature.name)
+            columns[feature_column(index)] = values.cast(pl.String) if feature.dtype == pl.String else values
         return frame.select(**columns)
 
 
@@ -86,7 +87,7 @@ def assign_roles(
         task=_task(name, dtype, task),
         features=tuple(_feature(name, dtype, name in declared) for name, dtype in dtypes.items()),
         declared_nominal=declared,
-        weight=weight,
+        weight=None if weight is None else str(weight),
         fold_by=fold_by,
     )
 
@@ -95,7 +96,7 @@ def _target(schema: pl.Schema, target: str | pl.Expr) -> tuple[pl.Expr, str, pl.
     """The target's expression, name, dtype and source columns."""
     if isinstance(target, str):
         require_columns([target], schema.names(), "given as the target")
-        return column(target), target, schema[target], {target}
+        return column(target), str(target), schema[target], {target}
     if not isinstance(target, pl.Expr):
         raise PltreeError(f"The target must be a column name or a Polars expression, not {type(target).__name__}.")
     sources = set(target.meta.root_names())
@@ -164,7 +165,7 @@ def _feature(name: str, dtype: pl.DataType, declared_nominal: bool) -> Feature:
     if isinstance(dtype, pl.Enum) and not declared_nominal:
         return Feature(name, "ordinal", dtype, tuple(dtype.categories))
     kind: Kind = "continuous" if _kind(dtype) == "continuous" and not declared_nominal else "nominal"
-    return Feature(name, kind, pl.String() if dtype in (pl.Categorical, pl.Null) else dtype)
+    return Feature(name, kind, pl.String() if dtype in (pl.Categorical, pl.Enum, pl.Null) else dtype)
 
 
 def _task(name: str, dtype: pl.DataType, task: Task | None) -> Task | None:

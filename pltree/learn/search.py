@@ -42,6 +42,7 @@ class SplitRules:
     c45_gain: bool  # Quinlan's corrections to the gain ratio
     c45_rows: bool  # and his least rows for a branch
     batch_cells: int
+    barred: tuple[int, ...] = ()  # features that may not win
 
     @cached_property
     def styles(self) -> list[Style]:
@@ -71,7 +72,7 @@ class Search:
     def all_options(self, matrices: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """The options that may be taken, with their final `gain` and `merit`."""
         options = pl.concat([_NO_OPTIONS, *in_parallel(self.options, matrices)])
-        rows = options.lazy()
+        rows = options.lazy().filter(self._is_allowed) if self.rules.barred else options.lazy()
         if self.rules.c45_gain:
             # A tiny split has a tiny spread and so a high ratio. Asking for the average gain keeps it out.
             average = _GAIN.sort().sum().over("node") / pl.len().over("node")
@@ -88,17 +89,16 @@ class Search:
         middle = cuts.filter(pl.col("tilt") == pl.col("tilt").min().over("pair")).sort("pair", "choice")
         merit = _GAIN - self._as_gain(BASE_CHARGE * self.rules.guarded)
         options = middle.filter(is_run_start("pair")).select(*_OPTION, merit=merit, feature=self._feature)
-        return run(options.filter(_GAIN >= self.rules.min_gain))
+        return run(options.filter(_GAIN >= self.rules.min_gain, self._is_allowed))
 
     def winners(self, options: pl.DataFrame) -> pl.DataFrame:
         """Each node's option of the highest merit, in order of node. A tie goes to the earlier column."""
         tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
         return run(tied.sort("pair", "choice").filter(is_run_start("node")))
 
-    def is_clear(self, winners: pl.DataFrame) -> bool:
-        """Whether the first node's winner gains well over what luck would."""
-        first = winners.filter(pl.col("node") == 0)
-        return first.filter(pl.col("merit") < self._as_gain(CLEAR_NATS)).is_empty()
+    def is_clear(self) -> pl.Expr:
+        """Whether an option gains well over what luck would."""
+        return pl.col("merit") >= self._as_gain(CLEAR_NATS)
 
     def branches(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
         """The `branch` of each `code` that the winners' nodes hold, with its counts, in order of node and code."""
@@ -151,6 +151,10 @@ class Search:
     @property
     def _feature(self) -> pl.Expr:
         return _PAIR % self.rules.features.height
+
+    @property
+    def _is_allowed(self) -> pl.Expr:
+        return ~pl.col("feature").is_in(self.rules.barred)
 
     @property
     def _tolerance(self) -> pl.Expr:
@@ -230,6 +234,8 @@ class Search:
             return pl.lit(0.0)
         first, end = (matrix["pair"].search_sorted(options["pair"], side=side) for side in ("left", "right"))
         cuts = pl.lit(end - first).cast(pl.Float64) - 1
+        if style == "multiway":  # nothing is picked, but each further branch has its own rates to fit
+            return self._as_gain(BASE_CHARGE + (cuts - 1) * max(self.rules.statistics.classes - 1, 1))
         log_candidates = cuts.log() if style == "threshold" else (cuts - 1) * math.log(2)
         return self._as_gain(BASE_CHARGE + log_candidates / 2)
 

@@ -27,6 +27,7 @@ class Shard:
     codes: Frame = field(default_factory=pl.DataFrame)  # one column: every row's code for feature 0, then 1...
     outcomes: Frame = field(default_factory=pl.DataFrame)  # label or target, and weight
     places: Frame = field(default_factory=pl.DataFrame)  # `row`, its `node`, and if it is `held` out; once a tree
+    roots: Frame = field(default_factory=pl.DataFrame)  # the first places, if the trees may be grown again
     height: int = 0
 
     def all_codes(self) -> pl.Series:

@@ -75,6 +75,13 @@ def choose_size(
     return Choice(final.shrinkage, capped["loss"], set(kept.arg_true()), final.estimates)
 
 
+def misleading_features(nodes: pl.DataFrame, held: pl.DataFrame, statistics: Statistics) -> list[int]:
+    """The features whose splits are clear in training, and yet add to the loss on the held-out rows."""
+    splits = nodes.with_columns(saved=_savings(nodes, held, nodes.select(statistics.means()))).filter("clear")
+    by_feature = splits.group_by("feature").agg("saved").filter(pl.col("saved").list.sum() < 0)
+    return by_feature["feature"].sort().to_list()
+
+
 @dataclass(frozen=True)
 class _Trial:
     """The forest under one shrinkage."""

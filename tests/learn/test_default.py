@@ -88,6 +88,27 @@ def test_the_latest_rows_are_held_out():
     assert by_time.n_leaves <= 3 < pltree.fit(data, "y", exclude="day").n_leaves
 
 
+def test_a_feature_that_misleads_on_later_rows_is_dropped_and_the_rest_kept():
+    rng = np.random.default_rng(0)
+    day, x = np.repeat(np.arange(40), 200), rng.random(8000)
+    rate = 0.8 * rng.random(40)[day] + 0.12 * (x > 0.5)
+    data = pl.DataFrame({"day": day, "weather": rng.random(40)[day], "x": x, "y": rng.random(8000) < rate})
+    for memory_limit in (None, "500kB"):
+        tree = pltree.fit(data, "y", order_by="day", memory_limit=memory_limit)
+        assert tree.used_features == ["x"]
+        assert dict(tree.model.training.ignored) == {"weather": "misleads on held-out rows"}
+
+
+def test_a_wide_column_of_noise_does_not_win_a_multiway_tree():
+    data = mixed_table(3000).with_columns(noise=(pl.col("w") * 300).cast(pl.Int64).cast(pl.String))
+    assert pltree.fit(data, "kind", features=["noise", "x"], multiway=True).used_features == ["x"]
+
+
+def test_a_far_outlier_among_the_given_rows_is_no_error():
+    given = mixed_table(100, seed=1).with_columns(pl.col("amount").shift(fill_value=1e30))
+    assert pltree.fit(mixed_table(200), "amount", features="x", validation=given).model.root.rows == 200
+
+
 @pytest.mark.parametrize("target, weight", [("flag", None), ("amount", "w")])
 def test_given_rows_choose_the_size_and_are_not_trained_on(target, weight):
     train, given = mixed_table(1000), mixed_table(3000, seed=1)

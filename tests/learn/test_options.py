@@ -4,6 +4,7 @@ import inspect
 import math
 import sys
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -34,6 +35,18 @@ def test_features_are_chosen(target, options, features):
 def test_integer_codes_can_be_nominal():
     data = pl.DataFrame({"code": [1, 2, 3, 4], "y": list("abab")})
     assert cart("y", data, features=None, nominal="code").n_leaves == 2
+
+
+def test_an_enum_with_unused_levels_can_be_nominal():
+    data = pl.DataFrame({"x": pl.Series(list("bcd"), dtype=pl.Enum(list("abcd"))), "y": list("pqp")})
+    tree = cart("y", data, features=None, nominal="x")
+    assert (tree.n_leaves, predictions(tree, data).to_list()) == (2, list("pqp"))
+
+
+def test_numpy_scalars_are_options_too(tmp_path):
+    plain = {"algorithm": "auto", "seed": 3, "min_gain": 0.015625, "multiway": True, "min_samples_leaf": 0.125}
+    cart(np.str_("kind"), **{name: np.array([value])[0] for name, value in plain.items()}).save(tmp_path / "tree.json")
+    assert pltree.load(tmp_path / "tree.json") == cart(**plain)
 
 
 def test_classes_are_in_enum_order_else_sorted():

@@ -34,6 +34,16 @@ def test_rows_on_disk_give_the_same_tree(rows, target, options, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("target", ["kind", "amount"])
+@pytest.mark.parametrize("as_file", [False, True])
+def test_shards_may_lose_all_their_rows(target, as_file, tmp_path):
+    data = mixed_table(7_000).sort("x").with_columns(w=pl.col("w") * (pl.int_range(pl.len()) > 2_500))
+    data.write_parquet(tmp_path / "rows.parquet")
+    options = {"features": FEATURES, "weight": "w", "max_depth": 3}
+    on_disk = pltree.fit(tmp_path / "rows.parquet" if as_file else data, target, memory_limit=1_000, **options)
+    assert on_disk == pltree.fit(data, target, **options)
+
+
 def test_the_number_of_threads_does_not_change_the_tree(tmp_path):
     mixed_table(60_000).write_parquet(tmp_path / "rows.parquet")
     call = f"pltree.fit('rows.parquet', 'amount', features={FEATURES}, weight='w', max_depth=3).save(sys.argv[1])"
