@@ -157,9 +157,8 @@ class Histograms(_Dense):
             pinned = self._slot(feature).append(pl.lit(pl.Series([-2, slots], dtype=pl.Int32)))
             histograms.append(pinned.hist(bin_count=slots + 2).slice(1, slots).implode())
         counted = (run(self._gathered(rows, columns).select(histograms)) for rows in in_chunks(self._rows(shard)))
-        return reduce(add, (pl.concat([lists[0] for lists in chunk], rechunk=True) for chunk in counted)).to_frame(
-            "rows"
-        )
+        counts: pl.Series = reduce(add, (pl.concat([lists[0] for lists in chunk], rechunk=True) for chunk in counted))
+        return counts.to_frame("rows")
 
     def tally(self, answers: Iterable[pl.DataFrame]) -> pl.DataFrame:
         counts, nodes = reduce(add, (answer["rows"].cast(pl.Int64) for answer in answers)), len(self._nodes)

@@ -77,7 +77,10 @@ def choose_size(
 
 def misleading_features(nodes: pl.DataFrame, held: pl.DataFrame, statistics: Statistics) -> list[int]:
     """The features whose splits are clear in training, and yet add to the loss on the held-out rows."""
-    splits = nodes.with_columns(saved=_savings(nodes, held, nodes.select(statistics.means()))).filter("clear")
+    counted, parent = nodes.select(statistics.means()), nodes["parent"]
+    # Only the contrast that a split draws is judged, not an error that it inherits from the splits above it.
+    rebased = held.with_columns(held[mean.name] + (mean - held[mean.name])[parent] for mean in counted)
+    splits = nodes.with_columns(saved=_savings(nodes, rebased, counted)).filter("clear")
     by_feature = splits.group_by("feature").agg("saved").filter(pl.col("saved").list.sum() < 0)
     return by_feature["feature"].sort().to_list()
 

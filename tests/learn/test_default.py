@@ -90,9 +90,9 @@ def test_the_latest_rows_are_held_out():
 
 def test_a_feature_that_misleads_on_later_rows_is_dropped_and_the_rest_kept():
     rng = np.random.default_rng(0)
-    day, x = np.repeat(np.arange(40), 200), rng.random(8000)
-    rate = 0.8 * rng.random(40)[day] + 0.12 * (x > 0.5)
-    data = pl.DataFrame({"day": day, "weather": rng.random(40)[day], "x": x, "y": rng.random(8000) < rate})
+    day, (weather, x) = np.repeat(np.arange(40), 200), rng.random((2, 8000))
+    rate = 0.6 * ((weather > 0.5) == (day < 30)) + 0.2 * (x > 0.5)
+    data = pl.DataFrame({"day": day, "weather": weather, "x": x, "y": rng.random(8000) < rate})
     for memory_limit in (None, "500kB"):
         tree = pltree.fit(data, "y", order_by="day", memory_limit=memory_limit)
         assert tree.used_features == ["x"]
