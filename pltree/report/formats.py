@@ -1,6 +1,7 @@
 """Names, figures and tables as text for people."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -10,6 +11,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def formula(expression: str) -> str:
+    """`delay > 15`, where Polars writes `[(col("delay")) > (dyn int: 15)]`, with or without an alias after it."""
+    text = re.sub(r'dyn (int|float): |\.alias\("[^"]*"\)$', "", expression)
+    text = re.sub(r'col\("([^"]*)"\)', r"\1", text)
+    if operation := re.fullmatch(r"\[\(([^()]*)\) (\S+) \(([^()]*)\)\]", text):
+        text = " ".join(operation.groups())
+    return text.replace("([", "(").replace("])", ")")
 
 
 def percent(share: float) -> str:

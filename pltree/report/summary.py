@@ -1,9 +1,8 @@
 """What text and pictures say about a model as a whole, and about a node's outcome."""
 
 import math
-import re
 
-from pltree.report.formats import count, figure, percent, printable, shorten
+from pltree.report.formats import count, figure, formula, percent, printable, shorten
 from pltree.report.tables import importances
 from pltree.tree.model import Model, Node
 from pltree.tree.value_text import value_text
@@ -14,14 +13,11 @@ IGNORED_NAMES = 8
 
 
 def target_name(model: Model) -> str:
-    """The column or alias, else the expression: `delay > 15` where Polars writes `[(col("delay")) > (dyn int: 15)]`."""
+    """The column or alias, else the expression."""
     name, text = model.target.name, model.target.expression
-    if text is None or text.endswith(f'.alias("{name}")'):
-        return printable(shorten(name, 80))
-    text = re.sub(r'col\("([^"]*)"\)', r"\1", re.sub(r"dyn (int|float): ", "", text))
-    if operation := re.fullmatch(r"\[\(([^()]*)\) (\S+) \(([^()]*)\)\]", text):
-        text = " ".join(operation.groups())
-    return printable(shorten(text.replace("([", "(").replace("])", ")"), 80))
+    if text is not None and not text.endswith(f'.alias("{name}")'):
+        name = formula(text)
+    return printable(shorten(name, 80))
 
 
 def title(model: Model) -> str:

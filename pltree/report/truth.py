@@ -6,6 +6,7 @@ import polars as pl
 
 from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
+from pltree.report.formats import formula
 from pltree.source import Dtypes, with_levels
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Target
@@ -52,8 +53,9 @@ def require_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr:
     if model.target.expression is None:
         require_columns([model.target.name], schema.names(), "the target; name another with target=")
     raise PltreeError(
-        f"The tree's target was the expression {model.target.expression!r}, and no column is known to hold its result. "
-        f"Give that expression, or a column of labels, as target=. The columns are {listing(schema.names(), 100)}."
+        f"The tree's target was the expression {formula(model.target.expression or '')!r}, and no column is known "
+        f"to hold its result. Give that expression, or a column of labels, as target=. "
+        f"The columns are {listing(schema.names(), 100)}."
     )
 
 

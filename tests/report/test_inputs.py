@@ -56,3 +56,9 @@ def test_a_pandas_row_is_explained_and_an_index_can_group_a_report():
     tree, frame = fit("grade"), ROWS.to_pandas()
     assert tree.explain(frame.iloc[1]).equals(tree.explain(ROWS[1]))
     assert tree.leaf_report(frame.set_index("delay"), by="delay").equals(tree.leaf_report(ROWS, by="delay"))
+
+
+def test_a_loaded_tree_asks_for_its_expression_in_plain_words(tmp_path):
+    fit(LATE).save(tmp_path / "tree.json")
+    with pytest.raises(pltree.PltreeError, match="the expression 'delay > 15', "):
+        pltree.load(tmp_path / "tree.json").evaluate(TODAY)
