@@ -74,7 +74,9 @@ def cross_validate(learn, table, target, task, options):
         start = time.perf_counter()
         leaves, scores = learn(table.filter(~held), table.filter(held), target, task, options)
         seconds = time.perf_counter() - start
-        found.append(losses(scores, table[target].filter(held), task, variance) | {"leaves": leaves, "seconds": seconds})
+        found.append(
+            losses(scores, table[target].filter(held), task, variance) | {"leaves": leaves, "seconds": seconds}
+        )
     return pl.DataFrame(found).mean().row(0, named=True)
 
 

@@ -19,7 +19,9 @@ def lightgbm(features, target, depth):
 
     settings = {"objective": "binary", "max_depth": depth, "num_leaves": 2**depth, "learning_rate": 1, "verbose": -1}
     categorical = [features.columns.index(name) for name in text_columns(features)]
-    rows = lightgbm.Dataset(as_matrix(features), target.to_numpy(), categorical_feature=categorical, params={"verbose": -1})
+    rows = lightgbm.Dataset(
+        as_matrix(features), target.to_numpy(), categorical_feature=categorical, params={"verbose": -1}
+    )
     booster = lightgbm.train(settings, rows, num_boost_round=1)
     return lambda frame: booster.predict(frame.to_numpy()) > 0.5
 

@@ -92,13 +92,17 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; all by default")
-    parser.add_argument("--flights", default=Path(__file__).parent.parent / "data/flights.parquet", help="a Parquet file")
+    parser.add_argument(
+        "--flights", default=Path(__file__).parent.parent / "data/flights.parquet", help="a Parquet file"
+    )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--chart", type=Path, help="where to save a picture of the times")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         chosen = [CASES[name] for name in arguments.cases or CASES]
-        results = pl.DataFrame([row for case in chosen for row in measure(case, Path(folder), arguments.flights, arguments.runs)])
+        results = pl.DataFrame(
+            [row for case in chosen for row in measure(case, Path(folder), arguments.flights, arguments.runs)]
+        )
     with pl.Config(tbl_rows=-1, float_precision=4, tbl_formatting="MARKDOWN", tbl_hide_column_data_types=True):
         print(results)
     if arguments.chart:

@@ -44,7 +44,10 @@ class Codebook:
 
     def thresholds(self, below: pl.Series, above: pl.Series) -> list[Number]:
         """The cut between each pair of codes."""
-        return midpoints(self.highs.gather(below - 1), self.lows.gather(above - 1))
+        highs = self.highs.gather(below - 1)
+        cuts = midpoints(highs, self.lows.gather(above - 1))
+        # Towards infinity the midpoint falls back to the lower value, which may lie inside the lower bin.
+        return list(map(max, cuts, midpoints(highs, self.lows.gather(below)))) if self.binned else cuts
 
     @cached_property
     def _edges(self) -> pl.Series:

@@ -107,7 +107,7 @@ class Grower:
             branches = search.branches(counter.again(winners["pair"], search.totals), winners)
         else:
             branches = branches.join(winners, on="pair", how="semi", maintain_order="left")
-        return describe_splits(winners.with_columns(clear=search.is_clear()), branches, self.rules)
+        return describe_splits(winners, branches, self.rules)
 
     def _winners(
         self, search: Search, matrices: Iterable[pl.DataFrame], counter: Counter, stopper: Stopper, depth: int
@@ -117,7 +117,7 @@ class Grower:
             winners = search.winners(search.all_options(matrices))
             # The default looks ahead by itself only if no split of the root shows any signal.
             may_rescue = self.stops.must_pay and self.looks_ahead is None and depth == 0 and not is_last
-            if not may_rescue or winners.filter(pl.col("node") == 0, ~search.is_clear()).is_empty():
+            if not may_rescue or winners.filter(pl.col("node") == 0, ~pl.col("clear")).is_empty():
                 return winners
             counter.forget()
             matrices = counter.level(search.totals)
@@ -129,8 +129,8 @@ class Grower:
         self, search: Search, options: pl.DataFrame, counter: Counter, stopper: Stopper, depth: int
     ) -> pl.DataFrame:
         """One option for each node, with the merit of the best splits below it added."""
-        nodes = search.totals
-        splits = describe_splits(options, search.branches(counter.again(options["pair"], nodes), options), self.rules)
+        nodes, chosen = search.totals, search.winners(options)
+        splits = describe_splits(chosen, search.branches(counter.again(chosen["pair"], nodes), chosen), self.rules)
         trial = Preview(self.store)
         children = self._descend(trial, nodes, splits, stopper, depth + 1).nodes
         if not children["open"].any():

@@ -85,6 +85,11 @@ class Options:
     def pruning(self) -> Pruning:
         return self.prune or ("none" if self.ccp_alpha is not None else PRESETS[self.algorithm].prune)
 
+    @property
+    def is_validated_auto(self) -> bool:
+        """Only then may growth stop early, where pruning would undo it anyway."""
+        return self.algorithm == "auto" and self.pruning == "cv"
+
     def criterion_for(self, task: Task) -> Criterion:
         if task == "classification":
             if self.criterion == "squared_error":

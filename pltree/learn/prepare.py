@@ -18,7 +18,7 @@ from pltree.learn.statistics import Statistics
 from pltree.learn.stopping import Stops
 from pltree.learn.store import Store
 from pltree.learn.survey import Census, Sample, take_census, take_sample
-from pltree.tree.model import Kind, Target, Training
+from pltree.tree.model import MAX_NODES, Kind, Target, Training
 from pltree.tree.values import to_values
 
 Folding = Literal["random", "latest", "groups", "given"]
@@ -27,7 +27,7 @@ Folding = Literal["random", "latest", "groups", "given"]
 # The share applies in full from so many rows, and in proportion below.
 MIN_LOSS_SHARE, FULL_SHARE_ROWS = 1 / 500, 5_000_000
 REGRESSION_LEAF_ROWS = 3
-POOLED_ABOVE = 10  # categories
+POOLED_FROM = 10  # categories
 
 
 @dataclass(frozen=True)
@@ -53,42 +53,48 @@ def prepare(
     folds = _folds(folding, roles, census, sample, large, options.seed or 0)
     held_out = folds.held_out if folds else ()
     may_regrow = options.algorithm == "auto" and folding in ("latest", "groups", "given")
-    store.update(
-        Encoding(
-            features.codebooks, census.classes, statistics, census.starts, held_out, features.sharpened, may_regrow
-        )
-    )
-    factors = class_factors(class_weight, census.classes, store, 1 + len(held_out), statistics)
-    statistics = replace(statistics, class_weights=factors)
-    classes = tuple(to_values(census.classes))
-    target = Target(roles.target_name, census.task, roles.target_dtype, classes, factors, roles.target_text)
+    codebooks, classes = features.codebooks, census.classes
+    store.update(Encoding(codebooks, classes, statistics, census.starts, held_out, features.sharpened, may_regrow))
 
-    guarded = options.algorithm == "auto"
-    validated = guarded and options.pruning == "cv"
-    rules = SplitRules(
+    trees = 1 + len(held_out)
+    factors = class_factors(class_weight, classes, store, trees, statistics)
+    rules = _rules(options, census, features, replace(statistics, class_weights=factors), budget)
+    grower = Grower(store, rules, _stops(options, census, rules, large), trees, options.lookahead, budget)
+    labels, left_out = tuple(to_values(classes)), (census.without_target, census.without_weight)
+    target = Target(roles.target_name, census.task, roles.target_dtype, labels, factors, roles.target_text)
+    training = Training(options.algorithm, criterion, roles.weight, *left_out, features.ignored)
+    return Prepared(options, target, training, features, folds, grower, may_regrow)
+
+
+def _rules(
+    options: Options, census: Census, features: FeatureSet, statistics: Statistics, budget: Budget
+) -> SplitRules:
+    criterion = options.criterion_for(census.task)
+    is_noisy = options.is_validated_auto and census.task == "regression" and not options.is_multiway
+    least_rows = REGRESSION_LEAF_ROWS if is_noisy else 1
+    return SplitRules(
         criterion=criterion,
         statistics=statistics,
         features=_feature_table(features, options),
-        min_leaf_rows=row_count(
-            options.min_samples_leaf, census.rows, REGRESSION_LEAF_ROWS if validated and not statistics.classes else 1
-        ),
+        min_leaf_rows=row_count(options.min_samples_leaf, census.rows, least_rows),
+        max_branches=options.max_leaves or MAX_NODES,
         min_gain=float(options.min_gain or 0),
-        guarded=guarded,
+        guarded=options.algorithm == "auto",
         c45_gain=options.algorithm == "c45" and criterion == "gain_ratio",
         c45_rows=options.algorithm == "c45" and options.min_samples_leaf is None,
         batch_cells=budget.searched_cells(len(statistics.names)),
     )
-    stops = Stops(
+
+
+def _stops(options: Options, census: Census, rules: SplitRules, large: bool) -> Stops:
+    share = MIN_LOSS_SHARE * min(census.rows / FULL_SHARE_ROWS, 1)
+    return Stops(
         max_depth=options.max_depth,
         max_leaves=options.max_leaves,
         min_split_rows=max(row_count(options.min_samples_split, census.rows, 2), 2 * rules.min_leaf_rows),
-        min_loss_share=MIN_LOSS_SHARE * min(census.rows / FULL_SHARE_ROWS, 1) if validated and large else 0.0,
-        must_pay=validated,
+        min_loss_share=share if options.is_validated_auto and large else 0.0,
+        must_pay=options.is_validated_auto,
     )
-    grower = Grower(store, rules, stops, 1 + len(held_out), options.lookahead, budget)
-    left_out = (census.without_target, census.without_weight)
-    training = Training(options.algorithm, criterion, roles.weight, *left_out, features.ignored)
-    return Prepared(options, target, training, features, folds, grower, may_regrow)
 
 
 def _feature_table(features: FeatureSet, options: Options) -> pl.DataFrame:
@@ -96,10 +102,9 @@ def _feature_table(features: FeatureSet, options: Options) -> pl.DataFrame:
     for book in features.codebooks.values():
         kind = book.feature.kind
         style = _style(kind, options)
-        pooled = options.algorithm == "auto" and kind == "nominal" and book.size > POOLED_ABOVE
-        rows.append(
-            (style, book.size, kind == "continuous" or style == "threshold", pooled, features.sharpened and book.binned)
-        )
+        ordered = kind == "continuous" or style == "threshold"
+        pooled = options.algorithm == "auto" and kind == "nominal" and len(book.highs) >= POOLED_FROM
+        rows.append((style, book.size, ordered, pooled, features.sharpened and book.binned))
     schema = {"style": pl.String, "size": pl.Int64} | dict.fromkeys(("ordered", "pooled", "sharpened"), pl.Boolean)
     return pl.DataFrame(rows, schema, orient="row")
 

@@ -37,6 +37,7 @@ class SplitRules:
     # whether rare ones are `pooled`, and whether they are bins that get `sharpened`.
     features: pl.DataFrame
     min_leaf_rows: int
+    max_branches: int
     min_gain: float
     guarded: bool  # charge a split for the number of candidates that it was picked from
     c45_gain: bool  # Quinlan's corrections to the gain ratio
@@ -92,13 +93,13 @@ class Search:
         return run(options.filter(_GAIN >= self.rules.min_gain, self._is_allowed))
 
     def winners(self, options: pl.DataFrame) -> pl.DataFrame:
-        """Each node's option of the highest merit, in order of node. A tie goes to the earlier column."""
-        tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
-        return run(tied.sort("pair", "choice").filter(is_run_start("node")))
+        """Each node's option of the highest merit, in order of node, and whether it is `clear` of luck.
 
-    def is_clear(self) -> pl.Expr:
-        """Whether an option gains well over what luck would."""
-        return pl.col("merit") >= self._as_gain(CLEAR_NATS)
+        A tie goes to the earlier column.
+        """
+        tied = options.lazy().filter(pl.col("merit") >= pl.col("merit").max().over("node") - self._tolerance)
+        first = tied.sort("pair", "choice").filter(is_run_start("node"))
+        return run(first.with_columns(clear=pl.col("merit") >= self._as_gain(CLEAR_NATS)))
 
     def branches(self, matrix: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
         """The `branch` of each `code` that the winners' nodes hold, with its counts, in order of node and code."""
@@ -202,7 +203,7 @@ class Search:
 
     @property
     def _is_convex(self) -> bool:
-        """Whether the best cut lies where the class changes, as it does for a drop in impurity with any size of branch."""
+        """Whether the best cut lies where the class changes: true of a drop in impurity, if any branch will do."""
         return self.rules.criterion in ("gini", "entropy") and self._least_rows("threshold") is None
 
     def _best_cuts(self, cuts: pl.LazyFrame, style: Style) -> pl.DataFrame:
@@ -223,6 +224,7 @@ class Search:
             cost=self.cost(branch), spread=criteria.entropy_term(branch.share), large=statistics.rows() >= least
         )
         allowed = (pl.col("large").sum() >= 2) & (pl.col("large").all() | self.rules.c45_rows)
+        allowed &= pl.len() <= self.rules.max_branches
         pairs = values.group_by("pair", "node").agg("cost", "spread", allowed=allowed).filter("allowed")
         # Summed as lists, because a group-by may add floats in any order.
         pairs = self._with_gain(pairs, self.drop(pl.col("cost").list.sum()), pl.col("spread").list.sum())

@@ -16,8 +16,8 @@ _CODE, _BRANCH = pl.col("code"), pl.col("branch")
 
 @dataclass(frozen=True)
 class Splits:
-    # A row for each split `node`: its `feature`, `gain`, `merit`, if it is `clear`, its number of `branches`, `missing_rows`,
-    # the branches for `missing` and for `other` values, and the `INSIDE` columns.
+    # A row for each split `node`: its `feature`, `gain`, `merit` and `clear`, its number of `branches`,
+    # those for `missing` and for `other` values, its `missing_rows`, and the `INSIDE` columns.
     nodes: pl.DataFrame
     cuts: pl.DataFrame  # for ordered features: `node`, and the codes `low` and `high` around the start of a `branch`
     members: pl.DataFrame  # for the others: `node`, and the `branch` of each `code`
@@ -42,7 +42,7 @@ def describe_splits(winners: pl.DataFrame, branches: pl.DataFrame, rules: SplitR
         "feature",
         "gain",
         "merit",
-        "clear" if "clear" in winners else pl.lit(False).alias("clear"),
+        "clear",
         *(name if name in winners else pl.lit(None, dtype).alias(name) for name, dtype in INSIDE.items()),
         branches=heaviest["branches"].cast(pl.Int64),
         missing=of_node(missing, "branch").fill_null(heaviest["branch"]),

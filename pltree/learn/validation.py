@@ -1,15 +1,14 @@
 """Choose a tree's size and shrinkage together, from the totals of the held-out rows in each node.
 
 Pruning keeps the splits that lower the training loss by more than a *price* for each leaf that they add.
-Shrinkage moves each node only part of the way from its parent: the step is divided by 1 + shrinkage / parent's rows.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
-from pltree.learn.queries import look_up, run, spread
+from pltree.learn.shrinkage import savings, shrunk_means, sum_of_children, with_estimates
 from pltree.learn.statistics import Statistics, total
 from pltree.tree.model import Model
 from pltree.tree.pruning import collapse_points, keep_splits
@@ -29,39 +28,21 @@ class Choice:
 
     def apply(self, model: Model, statistics: Statistics) -> Model:
         pruned = keep_splits(model, self.kept)
-        if not self.shrinkage:
-            return pruned
-        if statistics.classes:  # take the class weights out again, so that probabilities stay true
-            factors = statistics.class_weights or (1.0,) * statistics.classes
-            shares = [mean.clip(0.0, 1.0) / factor for mean, factor in zip(statistics.means(), factors, strict=True)]
-            values = self.estimates.select(shares).select(
-                mean / total(statistics.means()) for mean in statistics.means()
-            )
-        else:
-            values = self.estimates.select(pl.col("mean0") + statistics.centre)
-        rows = values[[node.id for node in pruned.nodes[1:]]].rows()
-        shrunk = (replace(node, estimate=row) for node, row in zip(pruned.nodes[1:], rows, strict=True))
-        return replace(pruned, nodes=(pruned.root, *shrunk))
+        return with_estimates(pruned, self.estimates, statistics) if self.shrinkage else pruned
 
 
 def choose_size(
     nodes: pl.DataFrame, held: pl.DataFrame, statistics: Statistics, *, shrink: bool, max_leaves: int | None
 ) -> Choice:
-    """`nodes` are a forest's, and `held` has their held-out `mass`, means and, at the roots of a regression, `impurity`."""
+    """`nodes` are a forest's. `held` has their held-out `mass` and means, and a regression root's `impurity`."""
     judged = held.filter(nodes["parent"].is_null() & (held["mass"] > 0))
-    mass = math.fsum(judged["mass"])
+    mass, root_loss = math.fsum(judged["mass"]), _root_loss(nodes, held, statistics)
     trials = [_Trial.of(nodes, held, statistics, shrinkage, shrink) for shrinkage in (SHRINKAGES if shrink else [0.0])]
-    root_loss = math.fsum(_root_losses(nodes, held, statistics))
+    loss = ((root_loss - pl.col("saved")) / mass).clip(lower_bound=0.0)
     curves = pl.concat(
-        trial.curve(nodes, max(judged.height, 1)).with_columns(trial=index) for index, trial in enumerate(trials)
+        trial.curve(nodes, judged.height).with_columns(loss=loss, smooth=_smoothed(loss), trial=index)
+        for index, trial in enumerate(trials)
     )
-    loss = pl.col("loss")
-    curves = curves.with_columns(loss=((root_loss - pl.col("saved")) / mass).clip(lower_bound=0.0))
-    # Neighbouring prices are averaged, because one lucky dip in the curve says little about new rows.
-    for _ in range(2):
-        current = pl.col("smooth") if "smooth" in curves.columns else loss
-        before, after = (current.shift(n).fill_null(current).over("trial") for n in (1, -1))
-        curves = curves.with_columns(smooth=(before + after + 2 * current) / 4)
     best = pl.col("smooth").min()
     stake = pl.min_horizontal(best, root_loss / mass - best).clip(lower_bound=0.0)
     score = pl.col("smooth") + DOUBLING_COST * stake * pl.col("typical_leaves").log(2)
@@ -80,7 +61,7 @@ def misleading_features(nodes: pl.DataFrame, held: pl.DataFrame, statistics: Sta
     counted, parent = nodes.select(statistics.means()), nodes["parent"]
     # Only the contrast that a split draws is judged, not an error that it inherits from the splits above it.
     rebased = held.with_columns(held[mean.name] + (mean - held[mean.name])[parent] for mean in counted)
-    splits = nodes.with_columns(saved=_savings(nodes, rebased, counted)).filter("clear")
+    splits = nodes.with_columns(saved=savings(nodes, rebased, counted)).filter("clear")
     by_feature = splits.group_by("feature").agg("saved").filter(pl.col("saved").list.sum() < 0)
     return by_feature["feature"].sort().to_list()
 
@@ -92,26 +73,26 @@ class _Trial:
     shrinkage: float
     estimates: pl.DataFrame
     points: pl.Series  # the price at which each node's split goes
-    savings: pl.Series  # what each node's split saves on the held-out rows
+    saved: pl.Series  # what each node's split saves on the held-out rows
 
     @classmethod
     def of(
         cls, nodes: pl.DataFrame, held: pl.DataFrame, statistics: Statistics, shrinkage: float, shrink: bool
     ) -> "_Trial":
-        estimates = _shrunk(nodes, statistics, shrinkage)
+        estimates = shrunk_means(nodes, statistics, shrinkage)
         if shrink:  # a split is worth what its shrunk estimates save, which is little in a small node
-            drops = _savings(nodes, nodes, estimates)
+            drops = savings(nodes, nodes, estimates)
         else:
             loss = nodes["mass"] * nodes["impurity"]
-            drops = loss - _sum_of_children(nodes, loss)
+            drops = loss - sum_of_children(nodes, loss)
         added = (nodes["branches"] - 1).clip(lower_bound=0)
         points = collapse_points(nodes["parent"].to_list(), drops.to_list(), added.to_list())
-        return cls(shrinkage, estimates, pl.Series(points), _savings(nodes, held, estimates))
+        return cls(shrinkage, estimates, pl.Series(points), savings(nodes, held, estimates))
 
     def curve(self, nodes: pl.DataFrame, trees: int) -> pl.DataFrame:
         """For falling prices: the held-out loss `saved`, and the leaves of tree 0 and of a validation tree."""
         added, is_final = pl.col("branches") - 1, pl.col("tree") == 0
-        splits = nodes.select("tree", "branches").with_columns(point=self.points, saved=self.savings)
+        splits = nodes.select("tree", "branches").with_columns(point=self.points, saved=self.saved)
         splits = splits.filter(pl.col("point") > 0).sort("point", descending=True, maintain_order=True)
         top, bottom = (splits["point"][0], splits["point"][-1]) if splits.height else (1.0, 1.0)
         steps = math.ceil(math.log(min(top / bottom, 1e15), PRICE_STEP))
@@ -123,42 +104,17 @@ class _Trial:
         return found.with_columns(pl.col("leaves", "typical_leaves") + 1, price=prices)
 
 
-def _shrunk(nodes: pl.DataFrame, statistics: Statistics, shrinkage: float) -> pl.DataFrame:
-    means = statistics.means()
-    if not shrinkage:
-        return nodes.select(means)
-    parent = pl.col("parent")
-    damping = 1 + shrinkage / pl.col("rows").gather(parent)
-    steps = nodes.lazy().select(*(((m - m.gather(parent)) / damping).fill_null(m) for m in means), parent)
-    # Add up the steps along every path at once, doubling the reach each time.
-    for _ in range(int(nodes["depth"][-1]).bit_length()):
-        steps = steps.select(*(mean + mean.gather(parent).fill_null(0.0) for mean in means), parent.gather(parent))
-    return run(steps.select(means))
-
-
-def _savings(nodes: pl.DataFrame, totals: pl.DataFrame, estimates: pl.DataFrame) -> pl.Series:
-    """For each node, how much squared loss the rows in `totals` save if its children predict them in its place."""
-    terms = []
-    for estimate in estimates:
-        above, mean = look_up(estimate, pl.lit(nodes["parent"])), pl.col(estimate.name)
-        terms.append((pl.lit(estimate) - above) * ((mean - above) + (mean - pl.lit(estimate))))
-    return _sum_of_children(nodes, totals.select(pl.col("mass") * total(terms)).to_series())
-
-
-def _sum_of_children(nodes: pl.DataFrame, values: pl.Series) -> pl.Series:
-    lists = (
-        pl.DataFrame({"parent": nodes["parent"], "value": values}).drop_nulls("parent").group_by("parent").agg("value")
-    )
-    return spread(nodes.height, lists["parent"], lists["value"].list.sum(), 0)
-
-
-def _root_losses(nodes: pl.DataFrame, held: pl.DataFrame, statistics: Statistics) -> pl.Series:
+def _root_loss(nodes: pl.DataFrame, held: pl.DataFrame, statistics: Statistics) -> float:
+    """The held-out loss of trees that do not split at all."""
     is_root, means = nodes["parent"].is_null(), statistics.means()
-    bias = total(
-        [
-            (mean - pl.lit(estimate)) ** 2
-            for mean, estimate in zip(means, nodes.filter(is_root).select(means), strict=True)
-        ]
-    )
+    estimates = nodes.filter(is_root).select(means)
+    bias = total([(mean - pl.lit(estimate)) ** 2 for mean, estimate in zip(means, estimates, strict=True)])
     within = 1 - total([mean * mean for mean in means]) if statistics.classes else pl.col("impurity")
-    return held.filter(is_root).select(pl.col("mass") * (bias + within)).to_series()
+    return math.fsum(held.filter(is_root).select(pl.col("mass") * (bias + within)).to_series())
+
+
+def _smoothed(loss: pl.Expr) -> pl.Expr:
+    """Averaged over neighbouring prices, because one lucky dip in the curve says little about new rows."""
+    for _ in range(2):
+        loss = (loss.shift(1).fill_null(loss) + 2 * loss + loss.shift(-1).fill_null(loss)) / 4
+    return loss

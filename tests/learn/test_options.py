@@ -72,6 +72,10 @@ def test_max_leaves_stops_early_without_changing_the_tree(leaves):
     )
 
 
+def test_a_multiway_split_too_wide_for_max_leaves_gives_way_to_others():
+    assert 1 < cart(algorithm="id3", features=["shop", "size"], max_leaves=5).n_leaves <= 5
+
+
 def test_the_call_stack_does_not_limit_the_depth():
     data = pl.DataFrame({"x": range(120), "y": [n % 2 == 0 for n in range(120)]})
     before = sys.getrecursionlimit()

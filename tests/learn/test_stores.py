@@ -85,7 +85,8 @@ def test_a_full_disk_is_named(tmp_path):
 import resource, polars as pl, pltree
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 try:
-    pltree.fit(pl.DataFrame({{"x": range(9000), "y": [0.5] * 9000}}), "y", memory_limit=1000, temp_dir={str(tmp_path)!r})
+    data = pl.DataFrame({{"x": range(9000), "y": [0.5] * 9000}})
+    pltree.fit(data, "y", memory_limit=1000, temp_dir={str(tmp_path)!r})
 except pltree.PltreeError as error:
     print(error)
 """

@@ -58,6 +58,15 @@ def test_sharpened_rows_are_scored_as_they_were_counted(target):
     assert_counts_match_scoring(pltree.fit(data, target, features=FEATURES, max_depth=5), data)
 
 
+def test_a_cut_towards_infinity_clears_the_lower_bin():
+    rng = np.random.default_rng(0)
+    low = pl.DataFrame({"group": 0, "x": rng.random(150_000), "y": "a"})
+    middle = pl.DataFrame({"group": 1, "x": rng.random(150_000) + 1, "y": "b"})
+    top = pl.DataFrame({"group": [0, 1] * 20_000, "x": math.inf, "y": ["c", "b"] * 20_000})
+    data = pl.concat([low, middle, top], how="vertical_relaxed")
+    assert_counts_match_scoring(pltree.fit(data, "y", algorithm="cart", max_bins=16), data)
+
+
 def test_enough_bins_give_the_exact_tree():
     data = mixed_table(800).select("count", "day", "flag")
     assert pltree.fit(data, "flag", algorithm="cart", max_bins=1000) == pltree.fit(data, "flag", algorithm="cart")
