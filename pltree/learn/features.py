@@ -1,5 +1,6 @@
 """Which features are worth searching, and the codebook for each."""
 
+import re
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -18,6 +19,9 @@ from pltree.tree.model import MAX_CATEGORIES, Feature
 AUTO_BINS = 255
 LARGE_ROWS = 100_000
 LARGE_CELLS = 5_000_000
+_ID_NAME = re.compile(
+    r"(?:^|[^A-Za-z])(?i:id|key|index|idx|row|no|nr|number|unnamed: 0)\W*$|[a-z](?:I[dD]|Key|No|Number)$"
+)
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,7 @@ def choose_features(
     }
     reasons = {name: "always missing" for name, feature in offered.items() if feature.missing_share == 1}
     for name, feature in offered.items():
-        guarded = options.algorithm == "auto" and feature.dtype == pl.String
-        if guarded and name not in reasons and (why := _unfit_text(sample.rows[name], feature, roles)):
+        if options.algorithm == "auto" and name not in reasons and (why := _unfit(sample.rows[name], feature, roles)):
             reasons[name] = why
 
     automatic = options.algorithm == "auto" and not (options.max_bins or options.discretize)
@@ -86,10 +89,18 @@ def _ends(extremes: pl.Series) -> pl.Series:
     return ordered.gather([0, -1])
 
 
-def _unfit_text(sample: pl.Series, feature: Feature, roles: Roles) -> str | None:
-    """Why a text column cannot serve as categories, if it cannot."""
+def _unfit(sample: pl.Series, feature: Feature, roles: Roles) -> str | None:
+    """Why the default should not learn from a column, if it should not."""
     if feature.name in roles.declared_nominal or len(sample) < 20:
         return None
+    if feature.dtype == pl.String:
+        return _unfit_text(sample)
+    # A row counter predicts perfectly in a file that is sorted by class. Only its name tells it from a measurement.
+    is_counter = feature.dtype.is_integer() and _ID_NAME.search(feature.name) and feature.name not in roles.named
+    return "id-like" if is_counter and sample.n_unique() > 0.98 * len(sample) else None
+
+
+def _unfit_text(sample: pl.Series) -> str | None:
     counts = sample.alias("value").value_counts()
     # One common value, even "missing", could carry a signal, so that column is left to the pooling of rare values.
     id_like = counts.height > 0.9 * len(sample) and counts["count"].lt(max(5, 0.01 * len(sample))).all()

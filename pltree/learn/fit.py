@@ -1,6 +1,6 @@
 """`pltree.fit`: the stages of learning, one after the other."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from pltree.learn.memory import Budget, memory_budget
 from pltree.learn.options import Bins, Options, Pruning
 from pltree.learn.prepare import Folding, prepare
 from pltree.learn.progress import progress_bar
-from pltree.learn.roles import Columns, assign_roles, names_among
+from pltree.learn.roles import Columns, Roles, assign_roles, names_among
 from pltree.learn.sizing import sized_tree
 from pltree.learn.store import Store, local_store
 from pltree.tree.model import Algorithm, Criterion, Task
@@ -114,24 +114,25 @@ def fit(
     )
     folding = _folding(options, validation=validation, order_by=order_by, group_by=group_by)
     budget = memory_budget(memory_limit)
-    with source.reading(data), progress_bar(progress) as report:
-        frame = source.scan(data, nominal=names_among(nominal))
-        roles = assign_roles(
-            frame.collect_schema(),
-            target,
-            features=features,
-            exclude=exclude,
-            nominal=nominal,
-            task=task,
-            weight=weight,
-            fold_by=group_by if order_by is None else order_by,
-        )
-        given = None if validation is None else GivenRows.checked(validation, roles)
-        report(0.0, "Reading")
-        with _store(data, frame, roles.select(frame), budget, temp_dir, client) as store:
+    with progress_bar(progress) as report, ExitStack() as cleanup:
+        with source.reading(data):
+            frame = source.scan(data, nominal=names_among(nominal))
+            roles = assign_roles(
+                frame.collect_schema(),
+                target,
+                features=features,
+                exclude=exclude,
+                nominal=nominal,
+                task=task,
+                weight=weight,
+                fold_by=group_by if order_by is None else order_by,
+            )
+            given = None if validation is None else GivenRows.checked(validation, roles)
+            report(0.0, "Reading")
+            store = cleanup.enter_context(open_store(data, frame, roles, budget, temp_dir, client))
             report(0.1, "Encoding")
             prepared = prepare(store, roles, options, budget, class_weight, folding)
-            model = sized_tree(prepared, given, report)
+        model = sized_tree(prepared, given, report)
     return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
 
 
@@ -149,22 +150,19 @@ def _folding(options: Options, **given: object) -> Folding | None:
     return foldings[names[0]] if names else "random"
 
 
-def _store(
+def open_store(
     data: source.Data,
     frame: pl.LazyFrame,
-    rows: pl.LazyFrame,
+    roles: Roles,
     budget: Budget,
-    temp_dir: FilePath | None,
-    client: "Client | None",
+    temp_dir: FilePath | None = None,
+    client: "Client | None" = None,
 ) -> AbstractContextManager[Store]:
-    def file_rows() -> int:
-        return int(frame.select(pl.len()).collect().item())
-
     if client is None:
-        return local_store(rows, budget, temp_dir, file_rows if source.is_files(data) else None)
+        return local_store(frame, roles, budget, temp_dir, source.is_files(data))
     if not source.is_files(data):
         raise PltreeError(
             "With a client, the workers read the rows themselves, so data must be Parquet files that they can all "
             "reach. Write the frame with sink_parquet, and pass the path."
         )
-    return cluster_store(client, rows, file_rows(), budget)
+    return cluster_store(client, roles.select(frame), frame.select(pl.len()).collect().item(), budget)

@@ -9,7 +9,7 @@ from pltree import source
 from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
-from pltree.export.scoring import check_schema
+from pltree.export.scoring import check_schema, feature_dtypes
 from pltree.learn.roles import Roles
 from pltree.learn.statistics import UNIT, Statistics, fixed_point
 from pltree.learn.survey import MAX_TARGET
@@ -22,7 +22,7 @@ _ROOM = 2.0**26
 
 @dataclass(frozen=True)
 class GivenRows:
-    frame: pl.LazyFrame
+    data: source.Data
     roles: Roles
 
     @classmethod
@@ -33,13 +33,26 @@ class GivenRows:
             frame = source.scan(data, dtypes=dtypes)
             weight = [] if roles.weight is None else [roles.weight]
             needed = [*roles.target_sources, *dtypes, *weight]
-            require_columns(needed, frame.collect_schema().names(), "needed in validation")
-        return cls(frame, roles)
+            schema = frame.collect_schema()
+            require_columns(needed, schema.names(), "needed in validation")
+            dtype = frame.select(roles.target).collect_schema().dtypes()[0]
+        if _is_text(dtype) != _is_text(roles.target_dtype) or any(_is_text(schema[name]) for name in weight):
+            raise PltreeError(
+                f"In validation, the target must be {roles.target_dtype} as in training, and a weight must be a "
+                f"number. The target is {dtype}. Cast them first."
+            )
+        return cls(data, roles)
 
     def totals(self, model: Model, statistics: Statistics) -> pl.DataFrame:
         """A row for each node, in order of id, like the held-out totals of a forest."""
         roomy = replace(statistics, target_scale=min(statistics.target_scale * _ROOM, MAX_TARGET))
-        return _by_node(_tally(self.frame, model, self.roles, roomy), model, roomy)
+        with source.reading(self.data):
+            tally = _tally(source.scan(self.data, dtypes=feature_dtypes(model)), model, self.roles, roomy)
+        return _by_node(tally, model, roomy)
+
+
+def _is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _by_node(tally: pl.DataFrame, model: Model, statistics: Statistics) -> pl.DataFrame:

@@ -26,7 +26,7 @@ class Budget:
 
     def batch_rows(self, columns: int) -> int:
         """How many rows to take from the user's query at a time."""
-        return min(max(self.limit // (100 * columns), _FEWEST_ROWS), REUSED_ROWS)
+        return min(max(self.limit // (400 * columns), _FEWEST_ROWS), REUSED_ROWS)
 
     def shard_rows(self, row_size: int, columns: int) -> int:
         rows = self.limit // (4 * row_size + 6 * columns + 100)

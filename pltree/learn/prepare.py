@@ -17,7 +17,7 @@ from pltree.learn.search import SplitRules, Style
 from pltree.learn.statistics import Statistics
 from pltree.learn.stopping import Stops
 from pltree.learn.store import Store
-from pltree.learn.survey import Census, Sample, take_census, take_sample
+from pltree.learn.survey import Census, Sample, refuse_swamping_target, take_census, take_sample
 from pltree.tree.model import MAX_NODES, Kind, Target, Training
 from pltree.tree.values import to_values
 
@@ -48,6 +48,8 @@ def prepare(
     criterion = options.criterion_for(census.task)
     statistics = Statistics.of(census, roles.weight is not None)
     sample = take_sample(store, census, len(roles.features))
+    if census.task == "regression":
+        refuse_swamping_target(roles.target_name, census, sample)
     features = choose_features(store, roles, census, sample, options, budget)
     large = is_large(census.rows, len(roles.features))
     folds = _folds(folding, roles, census, sample, large, options.seed or 0)

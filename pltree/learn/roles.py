@@ -1,6 +1,6 @@
 """Which column is the target, the weight or a feature, and of what kind. Only the schema is read."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars.selectors as cs
 
 from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_choice, require_columns
+from pltree.learn.queries import run
 from pltree.tree.model import Feature, Kind, Task
 
 Columns = str | pl.Expr | Collection[str | pl.Expr] | None
@@ -23,6 +24,7 @@ class Roles:
     task: Task | None  # None for integers, whose values decide
     features: tuple[Feature, ...]
     declared_nominal: frozenset[str]
+    named: frozenset[str]  # the features that were asked for by name
     weight: str | None
     fold_by: str | None  # the column of `order_by` or `group_by`
 
@@ -38,6 +40,17 @@ class Roles:
             values = column(feature.name)
             columns[feature_column(index)] = values.cast(pl.String) if feature.dtype == pl.String else values
         return frame.select(**columns)
+
+    def batches(self, frame: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
+        """`select`, a batch at a time."""
+        if self.target_text is not None:  # an expression may need all the rows, as a mean does
+            yield from self.select(frame).collect_batches(chunk_size=height)
+            return
+        # Any step after a scan makes the engine buffer some 250 MB more, so the columns are renamed out here.
+        needed = {self.target_name, self.weight, self.fold_by, *(feature.name for feature in self.features)}
+        read = frame.select(column(name) for name in frame.collect_schema() if name in needed)
+        for batch in read.collect_batches(chunk_size=height):
+            yield run(self.select(batch.lazy()))
 
 
 def feature_column(index: int) -> str:
@@ -61,6 +74,8 @@ def assign_roles(
             if not isinstance(value, str):
                 raise PltreeError(f"{role} must be a column name, not {type(value).__name__}.")
             require_columns([value], schema.names(), f"given as {role}")
+            if isinstance(target, str) and value == target:
+                raise PltreeError(f"{value!r} is the target, so it cannot be the {role} too. Choose another column.")
     if weight is not None and not (schema[weight].is_numeric() or schema[weight] == pl.Boolean):
         raise PltreeError(f"The weight column {weight!r} is {schema[weight]}. Cast it to a number.")
     if fold_by is not None and _kind(schema[fold_by]) is None:
@@ -87,6 +102,7 @@ def assign_roles(
         task=_task(name, dtype, task),
         features=tuple(_feature(name, dtype, name in declared) for name, dtype in dtypes.items()),
         declared_nominal=declared,
+        named=frozenset(named),
         weight=None if weight is None else str(weight),
         fold_by=fold_by,
     )
@@ -176,7 +192,7 @@ def _task(name: str, dtype: pl.DataType, task: Task | None) -> Task | None:
     if task == "regression" and not (dtype.is_numeric() or dtype == pl.Boolean):
         raise PltreeError(f'task="regression" needs numbers, and the target {name!r} is {dtype}. Cast it first.')
     if task is not None or dtype.is_integer():
-        return task
+        return None if task is None else "regression" if task == "regression" else "classification"
     if dtype.is_temporal():
         raise PltreeError(f'The target {name!r} is {dtype}. Turn it into a number, or pass task="classification".')
     return "regression" if dtype.is_numeric() else "classification"

@@ -173,7 +173,7 @@ class Search:
                 else matrix
             )
             if rows.height:
-                yield style, rows if style == "threshold" else self._pooled(rows)
+                yield style, rows if style == "threshold" else self._merged(self._pooled(rows), style)
 
     def _pooled(self, matrix: pl.DataFrame) -> pl.DataFrame:
         """Give the values that have few rows in their node one code, or each would be placed by its own luck."""
@@ -188,6 +188,19 @@ class Search:
         sums = add_runs(rows.select(*names, key="pair"))
         pools = rows.filter(is_run_start("pair")).with_columns(*sums.select(names), code=pl.lit(POOLED, pl.Int64))
         return matrix.filter(~rare).merge_sorted(pools, "pair", maintain_order=True)
+
+    def _merged(self, matrix: pl.DataFrame, style: Style) -> pl.DataFrame:
+        """Let the values with too few rows for a branch of their own join the heaviest, as unseen ones do."""
+        rules, statistics = self.rules, self.rules.statistics
+        if style != "multiway" or rules.min_leaf_rows == 1:
+            return matrix
+        may_join = look_up(~rules.features["ordered"] & ~rules.features["pooled"], self._feature)
+        is_small = (statistics.rows() < rules.min_leaf_rows) & may_join
+        heaviest = pl.col("code").get((pl.col("mass") * ~pl.col("small")).arg_max()).over("pair")
+        rows = statistics.with_means(matrix.lazy(), "").with_columns(small=is_small)
+        rows = rows.with_columns(code=pl.when("small").then(heaviest).otherwise("code"))
+        keys = [name for name in matrix.columns if name not in statistics.names]
+        return run(rows.group_by(keys).agg(pl.col(statistics.names).sum()).sort("pair", "code").select(matrix.columns))
 
     def _least_rows(self, style: Style) -> pl.Expr | None:
         if not self.rules.c45_rows:

@@ -1,7 +1,7 @@
 """Where the shards live. Learning only ever asks each shard a question, or replaces it with its next state."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -14,6 +14,7 @@ from pltree.atomic import FilePath
 from pltree.errors import PltreeError
 from pltree.learn.memory import Budget
 from pltree.learn.queries import Frame, run
+from pltree.learn.roles import Roles
 
 Answer = TypeVar("Answer")
 
@@ -98,6 +99,18 @@ class LocalStore:
     def append(self, rows: Frame) -> None:
         self.shards.append(self._stored(Shard(len(self), rows)))
 
+    def spool(self, batches: Iterable[pl.DataFrame], shard_rows: int) -> None:
+        """Write each batch as it comes, and make a shard of every few."""
+        scans: list[pl.LazyFrame] = []
+        height = 0
+        for batch in batches:
+            if height and height + batch.height > shard_rows:
+                self.append(pl.concat(scans))
+                scans, height = [], 0
+            scans.append(self._written(batch, f"{len(self)}-values-{len(scans)}"))
+            height += batch.height
+        self.append(pl.concat(scans))
+
     def _opened(self, shard: Shard) -> Shard:
         """Map the files that every step reads. That is ten times as fast as the copy that Polars' reader makes."""
         if self.folder is None or not isinstance(shard.places, pl.LazyFrame):
@@ -117,27 +130,33 @@ class LocalStore:
         scans = {}
         for name, frame in shard.frames().items():
             if isinstance(frame, pl.DataFrame):
-                path = self.folder / f"{shard.number}-{name}.arrow"
-                try:
-                    path.unlink(missing_ok=True)  # not overwritten, since the old file may still be mapped
-                    if frame.width:
-                        frame.write_ipc(path, record_batch_size=max(frame.height, 1))
-                        scans[name] = pl.scan_ipc(path, glob=False, hive_partitioning=False)
-                except (OSError, pl.exceptions.ComputeError) as error:
-                    raise _disk_error(self.folder.parent, error) from error
+                for old in self.folder.glob(f"{shard.number}-{name}*"):
+                    old.unlink()  # not overwritten, since it may still be mapped
+                if frame.width:
+                    scans[name] = self._written(frame, f"{shard.number}-{name}")
         return replace(shard, **scans)  # type: ignore[arg-type]
+
+    def _written(self, frame: pl.DataFrame, name: str) -> pl.LazyFrame:
+        assert self.folder
+        path = self.folder / f"{name}.arrow"
+        try:
+            frame.write_ipc(path, record_batch_size=max(frame.height, 1))
+        except (OSError, pl.exceptions.ComputeError) as error:
+            raise _disk_error(self.folder.parent, error) from error
+        return pl.scan_ipc(path, glob=False, hive_partitioning=False)
 
 
 @contextmanager
 def local_store(
-    rows: pl.LazyFrame, budget: Budget, temp_dir: FilePath | None, file_rows: Callable[[], int] | None = None
+    frame: pl.LazyFrame, roles: Roles, budget: Budget, temp_dir: FilePath | None, is_files: bool
 ) -> Iterator[LocalStore]:
     """Run the user's query, once, and keep its rows: in memory as long as they fit, else in a private folder.
 
-    If the query only scans files, `file_rows` counts their rows. Such rows need no copy, as they can be read again.
+    Rows that come straight from files need no copy, as they can be read again.
     """
-    store, schema = LocalStore(), rows.collect_schema()
-    batches: Iterator[pl.DataFrame] = iter(rows.collect_batches(chunk_size=budget.batch_rows(len(schema))))
+    store, rows = LocalStore(), roles.select(frame)
+    schema = rows.collect_schema()
+    batches = roles.batches(frame, budget.batch_rows(len(schema)))
     read, size, height = [pl.DataFrame(schema=schema)], 0, 0
     while budget.holds(size, height, len(schema)):
         if (batch := next(batches, None)) is None:
@@ -152,32 +171,26 @@ def local_store(
     shard_rows = budget.shard_rows(size // height, len(schema))
     with _private_folder(temp_dir) as folder:
         store.folder = Path(folder)
-        if file_rows:
+        if is_files:
             del batches, read
-            for start in range(0, file_rows(), shard_rows):
+            for start in range(0, frame.select(pl.len()).collect().item(), shard_rows):
                 store.append(rows.slice(start, shard_rows))
         else:
-            for part in _regrouped(read, batches, shard_rows):
-                store.append(part)
+            store.spool(_emptying(read, batches), shard_rows)
         yield store
 
 
-def _regrouped(read: list[pl.DataFrame], batches: Iterator[pl.DataFrame], height: int) -> Iterator[pl.DataFrame]:
-    """The rows already `read` and those still to come, in frames of at most `height` rows."""
-    waiting = pl.concat(read)
-    read.clear()
-    for batch in batches:
-        waiting = pl.concat([waiting, batch])
-        while waiting.height >= height:
-            yield waiting[:height]
-            waiting = waiting[height:]
-    yield from waiting.iter_slices(height)
+def _emptying(read: list[pl.DataFrame], batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The rows already `read`, which are let go of one by one, and then those still to come."""
+    while read:
+        yield read.pop(0)
+    yield from batches
 
 
 def _private_folder(temp_dir: FilePath | None) -> "tempfile.TemporaryDirectory[str]":
     try:
         return tempfile.TemporaryDirectory(prefix="pltree-", dir=temp_dir)
-    except OSError as error:
+    except (OSError, TypeError) as error:
         raise _disk_error(temp_dir or tempfile.gettempdir(), error) from error
 
 

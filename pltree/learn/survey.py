@@ -17,6 +17,7 @@ from pltree.learn.store import Shard, Store
 from pltree.tree.model import MAX_CLASSES, Task
 
 MAX_TARGET = 1e150  # its square must be a Float64
+_MAX_RANGE = 1e20
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 10_000_000
 
@@ -88,6 +89,18 @@ def take_sample(store: Store, census: Census, columns: int) -> Sample:
     return Sample(rows, extremes, missing.sum().row(0, named=True))
 
 
+def refuse_swamping_target(name: str, census: Census, sample: Sample) -> None:
+    """Sums keep about 25 digits below the farthest target, which a mark such as 3.4e38 would use up."""
+    targets = sample.rows["target"].cast(pl.Float64)
+    typical = targets.abs().filter(targets != 0).quantile(0.25, "lower")
+    farthest = max(-census.lowest, census.highest)
+    if typical and farthest > _MAX_RANGE * typical:
+        raise PltreeError(
+            f"The target {name!r} reaches {farthest:.3g}, while many of its values are near {typical:.3g}. "
+            "Set marks for missing values to null, or predict the logarithm."
+        )
+
+
 def distinct_values(
     store: Store, names: list[str], check: Callable[[dict[str, pl.Series]], None]
 ) -> dict[str, pl.Series]:
@@ -142,7 +155,7 @@ def _sample_shard(
     shard: Shard, starts: tuple[int, ...], rows: int, size: int
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """One row from each of `size` equal stretches of the whole table, however it is cut into shards."""
-    table, start = run(shard.values).drop("target"), starts[shard.number]
+    table, start = run(shard.values), starts[shard.number]
     stretch = pl.int_range(start * size // rows, min((start + table.height) * size // rows + 1, size))
     first, end = stretch * rows // size, (stretch + 1) * rows // size
     row = first + scrambled(stretch, 0) % (end - first) - start

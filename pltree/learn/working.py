@@ -5,11 +5,13 @@ from typing import Any
 import polars as pl
 
 from pltree import source
+from pltree.errors import PltreeError
 from pltree.learn import criteria
 from pltree.learn.candidates import MISSING_OR_NOT
 from pltree.learn.class_weights import ClassWeight
 from pltree.learn.codebook import MISSING, Codebook
 from pltree.learn.decoding import as_model, decode_splits
+from pltree.learn.fit import open_store
 from pltree.learn.memory import memory_budget
 from pltree.learn.options import Bins, Options
 from pltree.learn.prepare import Prepared, prepare
@@ -19,7 +21,6 @@ from pltree.learn.search import Search
 from pltree.learn.splits import describe_splits
 from pltree.learn.statistics import UNIT
 from pltree.learn.stopping import Stopper
-from pltree.learn.store import local_store
 from pltree.report.wording import Wording
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import branch_condition
@@ -47,6 +48,8 @@ def split_table(
     >>> split_table(data, "y", "x").select("threshold", pl.col("impurity").round(3)).collect().rows()
     [(1.5, 0.333), (3.0, 0.0)]
     """
+    if not isinstance(feature, str):
+        raise PltreeError(f"feature must be one column name, not {type(feature).__name__}. rank_splits takes several.")
     options = Options(algorithm="cart", criterion=criterion, max_bins=max_bins)
     columns = {"features": [feature], "nominal": nominal, "task": task, "weight": weight}
     prepared, search, matrices = _count_root(data, target, options, class_weight, columns)
@@ -106,7 +109,7 @@ def _count_root(
     with source.reading(data):
         frame = source.scan(data, nominal=names_among(columns["nominal"]))
         roles = assign_roles(frame.collect_schema(), target, **columns)
-        with local_store(roles.select(frame), budget, None) as store:
+        with open_store(data, frame, roles, budget) as store:
             prepared = prepare(store, roles, options, budget, class_weight, None)
             grower = prepared.grower
             root = grower.root_level(Stopper(grower.stops, grower.rules)).nodes
@@ -123,7 +126,11 @@ def _describe(option: pl.DataFrame, matrix: pl.DataFrame, prepared: Prepared, se
         float(split.cuts[0]) if isinstance(split, ThresholdSplit) and is_number and len(split.cuts) == 1 else None
     )
     first_branch = Wording(stump).condition(branch_condition(split, 0))
-    text = first_branch if figures["branches"] == 2 else f"each value of {split.feature}"
+    text = (
+        first_branch
+        if figures["branches"] == 2
+        else f"each {'interval' if isinstance(split, ThresholdSplit) else 'value'} of {split.feature}"
+    )
     return split.feature, text, figures["branches"], threshold, figures["gain"]
 
 

@@ -20,12 +20,15 @@ def test_unfit_columns_are_ignored_with_a_reason():
         nothing=pl.lit(None),
         id=pl.format("c{}", pl.int_range(pl.len())),
         price=pl.col("w").round(2).mul(pl.col("count")).cast(pl.String),
+        row_id=pl.int_range(pl.len()),
+        rank=pl.int_range(pl.len()),
         zip=(pl.col("count") + 10_000).cast(pl.String),
     )
     assert dict(pltree.fit(data, "flag").model.training.ignored) == {
         "same": "constant",
         "nothing": "always missing",
         "id": "id-like",
+        "row_id": "id-like",
         "price": "numbers stored as text",
     }
 

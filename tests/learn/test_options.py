@@ -76,6 +76,13 @@ def test_a_multiway_split_too_wide_for_max_leaves_gives_way_to_others():
     assert 1 < cart(algorithm="id3", features=["shop", "size"], max_leaves=5).n_leaves <= 5
 
 
+def test_values_too_rare_for_a_branch_join_the_heaviest():
+    data = pl.DataFrame({"x": [None, "z", *"aaabbcc"], "y": list("pppppqqrr")})
+    tree = cart("y", data, features=None, algorithm="id3", min_samples_leaf=2)
+    assert tree.nodes()["rows"].to_list() == [9, 5, 2, 2]
+    assert predictions(tree, data).equals(data["y"])
+
+
 def test_the_call_stack_does_not_limit_the_depth():
     data = pl.DataFrame({"x": range(120), "y": [n % 2 == 0 for n in range(120)]})
     before = sys.getrecursionlimit()
@@ -116,6 +123,9 @@ def test_a_hundred_thousand_categories_are_learned():
         ("kind", {"exclude": cs.all()}, "No feature"),
         ("kind", {"weight": "x"}, "negative, missing or infinite"),
         ("kind", {"memory_limit": "lots"}, "500MB"),
+        ("w", {"weight": "w"}, "is the target"),
+        ("flag", {"prune": "cv", "validation": DATA.cast({"flag": pl.String})}, "as in training"),
+        (pl.col("amount").shift(fill_value=3.4e38), {}, "to null"),
         (pl.col("amount") / 0, {}, "infinite"),
         (pl.col("w", "amount"), {}, "one column"),
     ],
