@@ -10,8 +10,8 @@ from unittest.mock import patch
 import synthetic
 
 import pltree
-from pltree.learn.routes import Routes
-from pltree.learn.store import LocalStore
+from pltree.learn.grow.routes import Routes
+from pltree.learn.rows.store import LocalStore
 
 SHARD_ROWS = 2_000_000
 

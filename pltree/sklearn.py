@@ -11,7 +11,7 @@ import pltree
 from pltree.errors import PltreeError, import_extra
 from pltree.export.scoring import check_schema
 from pltree.learn.options import Bins, Pruning
-from pltree.learn.roles import Columns
+from pltree.learn.rows.roles import Columns
 from pltree.source import scan
 from pltree.tree.model import Algorithm, Criterion, Task
 

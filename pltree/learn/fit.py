@@ -10,17 +10,17 @@ from pltree import source
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
-from pltree.learn.class_weights import ClassWeight
-from pltree.learn.cluster import cluster_store
-from pltree.learn.decoding import renumbered
-from pltree.learn.given_rows import GivenRows
-from pltree.learn.memory import Budget, memory_budget
+from pltree.learn.count.class_weights import ClassWeight
+from pltree.learn.finish.decoding import renumbered
+from pltree.learn.finish.given_rows import GivenRows
+from pltree.learn.finish.sizing import sized_tree
 from pltree.learn.options import Bins, Options, Pruning
 from pltree.learn.prepare import Folding, prepare
 from pltree.learn.progress import progress_bar
-from pltree.learn.roles import Columns, Roles, assign_roles, names_among
-from pltree.learn.sizing import sized_tree
-from pltree.learn.store import Store, local_store
+from pltree.learn.rows.cluster import cluster_store
+from pltree.learn.rows.memory import Budget, memory_budget
+from pltree.learn.rows.roles import Columns, Roles, assign_roles, names_among
+from pltree.learn.rows.store import Store, local_store
 from pltree.tree.model import Algorithm, Criterion, Task
 
 if TYPE_CHECKING:

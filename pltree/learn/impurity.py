@@ -3,7 +3,7 @@
 import polars as pl
 
 from pltree.columns import column
-from pltree.learn import criteria
+from pltree.learn.count import criteria
 from pltree.tree.model import Criterion
 
 

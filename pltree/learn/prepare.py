@@ -5,19 +5,19 @@ from typing import Literal
 
 import polars as pl
 
-from pltree.learn.class_weights import ClassWeight, class_factors
-from pltree.learn.encoding import Encoding
-from pltree.learn.features import FeatureSet, choose_features, is_large
-from pltree.learn.folds import Folds, group_folds, latest_rows, random_folds
-from pltree.learn.growth import Grower
-from pltree.learn.memory import Budget
+from pltree.learn.count.class_weights import ClassWeight, class_factors
+from pltree.learn.encode.encoding import Encoding
+from pltree.learn.encode.features import FeatureSet, choose_features, is_large
+from pltree.learn.encode.folds import Folds, group_folds, latest_rows, random_folds
+from pltree.learn.encode.statistics import Statistics
+from pltree.learn.encode.survey import Census, Sample, refuse_swamping_target, take_census, take_sample
+from pltree.learn.grow.growth import Grower
+from pltree.learn.grow.stopping import Stops
 from pltree.learn.options import Options, row_count
-from pltree.learn.roles import Roles
-from pltree.learn.search import SplitRules, Style
-from pltree.learn.statistics import Statistics
-from pltree.learn.stopping import Stops
-from pltree.learn.store import Store
-from pltree.learn.survey import Census, Sample, refuse_swamping_target, take_census, take_sample
+from pltree.learn.rows.memory import Budget
+from pltree.learn.rows.roles import Roles
+from pltree.learn.rows.store import Store
+from pltree.learn.search.search import SplitRules, Style
 from pltree.tree.model import MAX_NODES, Kind, Target, Training
 from pltree.tree.values import to_values
 

@@ -6,21 +6,21 @@ import polars as pl
 
 from pltree import source
 from pltree.errors import PltreeError
-from pltree.learn import criteria
-from pltree.learn.candidates import MISSING_OR_NOT
-from pltree.learn.class_weights import ClassWeight
-from pltree.learn.codebook import MISSING, Codebook
-from pltree.learn.decoding import as_model, decode_splits
+from pltree.learn.count import criteria
+from pltree.learn.count.class_weights import ClassWeight
+from pltree.learn.encode.codebook import MISSING, Codebook
+from pltree.learn.encode.statistics import UNIT
+from pltree.learn.finish.decoding import as_model, decode_splits
 from pltree.learn.fit import open_store
-from pltree.learn.memory import memory_budget
+from pltree.learn.grow.stopping import Stopper
 from pltree.learn.options import Bins, Options
 from pltree.learn.prepare import Prepared, prepare
 from pltree.learn.queries import is_run_start, look_up, run
-from pltree.learn.roles import Columns, assign_roles, names_among
-from pltree.learn.search import Search
-from pltree.learn.splits import describe_splits
-from pltree.learn.statistics import UNIT
-from pltree.learn.stopping import Stopper
+from pltree.learn.rows.memory import memory_budget
+from pltree.learn.rows.roles import Columns, assign_roles, names_among
+from pltree.learn.search.candidates import MISSING_OR_NOT
+from pltree.learn.search.search import Search
+from pltree.learn.search.splits import describe_splits
 from pltree.report.wording import Wording
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import branch_condition

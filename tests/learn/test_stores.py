@@ -11,8 +11,8 @@ from polars.io.plugins import register_io_source
 from tables import FEATURES, mixed_table
 
 import pltree
-from pltree.learn import tally
-from pltree.learn.memory import container_limits, memory_budget
+from pltree.learn.count import tally
+from pltree.learn.rows.memory import container_limits, memory_budget
 
 CASES = {
     "default": (6_000, "kind", {"max_depth": 4}),
@@ -150,7 +150,7 @@ def test_a_cluster_gives_the_same_tree(rows, target, options, client, tmp_path):
 
 @pytest.mark.xdist_group("cluster")
 def test_a_worker_may_die_in_the_middle(client, tmp_path, monkeypatch):
-    from pltree.learn.cluster import ClusterStore
+    from pltree.learn.rows.cluster import ClusterStore
 
     data, steps, update = mixed_table(8_000), [], ClusterStore.update
     options = {"features": FEATURES, "algorithm": "cart", "max_depth": 5}

@@ -1,0 +1,1 @@
+"""From splits to trees, a level at a time."""

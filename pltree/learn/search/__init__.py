@@ -1,0 +1,1 @@
+"""From count matrices to the best split of each node."""
