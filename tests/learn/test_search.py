@@ -52,11 +52,19 @@ def gain(criterion, branches):
     return drop / bits(sizes) if criterion == "gain_ratio" else drop
 
 
-def partitions(name, values, multiway):
+def rank(name, value):
+    return -1 if value is None else LEVELS.index(value) if name == "level" else ord(value)
+
+
+def partitions(name, data, multiway, least):
     """Every allowed way to group a column's values into branches."""
+    values = data[name].to_list()
     seen = set(values)
     if multiway and name != "number":
-        return [[{value} for value in seen]]
+        large = sorted((value for value in seen if values.count(value) >= least), key=lambda v: rank(name, v))
+        weight = {value: sum(w for x, w in zip(values, data["w"], strict=True) if x == value) for value in large}
+        heaviest = max(large, key=weight.get, default=None)
+        return [[{value} | (seen - set(large) if value == heaviest else set()) for value in large]]
     if name == "text":
         lefts = [set(left) for size in range(1, len(seen)) for left in combinations(seen, size)]
     else:
@@ -69,7 +77,7 @@ def best_gain(data, criterion, multiway=False, least=1):
     rows = data.select("y", "w").rows()
     found = []
     for name in set(COLUMNS) & set(data.columns):
-        for groups in partitions(name, data[name], multiway):
+        for groups in partitions(name, data, multiway, least):
             branches = [[row for row, x in zip(rows, data[name], strict=True) if x in group] for group in groups]
             if len(branches) > 1 and min(map(len, branches)) >= least:
                 found.append(gain(criterion, branches))
