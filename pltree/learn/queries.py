@@ -16,8 +16,6 @@ Result = TypeVar("Result")
 _WORTH_STREAMING = 200_000  # rows; below this, the streaming engine costs more to start than its threads save
 # Columns of more rows than this come fresh from the system each time, which costs more than the work on them.
 REUSED_ROWS = 500_000
-# With hundreds of classes, these two take longer than the query.
-_OPTIMIZATIONS = pl.QueryOptFlags(comm_subexpr_elim=False, cluster_with_columns=False)
 _MOST_THREADS = 8  # each of ours needs the interpreter between its queries
 
 
@@ -25,7 +23,7 @@ def run(query: Frame, rows: int = 0) -> pl.DataFrame:
     """Collect a query over about so many rows."""
     if isinstance(query, pl.DataFrame):
         return query
-    return query.collect(engine="streaming" if rows >= _WORTH_STREAMING else "in-memory", optimizations=_OPTIMIZATIONS)
+    return query.collect(engine="streaming" if rows >= _WORTH_STREAMING else "in-memory")
 
 
 def threads() -> int:
