@@ -10,6 +10,8 @@ import pytest
 from tables import FEATURES, assert_counts_match_scoring, mixed_table, predictions
 
 import pltree
+from pltree.learn.encode.codebook import quantile_bins
+from pltree.tree.model import Feature
 
 STEP = pl.col("step")
 RISING = {
@@ -65,6 +67,16 @@ def test_a_cut_towards_infinity_clears_the_lower_bin():
     top = pl.DataFrame({"group": [0, 1] * 20_000, "x": math.inf, "y": ["c", "b"] * 20_000})
     data = pl.concat([low, middle, top], how="vertical_relaxed")
     assert_counts_match_scoring(pltree.fit(data, "y", algorithm="cart", max_bins=16), data)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64, pl.Int64, pl.Decimal(12, 2)])
+@pytest.mark.parametrize("bins", [2, 255])
+def test_many_rows_get_the_same_bins_as_few(dtype, bins):
+    awkward = [0.0, -0.0, None, *([math.inf, -math.inf, math.nan, 1e-300, -1e-300] if dtype.is_float() else [])]
+    x = pl.concat([pl.Series(np.random.default_rng(0).normal(size=20_000) * 1000), pl.Series(awkward * 50)]).cast(dtype)
+    codebook = quantile_bins(Feature("x", "continuous", x.dtype, missing_share=0.1), x, bins)
+    few, many = (pl.select(codebook.encode(pl.lit(x), rows)).to_series().to_list() for rows in (10, 10**7))
+    assert few == many
 
 
 def test_enough_bins_give_the_exact_tree():

@@ -25,8 +25,7 @@ class Totals:
 
 
 def count_totals(store: Shards, nodes: int, statistics: Statistics, criterion: Criterion) -> Totals:
-    sums = statistics.widen(_merged(store.ask(partial(_tally_shard, statistics=statistics)), statistics).sort("key"))
-    table = pl.DataFrame([spread(2 * nodes, sums["key"], column, 0) for column in sums.drop("key")])
+    table = _by_slot(store, nodes, statistics)
     if statistics.classes:
         totals = class_totals(table, statistics, criterion)
     else:
@@ -35,8 +34,15 @@ def count_totals(store: Shards, nodes: int, statistics: Statistics, criterion: C
     return Totals(totals[training], totals[training + 1])
 
 
-def held_class_totals(store: Shards, nodes: int, statistics: Statistics, criterion: Criterion) -> pl.DataFrame:
-    return count_totals(Preview(store, _only_held), nodes, statistics, criterion).held
+def held_class_totals(store: Shards, nodes: int, statistics: Statistics) -> pl.DataFrame:
+    """Only the `mass` and means, which is all that validation asks of classes."""
+    table = _by_slot(Preview(store, _only_held), nodes, statistics)
+    return run(_with_means(table[pl.int_range(1, 2 * nodes, 2, eager=True)], statistics))
+
+
+def _by_slot(store: Shards, nodes: int, statistics: Statistics) -> pl.DataFrame:
+    sums = statistics.widen(_merged(store.ask(partial(_tally_shard, statistics=statistics)), statistics).sort("key"))
+    return pl.DataFrame([spread(2 * nodes, sums["key"], column, 0) for column in sums.drop("key")])
 
 
 def _only_held(shard: Shard) -> Shard:

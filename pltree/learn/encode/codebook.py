@@ -6,11 +6,13 @@ from functools import cached_property
 import polars as pl
 
 from pltree.columns import present
+from pltree.learn.queries import look_up
 from pltree.tree.model import Feature
 from pltree.tree.values import Number, midpoint, to_values
 
 MISSING = 0
 _TAIL_HALVINGS = 8
+_CELLS = 2**17
 _MAGNITUDE_BITS = 2**63 - 1
 
 
@@ -27,7 +29,7 @@ class Codebook:
     def size(self) -> int:
         return len(self.highs) + 1
 
-    def encode(self, values: pl.Expr) -> pl.Expr:
+    def encode(self, values: pl.Expr, rows: int) -> pl.Expr:
         dtype = self.feature.dtype
         if dtype == pl.String:
             values = values.cast(pl.Enum(self.highs))
@@ -37,7 +39,7 @@ class Codebook:
             code = values.cast(pl.UInt32) + (self.highs.len() == 2 or not self.highs[0])
         else:
             edges = self._edges if self.binned else self.highs.to_physical()
-            code = pl.lit(edges).search_sorted(values.to_physical().cast(edges.dtype)) + 1
+            code = _edges_below(edges, values.to_physical(), rows) + 1
         if not self.feature.missing_share:
             return code
         return pl.when(present(values, dtype).is_not_null()).then(code).otherwise(MISSING)
@@ -56,6 +58,29 @@ class Codebook:
         if highs.dtype.is_float():
             return pl.Series(midpoints(highs, lows), dtype=pl.Float64)
         return pl.Series([(high + low) // 2 for high, low in zip(highs, lows, strict=True)], dtype=highs.dtype)
+
+
+def _edges_below(edges: pl.Series, values: pl.Expr, rows: int) -> pl.Expr:
+    """How many edges lie below each value.
+
+    The leading bits of a Float32 put it in a cell of the number line. If no two edges share a cell, a table
+    and one comparison give the answer, in half the time of a binary search.
+    """
+
+    def cell(numbers: pl.Expr) -> pl.Expr:
+        return numbers.cast(pl.Float32).reinterpret(dtype=pl.UInt32) // (2**32 // _CELLS)
+
+    def position(cells: pl.Expr) -> pl.Expr:  # negative floats come second, and count away from zero
+        return pl.when(cells < _CELLS // 2).then(cells).otherwise(_CELLS // 2 - 1 - cells.cast(pl.Int64))
+
+    if rows > 4 * _CELLS and 0 < len(edges) < 2**8:
+        positions = pl.select(position(cell(pl.lit(edges.set(edges == 0, 0))))).to_series()  # never -0.0
+        if positions.n_unique() == len(edges):
+            every = position(pl.int_range(_CELLS))
+            earlier = pl.select(pl.lit(positions).search_sorted(every).clip(0, len(edges) - 1)).to_series()
+            below = look_up(earlier.cast(pl.UInt8), cell(values))
+            return below.cast(pl.UInt16) + (values.cast(edges.dtype) > look_up(edges[earlier], cell(values)))
+    return pl.lit(edges).search_sorted(values.cast(edges.dtype))
 
 
 def midpoints(lows: pl.Series, highs: pl.Series) -> list[Number]:

@@ -29,7 +29,7 @@ class Encoding:
         widest = max((codebook.size for codebook in self.codebooks.values()), default=1)
         dtype = pl.UInt8 if widest <= 2**8 else pl.UInt16 if widest <= 2**16 else pl.UInt32
         encoders = [
-            book.encode(pl.col(name)).cast(dtype, wrap_numerical=True).alias(name)
+            book.encode(pl.col(name), table.height).cast(dtype, wrap_numerical=True).alias(name)
             for name, book in self.codebooks.items()
         ]
         codes = pl.concat(run(rows.lazy().select(encoders)) for rows in in_chunks(table))

@@ -63,7 +63,7 @@ def _grown(grower: Grower, report: Report) -> Forest:
     report(0.25, "Growing level 1")
     for level in grower.grow():
         levels.append(level)
-        settled = 1 - int(level.nodes.filter("open")["rows"].sum()) / int(levels[0].nodes["rows"].sum())
+        settled = 1 - int(level.nodes["rows"].filter(level.nodes["open"]).sum()) / int(levels[0].nodes["rows"].sum())
         by_depth = len(levels) / (len(levels) + 20 if deepest is None else deepest + 1)
         report(0.25 + 0.7 * max(settled, by_depth), f"Growing level {len(levels) + 1}")
     report(0.95, "Pruning")

@@ -39,6 +39,6 @@ class Forest:
         joined = Splits(*(run(pl.concat(frames)) for frames in zip(*splits, strict=True))) if splits else None
         return cls(
             pl.concat(nodes, rechunk=True).with_columns(pl.col("branches").fill_null(0)).with_row_index("node"),
-            pl.concat((part for part in held if part is not None), rechunk=True),
+            pl.concat((part for part in held if part is not None), how="diagonal", rechunk=True),
             joined,
         )

@@ -90,7 +90,7 @@ class Grower:
         children = stopper.with_open(lineage.hstack(class_totals(splits.children, statistics, criterion)), depth)
         if self.trees > 1 or children["open"].any():
             store.update(routes)
-        held = held_class_totals(store, lineage.height, statistics, criterion) if self.trees > 1 else None
+        held = held_class_totals(store, lineage.height, statistics) if self.trees > 1 else None
         return Level(children, held)
 
     def _split(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pltree.learn.encode.codebook import MISSING
-from pltree.learn.queries import look_up, run, spread
+from pltree.learn.queries import look_up, run, spread, to_index
 from pltree.learn.rows.store import Shard
 from pltree.learn.search.splits import Splits
 from pltree.learn.search.windows import with_values
@@ -32,33 +32,15 @@ class Routes:
             address=size.cum_sum() - size, child=pl.col("branches").cum_sum() - pl.col("branches"), size=size
         )
         addresses, first_children = (spread(nodes, table["node"], table[name]) for name in ("address", "child"))
-        default = pl.when(look_up(features["ordered"], "feature")).then(0).otherwise("other")
-        inside = table.filter(pl.col("below").is_not_null())
-        cuts = splits.cuts.lazy().join(inside.lazy(), on="node", how="anti")
-        members = splits.members.lazy()
-        others = spread(nodes, table["node"], table["other"])
-        marks = [  # of two marks at one address, the later counts
-            members.select("node", code=_CODE + 1, branch=look_up(others, "node")),
-            table.lazy().select("node", code=pl.lit(MISSING, pl.Int64), branch="missing"),
-            table.lazy().select("node", code=pl.lit(1, pl.Int64), branch=default),
-            members,
-            # Held-out rows may fall between a cut's two codes.
-            cuts.select("node", code=(pl.col("low") + pl.col("high")) // 2 + 1, branch="branch"),
-            inside.lazy().select("node", code="low", branch=pl.lit(_BY_VALUE, pl.Int64)),
-            inside.lazy().select("node", code=pl.col("high") + 1, branch=pl.lit(1, pl.Int64)),
-        ]
-        fits = _CODE < look_up(spread(nodes, table["node"], table["size"]), "node")
-        steps = (
-            pl.concat(marks)
-            .filter(fits)
-            .select(
-                start=look_up(addresses, "node") + _CODE,
-                child=(look_up(first_children, "node") + _BRANCH).cast(pl.UInt32),
-            )
+        marks = _marks(replace(splits, nodes=table), nodes, features["ordered"])
+        steps = marks.filter(_CODE < look_up(spread(nodes, table["node"], table["size"]), "node")).select(
+            start=look_up(addresses, "node") + _CODE, child=to_index(look_up(first_children, "node") + _BRANCH)
         )
         found = run(steps.sort("start", maintain_order=True))
         tested = spread(nodes, table["node"], table["feature"])
-        return cls(tested, addresses, found["start"], found["child"], int(table["size"].sum()), inside)
+        return cls(
+            tested, addresses, found["start"], found["child"], int(table["size"].sum()), table.drop_nulls("below")
+        )
 
     def __call__(self, shard: Shard) -> Shard:
         places, codes = run(shard.places), shard.all_codes()
@@ -87,3 +69,22 @@ class Routes:
 
     def _child(self, address: pl.Expr) -> pl.Expr:
         return look_up(self.children, pl.lit(self.starts).search_sorted(address, side="right") - 1)
+
+
+def _marks(splits: Splits, nodes: int, ordered: pl.Series) -> pl.LazyFrame:
+    """The `code` from which on each `node` sends rows down a `branch`. Of two marks at one code, the later counts."""
+    table, cuts, marks = splits.nodes, splits.cuts.lazy(), []
+    if splits.members.height:
+        others = look_up(spread(nodes, table["node"], table["other"]), "node")
+        marks.append(splits.members.lazy().select("node", code=_CODE + 1, branch=others))
+    default = pl.when(look_up(ordered, "feature")).then(0).otherwise("other")
+    marks.append(table.lazy().select("node", code=pl.lit(MISSING, pl.Int64), branch="missing"))
+    marks.append(table.lazy().select("node", code=pl.lit(1, pl.Int64), branch=default))
+    if table["below"].null_count() < table.height:
+        inside = table.lazy().drop_nulls("below")
+        cuts = cuts.join(inside, on="node", how="anti")
+        marks.append(inside.select("node", code="low", branch=pl.lit(_BY_VALUE, pl.Int64)))
+        marks.append(inside.select("node", code=pl.col("high") + 1, branch=pl.lit(1, pl.Int64)))
+    # Held-out rows may fall between a cut's two codes.
+    marks.append(cuts.select("node", code=(pl.col("low") + pl.col("high")) // 2 + 1, branch="branch"))
+    return pl.concat([*marks, splits.members.lazy()], parallel=False)

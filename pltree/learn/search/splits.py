@@ -27,12 +27,13 @@ class Splits:
 def describe_splits(winners: pl.DataFrame, branches: pl.DataFrame, rules: SplitRules) -> Splits:
     """`branches` has the `branch` and the counts of each code that the winners' nodes hold, in order of node."""
     statistics, size = rules.statistics, winners["node"][-1] + 1
-    sums = run(branches.lazy().group_by("node", "branch").agg(pl.col(statistics.names).sum()), branches.height)
-    sums = sums.sort("node", "branch")
-    by_mass = statistics.with_means(sums.lazy(), "").sort("node", "mass", "branch", descending=[False, True, False])
-    heaviest = run(by_mass.select("node", "branch", branches=pl.len().over("node")).filter(is_run_start("node")))
-    missing = branches.filter(_CODE == MISSING).select("node", "branch", rows=statistics.rows())
-    pooled = branches.filter(_CODE == POOLED)
+    by_branch = branches.lazy().group_by(key=pl.col("node").cast(pl.Int64) * 2**32 + _BRANCH)
+    sums = run(by_branch.agg(pl.col(statistics.names).sum()), branches.height).sort("key")
+    sums = sums.hstack([(sums["key"] // 2**32).alias("node"), (sums["key"] % 2**32).alias("branch")]).drop("key")
+    by_node = statistics.with_means(sums.lazy(), "").group_by("node", maintain_order=True)
+    heaviest = run(by_node.agg(branch=pl.col("mass").arg_max().cast(pl.Int64), branches=pl.len()))
+    missing = branches.filter(branches["code"] == MISSING).select("node", "branch", rows=statistics.rows())
+    pooled = branches.filter(branches["code"] == POOLED)
 
     def of_node(rows: pl.DataFrame, name: str) -> pl.Expr:
         return look_up(spread(size, rows["node"], rows[name]), "node")
