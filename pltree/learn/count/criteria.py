@@ -55,6 +55,15 @@ def twoing(left: Branch, right: Branch) -> pl.Expr:
     return left.share * right.share / 4 * (distance * distance)
 
 
+def squared_saving(before: pl.DataFrame, after: pl.DataFrame) -> pl.Expr:
+    """For rows with a `mass` and means: the squared loss saved by predicting the means `after` and not `before`."""
+    terms = []
+    for old, new in zip(before, after, strict=True):
+        mean = pl.col(new.name)
+        terms.append(pl.lit(new - old) * ((mean - old) + (mean - new)))
+    return pl.col("mass") * total(terms)
+
+
 def gain_per_nat(criterion: Criterion, impurity: pl.Expr, classes: int) -> pl.Expr:
     """The gain that amounts to a nat of log-likelihood per row, to first order."""
     if IMPURITY_TERMS.get(criterion) is entropy_term:

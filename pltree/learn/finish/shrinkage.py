@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from pltree.learn.count.criteria import squared_saving
 from pltree.learn.encode.statistics import Statistics, total
-from pltree.learn.queries import look_up, run, spread
+from pltree.learn.queries import run, spread
 from pltree.tree.model import Model
 
 
@@ -42,11 +43,7 @@ def with_estimates(model: Model, estimates: pl.DataFrame, statistics: Statistics
 
 def savings(nodes: pl.DataFrame, totals: pl.DataFrame, estimates: pl.DataFrame) -> pl.Series:
     """For each node, how much squared loss the rows in `totals` save if its children predict them in its place."""
-    terms = []
-    for estimate in estimates:
-        above, mean = look_up(estimate, pl.lit(nodes["parent"])), pl.col(estimate.name)
-        terms.append((pl.lit(estimate) - above) * ((mean - above) + (mean - pl.lit(estimate))))
-    return sum_of_children(nodes, totals.select(pl.col("mass") * total(terms)).to_series())
+    return sum_of_children(nodes, totals.select(squared_saving(estimates[nodes["parent"]], estimates)).to_series())
 
 
 def sum_of_children(nodes: pl.DataFrame, values: pl.Series) -> pl.Series:

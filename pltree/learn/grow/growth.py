@@ -64,6 +64,9 @@ class Grower:
                 )
             stopper.note(splits, level.nodes)
             level = self._descend(self.store, level.nodes, splits, stopper, depth + 1)
+            if stopper.has_overgrown(search.totals, level.nodes, level.held):
+                yield level
+                return
 
     def counter(self, shards: Shards) -> Counter:
         return Counter(shards, self.rules.statistics, self.rules.features["size"], self.budget)

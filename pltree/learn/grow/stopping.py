@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import polars as pl
 
+from pltree.learn.count.criteria import squared_saving
 from pltree.learn.queries import look_up
 from pltree.learn.search.search import SplitRules
 from pltree.learn.search.splits import Splits
@@ -16,6 +17,8 @@ from pltree.learn.search.splits import Splits
 # its tree's rows may make this many splits in a row that do not pay their charge.
 GAMBLE_SHARE = 1 / 3
 GAMBLES = 3
+# Once this many levels in a row have made the held-out rows worse, even shrinkage finds nothing further down.
+LOSING_LEVELS = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Stopper:
         self.stops, self.has_features = stops, rules.features.height > 0
         is_binary = "multiway" not in rules.features["style"]
         self.gain_is_drop = is_binary and rules.criterion not in ("gain_ratio", "twoing")
+        self.means, self.losing_levels = rules.statistics.means(), 0
         self.roots = pl.DataFrame()
         self.losses: list[float] = []  # of each tree as it stands
         self.strongest: dict[int, list[float]] = defaultdict(list)
@@ -75,6 +79,14 @@ class Stopper:
             if self.stops.max_leaves:
                 heap = self.strongest[tree]
                 (heapq.heappushpop if len(heap) == self.stops.max_leaves - 1 else heapq.heappush)(heap, weakest)
+
+    def has_overgrown(self, parents: pl.DataFrame, children: pl.DataFrame, held: pl.DataFrame | None) -> bool:
+        """Take account of how a new level does on the held-out rows."""
+        if held is None or not self.stops.must_pay:
+            return False
+        saving = squared_saving(parents.select(self.means)[children["parent"]], children.select(self.means))
+        self.losing_levels = self.losing_levels + 1 if held.select(saving.sum()).item() < 0 else 0
+        return self.losing_levels == LOSING_LEVELS
 
     def _least_loss(self, tree: int) -> float:
         """With enough splits for `max_leaves` that each save x, a node that holds less than x cannot get in."""
