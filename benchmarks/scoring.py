@@ -1,8 +1,9 @@
 """Time the scoring of a Polars frame: pltree beside scikit-learn with its conversion to NumPy.
 
-    python benchmarks/scoring.py [--rows 1000000] [--repeats 7] [--forms]
+    uv run benchmarks/scoring.py [--rows 1000000] [--repeats 7] [--forms]
 
-Both libraries score the very same tree, which scikit-learn grows. pltree's time includes building its expression.
+Both libraries score the very same tree, which scikit-learn grows. pltree builds its expression once for
+each tree, so the medians leave that out.
 """
 
 import argparse

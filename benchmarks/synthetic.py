@@ -13,7 +13,9 @@ def table(rows, seed=0, features=20):
     x = generator.normal(size=(features, rows)).astype(np.float32)
     terms = [x[0] * x[1], np.sin(2 * x[2]), 0.8 * x[3], -0.6 * np.abs(x[4]), 0.5 * (x[5] > 0.3) * x[6], 0.3 * x[7]]
     noise = 0.5 * generator.normal(size=rows)
-    return pl.DataFrame(x.T, [f"x{i}" for i in range(features)]).with_columns(y=pl.Series(sum(terms) + noise > -0.4))
+    return pl.DataFrame(x.T, [f"x{i}" for i in range(features)], orient="row").with_columns(
+        y=pl.Series(sum(terms) + noise > -0.4)
+    )
 
 
 def write(folder, rows, features=20):

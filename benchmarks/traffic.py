@@ -11,7 +11,7 @@ import synthetic
 
 import pltree
 from pltree.learn.grow.routes import Routes
-from pltree.learn.rows.store import LocalStore
+from pltree.learn.rows.local import LocalStore
 
 SHARD_ROWS = 2_000_000
 

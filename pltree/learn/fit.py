@@ -18,9 +18,10 @@ from pltree.learn.options import Bins, Options, Pruning
 from pltree.learn.prepare import Folding, prepare
 from pltree.learn.progress import progress_bar
 from pltree.learn.rows.cluster import cluster_store
+from pltree.learn.rows.local import local_store
 from pltree.learn.rows.memory import Budget, memory_budget
 from pltree.learn.rows.roles import Columns, Roles, assign_roles, names_among
-from pltree.learn.rows.store import Store, local_store
+from pltree.learn.rows.store import Store
 from pltree.tree.model import Algorithm, Criterion, Task
 
 if TYPE_CHECKING:
