@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from pltree.columns import column, present
+from pltree.columns import column, present, weight_column
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import scorable
@@ -29,7 +29,9 @@ def tally(
     rows, schema = scorable(model, data, label_dtypes(model, target))
     labels = (require_labels if labels_needed else find_labels)(model, schema, target)
     regression = model.target.task == "regression"
-    columns = {"group": grouping(by, schema), "leaf": leaf_expr(model), "weight": _weights(weight, schema)}
+    group = grouping(by, schema)
+    weights = pl.lit(1.0, pl.Float64) if weight is None else weight_column(weight, schema)
+    columns = {"group": group, "leaf": leaf_expr(model), "weight": weights}
     keys, sums = [pl.col("group"), pl.col("leaf")], _weight_sums()
     with reading(data):
         if labels is not None:
@@ -51,15 +53,6 @@ def grouping(by: str | pl.Expr | None, schema: pl.Schema) -> pl.Expr:
         raise PltreeError(f"by takes one column name or expression, not {type(by).__name__}. pl.struct joins several.")
     require_columns([by] if isinstance(by, str) else by.meta.root_names(), schema.names(), "given as by")
     return column(by) if isinstance(by, str) else by
-
-
-def _weights(weight: str | None, schema: pl.Schema) -> pl.Expr:
-    if weight is None:
-        return pl.lit(1.0, pl.Float64)
-    require_columns([weight], schema.names(), "given as weight")
-    if not (schema[weight].is_numeric() or schema[weight] == pl.Boolean):
-        raise PltreeError(f"The weight column {weight!r} is {schema[weight]}. Cast it to a number.")
-    return column(weight).cast(pl.Float64)
 
 
 def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:

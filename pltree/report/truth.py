@@ -8,7 +8,7 @@ from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.report.formats import formula
 from pltree.source import Dtypes, with_levels
-from pltree.tree.classes import class_names
+from pltree.tree.classes import as_names, class_names
 from pltree.tree.model import Model, Target
 from pltree.tree.values import to_series
 
@@ -83,7 +83,7 @@ def name_labels(model: Model, labels: pl.Series) -> pl.Series:
     same_family = _family(labels.dtype) == _family(target.dtype)
     comparable = distinct.cast(target.dtype) if same_family and target.dtype.is_float() else distinct
     known = dict(zip(to_series(target.classes, target.dtype).to_list(), names, strict=True))
-    texts = distinct.dt.to_string() if distinct.dtype == pl.Duration else distinct.cast(pl.String)
+    texts = as_names(distinct)
     found = [known.get(label, text) for label, text in zip(comparable.to_list(), texts, strict=True)]
     if not same_family and (strangers := sorted(set(found) - set(names))):
         raise PltreeError(

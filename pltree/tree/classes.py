@@ -11,9 +11,12 @@ from pltree.tree.values import to_series
 
 def class_names(model: Model) -> list[str]:
     """The classes as Polars casts them to String."""
-    classes = to_series(model.target.classes, model.target.dtype)
+    return as_names(to_series(model.target.classes, model.target.dtype)).to_list()
+
+
+def as_names(labels: pl.Series) -> pl.Series:
     # Polars has no cast from Duration to String.
-    return (classes.dt.to_string() if classes.dtype == pl.Duration else classes.cast(pl.String)).to_list()
+    return labels.dt.to_string() if labels.dtype == pl.Duration else labels.cast(pl.String)
 
 
 def class_index(model: Model, label: Any) -> int:

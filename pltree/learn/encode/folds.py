@@ -26,10 +26,10 @@ def random_folds(rows: int, single: bool, seed: int) -> Folds:
 
 def group_folds(name: str, sample: pl.Series, single: bool, seed: int) -> Folds:
     """Groups are numbered by their place among the sampled ones, so one that the sample missed joins a neighbour."""
-    groups = _comparable(sample).unique().sort()
+    by = _BY.cast(pl.UInt8) if sample.dtype == pl.Boolean else _BY.to_physical()
+    groups = sample.to_frame().select(by.unique().sort()).to_series()
     if len(groups) < 2:
         raise PltreeError(f"group_by={name!r} has only one group, so none can be held out. Choose another column.")
-    by = _BY.cast(groups.dtype) if sample.dtype == pl.Boolean else _BY.to_physical()
     number = pl.lit(groups).search_sorted(by)
     return _dealt(
         number, len(groups), single, seed, f"folds of whole groups by {name}", f"a fifth of the groups by {name}"
@@ -53,7 +53,3 @@ def _dealt(number: pl.Expr, count: int, single: bool, seed: int, folds_text: str
     if single:
         return Folds(single_text, (fold == 0,))
     return Folds(f"{folds} {folds_text}", tuple(fold == index for index in range(folds)))
-
-
-def _comparable(sample: pl.Series) -> pl.Series:
-    return sample.cast(pl.UInt8) if sample.dtype == pl.Boolean else sample.to_physical()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pltree import source
-from pltree.columns import column, present
+from pltree.columns import present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import check_schema, feature_dtypes
@@ -76,7 +76,7 @@ def _by_node(tally: pl.DataFrame, model: Model, statistics: Statistics) -> pl.Da
 
 def _tally(frame: pl.LazyFrame, model: Model, roles: Roles, statistics: Statistics) -> pl.DataFrame:
     check_schema(model, frame.collect_schema())
-    weight = pl.lit(1.0) if roles.weight is None else column(roles.weight).cast(pl.Float64)
+    weight = pl.lit(1.0) if roles.weights is None else roles.weights
     rows = frame.select(leaf=leaf_expr(model), target=roles.target, weight=weight)
     target, weight = pl.col("target"), pl.col("weight")
     rows = rows.filter(present(target, rows.collect_schema()["target"]).is_not_null())

@@ -10,8 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from pltree.atomic import FilePath
+from pltree.columns import column
 from pltree.errors import PltreeError
-from pltree.learn.queries import Frame
+from pltree.learn.queries import Frame, run
 from pltree.learn.rows.memory import Budget
 from pltree.learn.rows.roles import Roles
 from pltree.learn.rows.store import Answer, Shard
@@ -99,7 +100,7 @@ def local_store(
     """
     store, rows = LocalStore(), roles.select(frame)
     schema = rows.collect_schema()
-    batches = roles.batches(frame, budget.batch_rows(len(schema)))
+    batches = _batches(frame, roles, budget.batch_rows(len(schema)))
     read, size, height = [pl.DataFrame(schema=schema)], 0, 0
     while budget.holds(size, height, len(schema)):
         if (batch := next(batches, None)) is None:
@@ -121,6 +122,18 @@ def local_store(
         else:
             store.spool(_emptying(read, batches), shard_rows)
         yield store
+
+
+def _batches(frame: pl.LazyFrame, roles: Roles, height: int) -> Iterator[pl.DataFrame]:
+    """`roles.select`, a batch at a time."""
+    if roles.target_text is not None:  # an expression may need all the rows, as a mean does
+        yield from roles.select(frame).collect_batches(chunk_size=height)
+        return
+    # Any step after a scan makes the engine buffer some 250 MB more, so the columns are renamed out here.
+    needed = {roles.target_name, roles.weight, roles.fold_by, *(feature.name for feature in roles.features)}
+    read = frame.select(column(name) for name in frame.collect_schema() if name in needed)
+    for batch in read.collect_batches(chunk_size=height):
+        yield run(roles.select(batch.lazy()))
 
 
 def _emptying(read: list[pl.DataFrame], batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,14 +1,14 @@
 """Which column is the target, the weight or a feature, and of what kind. Only the schema is read."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import cast
 
 import polars as pl
 import polars.selectors as cs
 
-from pltree.columns import column
+from pltree.columns import column, weight_column
 from pltree.errors import PltreeError, listing, require_choice, require_columns
-from pltree.learn.queries import run
 from pltree.tree.model import Feature, Kind, Task
 
 Columns = str | pl.Expr | Collection[str | pl.Expr] | None
@@ -26,31 +26,21 @@ class Roles:
     declared_nominal: frozenset[str]
     named: frozenset[str]  # the features that were asked for by name
     weight: str | None
+    weights: pl.Expr | None
     fold_by: str | None  # the column of `order_by` or `group_by`
 
     def select(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The columns that learning needs, under our own names, so that no user's name can clash."""
         schema = frame.collect_schema()
         columns = {"target": _plain(self.target, self.target_dtype)}
-        if self.weight is not None:
-            columns["weight"] = column(self.weight).cast(pl.Float64)
+        if self.weights is not None:
+            columns["weight"] = self.weights
         if self.fold_by is not None:
             columns["fold_by"] = _plain(column(self.fold_by), schema[self.fold_by])
         for index, feature in enumerate(self.features):
             values = column(feature.name)
             columns[feature_column(index)] = values.cast(pl.String) if feature.dtype == pl.String else values
         return frame.select(**columns)
-
-    def batches(self, frame: pl.LazyFrame, height: int) -> Iterator[pl.DataFrame]:
-        """`select`, a batch at a time."""
-        if self.target_text is not None:  # an expression may need all the rows, as a mean does
-            yield from self.select(frame).collect_batches(chunk_size=height)
-            return
-        # Any step after a scan makes the engine buffer some 250 MB more, so the columns are renamed out here.
-        needed = {self.target_name, self.weight, self.fold_by, *(feature.name for feature in self.features)}
-        read = frame.select(column(name) for name in frame.collect_schema() if name in needed)
-        for batch in read.collect_batches(chunk_size=height):
-            yield run(self.select(batch.lazy()))
 
 
 def feature_column(index: int) -> str:
@@ -76,8 +66,7 @@ def assign_roles(
             require_columns([value], schema.names(), f"given as {role}")
             if isinstance(target, str) and value == target:
                 raise PltreeError(f"{value!r} is the target, so it cannot be the {role} too. Choose another column.")
-    if weight is not None and not (schema[weight].is_numeric() or schema[weight] == pl.Boolean):
-        raise PltreeError(f"The weight column {weight!r} is {schema[weight]}. Cast it to a number.")
+    weights = None if weight is None else weight_column(weight, schema)
     if fold_by is not None and _kind(schema[fold_by]) is None:
         raise PltreeError(f"Cannot validate by {fold_by!r}, which is {schema[fold_by]}. Use a number, date or text.")
 
@@ -104,6 +93,7 @@ def assign_roles(
         declared_nominal=declared,
         named=frozenset(named),
         weight=None if weight is None else str(weight),
+        weights=weights,
         fold_by=fold_by,
     )
 
@@ -191,8 +181,10 @@ def _task(name: str, dtype: pl.DataType, task: Task | None) -> Task | None:
         require_choice("task", task, ("classification", "regression"))
     if task == "regression" and not (dtype.is_numeric() or dtype == pl.Boolean):
         raise PltreeError(f'task="regression" needs numbers, and the target {name!r} is {dtype}. Cast it first.')
-    if task is not None or dtype.is_integer():
-        return None if task is None else "regression" if task == "regression" else "classification"
+    if task is not None:
+        return cast(Task, str(task))  # a NumPy string could not be saved
+    if dtype.is_integer():
+        return None
     if dtype.is_temporal():
         raise PltreeError(f'The target {name!r} is {dtype}. Turn it into a number, or pass task="classification".')
     return "regression" if dtype.is_numeric() else "classification"
