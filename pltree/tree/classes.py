@@ -30,10 +30,12 @@ def class_index(model: Model, label: Any) -> int:
 
 
 def positive_index(model: Model, positive: Any) -> int:
-    """The position of the class of interest: the one given, else the second of two."""
+    """The position of the class of interest: the one given, else the one named in training, else the second of two."""
     if positive is not None:
         return class_index(model, positive)
     require_classes(model)
+    if model.target.positive is not None:
+        return model.target.classes.index(model.target.positive)
     if len(model.target.classes) != 2:
         raise PltreeError(f"Say which class is meant, with positive=. The classes are {listing(class_names(model))}.")
     return 1

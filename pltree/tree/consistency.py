@@ -13,6 +13,7 @@ from pltree.tree.model import (
     MAX_CLASSES,
     MAX_DEPTH,
     MAX_NODES,
+    PERCENTILES,
     CategorySplit,
     Feature,
     Model,
@@ -30,12 +31,14 @@ def check(model: Model) -> None:
     _check_target(model.target)
     _require(len(model.feature) == len(model.features), "two features have the same name")
     regression = model.target.task == "regression"
-    _require(regression == (model.training.criterion == "squared_error"), "the criterion does not suit the task")
+    for_amounts = model.training.criterion in ("squared_error", "poisson")
+    _require(regression == for_amounts, "the criterion does not suit the task")
 
     tested: dict[str, list[Value]] = {feature.name: [] for feature in model.features}
     for node in model.nodes:
         try:
             _check_figures(node, len(model.target.classes))
+            _require(len(node.quantiles) == len(model.target.quantiles), "there is not one quantile for each level")
             if isinstance(node.split, ThresholdSplit):
                 _check_thresholds(node.split, model.feature[node.split.feature], len(node.children))
                 if model.feature[node.split.feature].dtype.is_temporal():
@@ -52,7 +55,9 @@ def check(model: Model) -> None:
         owner = f"feature {feature.name!r:.50}"
         _require(len(feature.categories) <= MAX_CATEGORIES, f"{owner} has more than {MAX_CATEGORIES:,} categories")
         _require(_distinct(feature.categories), f"{owner} lists a category twice")
-        _check_values([*feature.categories, *tested[feature.name]], feature.dtype, owner)
+        _require(len(feature.percentiles) in (0, len(PERCENTILES)), f"{owner} has the wrong number of percentiles")
+        _require(all(_is_cut(cut, feature.dtype) for cut in feature.cuts), f"{owner} allows a cut of another dtype")
+        _check_values([*feature.categories, *feature.percentiles, *tested[feature.name]], feature.dtype, owner)
 
 
 def _check_shape(nodes: Sequence[Node]) -> None:
@@ -79,6 +84,8 @@ def _check_target(target: Target) -> None:
         _require(0 < len(classes) <= MAX_CLASSES, f"a tree has from 1 to {MAX_CLASSES:,} classes")
     _require(_distinct(classes), "a class is listed twice")
     _require(len(weights) in (0, len(classes)) and min(weights, default=0) >= 0, "the class weights are wrong")
+    _require(target.positive is None or target.positive in classes, "the positive class is no class")
+    _require(all(low < high for low, high in pairwise(target.quantiles)), "the quantile levels do not ascend")
     _check_values(classes, target.dtype, "the target")
 
 

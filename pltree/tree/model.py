@@ -1,7 +1,7 @@
 """A fitted tree as frozen data, with real thresholds and category values. Exports depend on this alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -12,13 +12,16 @@ from pltree.tree.values import Number, Value
 Kind = Literal["continuous", "ordinal", "nominal"]
 Task = Literal["classification", "regression"]
 Algorithm = Literal["auto", "cart", "id3", "c45"]
-Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error"]
+Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error", "poisson"]
+Origin = Literal["dictated", "edited"]
 
 MAX_DEPTH = 10_000
 MAX_CLASSES = 1_000
 MAX_CATEGORIES = 2_000_000
 MAX_NODES = 2_000_000
 TIE = 1e-12
+EQUAL_WEIGHTS = 1.0  # their design effect
+PERCENTILES = (0, 1, 25, 50, 75, 99, 100)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,12 @@ class Feature:
     dtype: pl.DataType  # as in training, except that Categorical is recorded as String
     categories: tuple[Value, ...] = ()  # an ordinal's levels, or what training saw of a nominal that a split uses
     missing_share: float = 0.0  # of the training rows
+    # The `PERCENTILES` of the finite training values of a continuous feature that a split uses. The inner ones come
+    # from a sample, which depends on the order of the rows, so they take no part in `==`.
+    percentiles: tuple[Number, ...] = field(default=(), compare=False)
+    monotone: int = 0  # 1 if the estimate may never fall as the feature rises, -1 if it may never rise
+    round_to: str | None = None  # thresholds are multiples of this step, such as "500", "0.1" or "1mo"
+    cuts: tuple[Number, ...] = ()  # if any, the only thresholds allowed
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +47,9 @@ class Target:
     classes: tuple[Value, ...] = ()
     class_weights: tuple[float, ...] = ()  # one for each class, or none
     expression: str | None = None  # for display, if the target was an expression and not a column
+    sql: str | None = None  # that expression as it was given on the command line
+    positive: Value | None = None  # the class of interest, if one was named
+    quantiles: tuple[float, ...] = ()  # the rising levels at which each node keeps a quantile
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +83,10 @@ Split = ThresholdSplit | CategorySplit
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """`weight`, `counted` and `estimate` follow the row weights but not the class weights, so rates stay true."""
+    """`weight`, `counted` and `estimate` follow the row weights but not the class weights, so rates stay true.
+
+    With exposure, `weight` is the node's total exposure, and `counted` its events for one unit of it.
+    """
 
     id: int
     rows: int
@@ -83,6 +98,8 @@ class Node:
     split: Split | None = None
     gain: float | None = None
     children: tuple[int, ...] = ()  # node ids, one for each branch
+    origin: Origin | None = None  # set if a person chose this split, or made this node a leaf
+    quantiles: tuple[float, ...] = ()  # one for each of the target's levels
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +107,23 @@ class Validation:
     """How the tree's size and shrinkage were chosen."""
 
     method: str  # in words, such as "5 random folds"
-    loss: float  # Brier score or mean squared error on the held-out rows
+    loss: float  # Brier score, mean squared error or mean Poisson deviance on the held-out rows
     shrinkage: float
+    baseline: float | None = None  # the same loss for a tree of one leaf
+
+
+@dataclass(frozen=True, slots=True)
+class CsvOptions:
+    """How the CSV files of training were spelled. The names are those of `scan_csv`."""
+
+    null_values: tuple[str, ...] = ()
+    decimal_comma: bool = False
+    thousands: str | None = None
+    date_format: tuple[str, ...] = ()
+    encoding: str | None = None
+    separator: str | None = None
+    skip_rows: int | None = None
+    has_header: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +135,14 @@ class Training:
     rows_without_weight: int = 0  # zero weight
     ignored: tuple[tuple[str, str], ...] = ()  # (column, reason)
     validation: Validation | None = None
+    exposure: str | None = None
+    rows_without_exposure: int = 0  # zero exposure and no events
+    weights_are_counts: bool = False  # whether a weight stands for so many observed rows
+    design_effect: float = EQUAL_WEIGHTS  # how many unequally weighted rows tell as much as one unweighted row (Kish)
+    notes: tuple[str, ...] = ()  # sentences for the summary, about what a reader should check
+    # These two tell where the rows came from, so they take no part in `==`.
+    csv: CsvOptions | None = field(default=None, compare=False)
+    title_lines: int = field(default=0, compare=False)  # lines above the headers of those files
 
 
 @dataclass(frozen=True)
@@ -158,6 +198,10 @@ class Model:
         if not self.target.class_weights:
             return node.weight
         return node.weight * sum(s * w for s, w in zip(node.counted, self.target.class_weights, strict=True))
+
+    def evidence(self, node: Node) -> float:
+        """How many independent rows the node's figures rest on."""
+        return node.weight if self.training.weights_are_counts else node.rows / self.training.design_effect
 
     def loss(self, node: Node) -> float:
         """What the node would add, as a leaf, to the tree's impurity."""

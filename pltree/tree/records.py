@@ -1,4 +1,7 @@
-"""The records of a model file, version 1, and their conversion from and to a `Model`. See docs/model-format.md."""
+"""The records of a model file, and their conversion from and to a `Model`. See docs/model-format.md.
+
+Version 2 only adds fields, each with a default, so the same records read version 1.
+"""
 
 import math
 import re
@@ -44,6 +47,9 @@ class Target(Record):
     classes: Values = ()
     class_weights: tuple[float, ...] = ()
     expression: str | None = None
+    sql: str | None = None
+    positive: bool | int | float | str | None = None
+    quantiles: tuple[Annotated[float, msgspec.Meta(gt=0, lt=1)], ...] = ()
 
 
 class Feature(Record):
@@ -52,6 +58,10 @@ class Feature(Record):
     dtype: Dtype
     missing_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
     categories: Values = ()
+    percentiles: Values = ()
+    monotone: Literal[-1, 0, 1] = 0
+    round_to: str | None = None
+    cuts: Values = ()
 
 
 class ThresholdSplit(Record, tag="threshold"):
@@ -79,12 +89,26 @@ class Node(Record):
     split: ThresholdSplit | CategorySplit | None = None
     gain: Real | None = None
     children: tuple[Count, ...] = ()
+    origin: m.Origin | None = None
+    quantiles: tuple[float, ...] = ()
 
 
 class Validation(Record):
     method: str
     loss: Real
     shrinkage: Real
+    baseline: Real | None = None
+
+
+class CsvOptions(Record):
+    null_values: tuple[str, ...] = ()
+    decimal_comma: bool = False
+    thousands: str | None = None
+    date_format: tuple[str, ...] = ()
+    encoding: str | None = None
+    separator: str | None = None
+    skip_rows: Count | None = None
+    has_header: bool | None = None
 
 
 class Training(Record):
@@ -95,6 +119,13 @@ class Training(Record):
     rows_without_weight: Count = 0
     ignored: tuple[tuple[str, str], ...] = ()
     validation: Validation | None = None
+    exposure: str | None = None
+    rows_without_exposure: Count = 0
+    weights_are_counts: bool = False
+    design_effect: Annotated[float, msgspec.Meta(ge=1)] = m.EQUAL_WEIGHTS
+    notes: tuple[str, ...] = ()
+    csv: CsvOptions | None = None
+    title_lines: Count = 0
 
 
 class Document(Record):
@@ -115,21 +146,30 @@ def to_model(document: Document) -> m.Model:
     features = []
     for feature in document.features:
         dtype = _to_dtype(feature.dtype)
-        features.append(_fill(m.Feature, feature, dtype=dtype, categories=_to_values(feature.categories, dtype)))
+        values = {name: _to_values(getattr(feature, name), dtype) for name in ("categories", "percentiles", "cuts")}
+        features.append(_fill(m.Feature, feature, dtype=dtype, **values))
     dtypes = {feature.name: feature.dtype for feature in features}
 
     dtype = _to_dtype(document.target.dtype)
-    target = _fill(m.Target, document.target, dtype=dtype, classes=_to_values(document.target.classes, dtype))
-    found = document.training.validation
-    validation = found and m.Validation(found.method, float(found.loss), float(found.shrinkage))
+    positive, *classes = _to_values((document.target.positive, *document.target.classes), dtype)
+    target = _fill(m.Target, document.target, dtype=dtype, classes=tuple(classes), positive=positive)
     nodes = tuple(_to_node(node, dtypes) for node in document.nodes)
-    return m.Model(target, tuple(features), nodes, _fill(m.Training, document.training, validation=validation))
+    return m.Model(target, tuple(features), nodes, _to_training(document.training))
+
+
+def _to_training(record: Training) -> m.Training:
+    validation = None
+    if found := record.validation:
+        baseline = None if found.baseline is None else float(found.baseline)
+        validation = m.Validation(found.method, float(found.loss), float(found.shrinkage), baseline)
+    return _fill(m.Training, record, validation=validation, csv=record.csv and _fill(m.CsvOptions, record.csv))
 
 
 _RECORDS: dict[type, type[Record]] = {
     m.Target: Target,
     m.Training: Training,
     m.Validation: Validation,
+    m.CsvOptions: CsvOptions,
     m.Feature: Feature,
     m.Node: Node,
     m.ThresholdSplit: ThresholdSplit,

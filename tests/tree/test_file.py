@@ -81,7 +81,7 @@ def test_a_saved_file_is_plain_json_with_a_line_for_each_node(tmp_path):
     tree.save(tmp_path / "tree.json")
     text = (tmp_path / "tree.json").read_text()
     document = json.loads(text, parse_constant=pytest.fail)
-    assert (document["format"], document["version"]) == ("pltree", 1)
+    assert (document["format"], document["version"]) == ("pltree", 2)
     assert document["nodes"][0]["split"]["cuts"] == ["-Infinity", 0.1]
     assert sum('"id"' in line for line in text.splitlines()) == 5
     assert pltree.load(tmp_path / "tree.json") == tree
@@ -95,7 +95,7 @@ def test_the_deepest_and_very_wide_trees_pickle():
 @pytest.mark.parametrize(
     "path, value, mentions",
     [
-        (("version",), 2, "newer.*Upgrade"),
+        (("version",), 3, "newer.*Upgrade"),
         (("version",), 0, "version"),
         (("format",), "onnx", "no pltree model"),
         (("surprise",), 1, "surprise"),
