@@ -20,7 +20,6 @@ MAX_CLASSES = 1_000
 MAX_CATEGORIES = 2_000_000
 MAX_NODES = 2_000_000
 TIE = 1e-12
-EQUAL_WEIGHTS = 1.0  # their design effect
 PERCENTILES = (0, 1, 25, 50, 75, 99, 100)
 
 
@@ -34,6 +33,7 @@ class Feature:
     # The `PERCENTILES` of the finite training values of a continuous feature that a split uses. The inner ones come
     # from a sample, which depends on the order of the rows, so they take no part in `==`.
     percentiles: tuple[Number, ...] = field(default=(), compare=False)
+    infinite_share: float = 0.0  # of the training rows
     monotone: int = 0  # 1 if the estimate may never fall as the feature rises, -1 if it may never rise
     round_to: str | None = None  # thresholds are multiples of this step, such as "500", "0.1" or "1mo"
     cuts: tuple[Number, ...] = ()  # if any, the only thresholds allowed
@@ -138,7 +138,9 @@ class Training:
     exposure: str | None = None
     rows_without_exposure: int = 0  # zero exposure and no events
     weights_are_counts: bool = False  # whether a weight stands for so many observed rows
-    design_effect: float = EQUAL_WEIGHTS  # how many unequally weighted rows tell as much as one unweighted row (Kish)
+    design_effect: float = 1.0  # how many unequally weighted rows tell as much as one unweighted row (Kish)
+    mean_weight: float = 1.0  # of the rows used
+    shrinkage: float = 0.0  # of the estimates, in rows; kept so that an edit can shrink as training did
     notes: tuple[str, ...] = ()  # sentences for the summary, about what a reader should check
     # These two tell where the rows came from, so they take no part in `==`.
     csv: CsvOptions | None = field(default=None, compare=False)

@@ -59,6 +59,7 @@ class Feature(Record):
     missing_share: Annotated[float, msgspec.Meta(ge=0, le=1)]
     categories: Values = ()
     percentiles: Values = ()
+    infinite_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
     monotone: Literal[-1, 0, 1] = 0
     round_to: str | None = None
     cuts: Values = ()
@@ -122,7 +123,9 @@ class Training(Record):
     exposure: str | None = None
     rows_without_exposure: Count = 0
     weights_are_counts: bool = False
-    design_effect: Annotated[float, msgspec.Meta(ge=1)] = m.EQUAL_WEIGHTS
+    design_effect: Annotated[float, msgspec.Meta(ge=1)] = 1.0
+    mean_weight: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    shrinkage: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     notes: tuple[str, ...] = ()
     csv: CsvOptions | None = None
     title_lines: Count = 0
