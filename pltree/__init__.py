@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 from pltree.errors import PltreeError
-from pltree.fitted import Tree, load
-from pltree.source import read_csv, scan_csv
 
 if TYPE_CHECKING:
+    from pltree.fitted import Tree, load
     from pltree.holdout import train_test_split
     from pltree.learn.fit import fit
     from pltree.learn.impurity import entropy, gini
     from pltree.learn.working import rank_splits, split_table
     from pltree.picture.charts import plot_split
+    from pltree.source import read_csv, scan_csv
 
 __all__ = [
     "PltreeError",
@@ -29,13 +29,18 @@ __all__ = [
     "train_test_split",
 ]
 
-# Imported on first use, so that a job that only scores does not wait for them.
+# Imported on first use, so that a job that only scores does not wait for the learner, and so that the command
+# is ready for Ctrl-C before Polars loads.
 _HOMES = {
+    "Tree": "fitted",
     "entropy": "learn.impurity",
     "fit": "learn.fit",
     "gini": "learn.impurity",
+    "load": "fitted",
     "plot_split": "picture.charts",
     "rank_splits": "learn.working",
+    "read_csv": "source",
+    "scan_csv": "source",
     "split_table": "learn.working",
     "train_test_split": "holdout",
 }

@@ -2,11 +2,13 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pltree.errors import PltreeError
+from pltree.scratch import temporary
 
 FilePath = str | os.PathLike[str]
 
@@ -19,20 +21,29 @@ def replacing(path: FilePath) -> Iterator[Path]:
     if final.exists() and not final.is_file():
         raise PltreeError(f"Cannot write {str(path)!r}: it is not a regular file. Give a file name.")
     try:
-        # Created now, with the old file's permissions, so a private file is never briefly public.
-        draft.touch(mode=final.stat().st_mode & 0o777 if final.exists() else 0o666, exist_ok=False)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(final)
+        with temporary(draft):
+            old = final.stat() if final.exists() else None
+            draft.touch(mode=0o666 if old is None else 0o600, exist_ok=False)  # a private file is never briefly public
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if old is not None:
+                _copy_permissions(old, draft)
+            draft.replace(final)
     except OSError as error:
         cause = error.strerror or error
         raise PltreeError(f"Cannot write {str(path)!r}: {cause}. Check the folder and its free space.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def write_text(path: FilePath, text: str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(text.encode())
+
+
+def _copy_permissions(old: os.stat_result, path: Path) -> None:
+    if hasattr(os, "chown"):
+        for user, group in [(-1, old.st_gid), (old.st_uid, -1)]:
+            with suppress(OSError):  # anyone may choose among their own groups, but only root may choose the owner
+                os.chown(path, user, group)
+    with suppress(PermissionError):  # some file systems keep no permissions
+        path.chmod(stat.S_IMODE(old.st_mode))

@@ -1,12 +1,23 @@
 """The one exception that pltree raises on purpose, and wording that many messages share."""
 
+import errno
 import importlib
+import os
 from collections.abc import Iterable, Sequence
 from types import ModuleType
 
 
 class PltreeError(Exception):
     """Bad input, or a stated limit. The message names the cause and the fix."""
+
+
+class SpoiledColumnsError(PltreeError):
+    """Columns of a CSV hold values that are not of their kind, such as `?` among numbers."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By the system's own words, which Polars and PyArrow pass on without the number."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
 def listing(items: Iterable[object], most: int = 30) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
-from pltree.source import Data, reading, scan
+from pltree.source import Data, marked, origin_of, reading, require_order, scan
 
 Key = str | pl.Expr | Sequence[str | pl.Expr]
 Parts = tuple[pl.LazyFrame, pl.LazyFrame]
@@ -44,6 +44,7 @@ def train_test_split(
         Keep the rows of a group, such as a customer, in one part.
     order_by
         Test on the latest rows by this column. Equal times stay together, and missing ones go to training.
+        Text is refused unless the alphabet puts it in order, as it does 2024-01-31.
 
     Examples
     --------
@@ -64,11 +65,12 @@ def train_test_split(
         else:
             parts = _at_random(rows, [] if stratify is None else _keys(rows, stratify, "stratify"), test_size, seed)
         if hasattr(frame, "shape"):  # a table in memory: Polars, pandas or PyArrow
-            return parts[0].collect(), parts[1].collect()
+            return marked(parts[0].collect(), origin_of(rows)), marked(parts[1].collect(), origin_of(rows))
     return parts
 
 
 def _by_time(rows: pl.LazyFrame, time: pl.Expr, share: float) -> Parts:
+    require_order(rows, time)
     time = present(time, rows.select(time).collect_schema().dtypes()[0])
     counts = rows.group_by(time.alias("time")).len().collect()
     latest_first = counts.drop_nulls().sort("time", descending=True)
@@ -106,14 +108,16 @@ def _at_random(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int)
 
 def _numbered(rows: pl.LazyFrame, position: str) -> pl.LazyFrame:
     """The rows with a number each, which is the same in every run."""
-    plan = re.sub(r'"(\\.|[^"\\])*"|(PYTHON\[pltree\] )?SCAN \[.*', "", rows.explain())
+    origin = origin_of(rows)
+    our_reader = "(PYTHON )?" if origin.streamed else ""
+    plan = re.sub(rf'"(\\.|[^"\\])*"|{our_reader}SCAN \[.*', "", rows.explain())
     if set(re.findall(r"\b[A-Z_]{2,}\b", plan)) <= ORDERLY_PLAN and not re.search(DISORDERLY, plan):
         return rows.with_row_index(position)
     # Run once, and numbered by value. Floats come last, because a sum's final digits also change from run to run.
     frame = rows.collect()
     sortable = sorted(frame.drop(pl.selectors.object()), key=lambda series: series.dtype.is_float())
     order = pl.arg_sort_by([column(series.name) for series in sortable])
-    return frame.with_columns(order.arg_sort().alias(position)).lazy()
+    return marked(frame.with_columns(order.arg_sort().alias(position)).lazy(), origin)
 
 
 def _scrambled(number: pl.Expr, seed: int) -> pl.Expr:

@@ -1,5 +1,6 @@
 """scikit-learn estimators over `pltree.fit`. Needs `pltree[sklearn]`."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from typing import Any, Literal, Self
 import polars as pl
 
 import pltree
-from pltree.errors import PltreeError, import_extra
-from pltree.export.scoring import check_schema
+from pltree.errors import PltreeError, import_extra, listing
+from pltree.export.scoring import scorable
+from pltree.export.unseen import require_exact_spelling, unseen_values
 from pltree.learn.options import Bins, Pruning
 from pltree.learn.rows.roles import Columns
-from pltree.source import scan
+from pltree.source import reading, scan
+from pltree.source.unreadable import unreadable_columns
 from pltree.tree.model import Algorithm, Criterion, Task
 
 import_extra("sklearn", "sklearn")
@@ -30,6 +33,16 @@ Array = Any  # from NumPy, Polars or pandas
 
 class InputError(PltreeError, ValueError):
     """scikit-learn expects bad input to raise a ValueError."""
+
+
+@dataclass(eq=False, repr=False)
+class _Shown:
+    """A parameter that can only be printed."""
+
+    value: object
+
+    def __repr__(self) -> str:
+        return str(self.value) if isinstance(self.value, pl.Expr) else repr(self.value)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -62,6 +75,15 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def _get_params_html(self, *args: Any, **kwargs: Any) -> Any:
+        """For notebooks. scikit-learn compares each parameter with its default, and `==` on a selector is no bool."""
+        shown = copy.copy(self)
+        for name in ("features", "exclude", "nominal"):
+            columns = getattr(self, name)
+            if any(isinstance(item, pl.Expr) for item in (columns if isinstance(columns, list | tuple) else [columns])):
+                setattr(shown, name, _Shown(columns))
+        return BaseEstimator._get_params_html(shown, *args, **kwargs)
+
     @property
     def feature_importances_(self) -> Array:
         check_is_fitted(self)
@@ -72,14 +94,14 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
         """Each row's leaf id."""
         return self._rows(X).select(self.tree_.leaf_expr()).to_series().to_numpy(writable=True)
 
-    def _fit(self, X: Array, y: Array, sample_weight: Array, task: Task, name: object) -> None:
+    def _fit(self, X: Array, y: Array, sample_weight: Array, task: Task, name: object, **changed: Any) -> None:
         with _as_value_errors():
             frame = self._frame(X, reset=True)
             self._columns = frame.columns
             check_consistent_length(frame, y)
             target = _unused(name if isinstance(name, str) and name else "target", frame)
             frame = frame.with_columns(_series(y).alias(target))
-            options = self.get_params(deep=False)
+            options = self.get_params(deep=False) | changed
             if sample_weight is not None:
                 weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
                 if weights.shape != y.shape or not weights.any():
@@ -94,19 +116,39 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
         with _as_value_errors():
             frame = self._frame(X, reset=False)
             frame.columns = self._columns
-            check_schema(self.tree_.model, frame.schema)
+            frame = scorable(self.tree_.model, frame)[0].collect()
+            require_exact_spelling(unseen_values(self.tree_.model, frame))
         return frame
 
     def _frame(self, X: Array, reset: bool) -> pl.DataFrame:
         # A frame's dtypes say what each feature is, and would be lost in an array.
         if isinstance(X, pl.DataFrame | pl.LazyFrame) or hasattr(X, "columns"):
-            frame = scan(X).collect()
-            validate_data(self, frame if isinstance(X, pl.LazyFrame) else X, reset=reset, skip_check_array=True)
+            with reading(X):
+                rows = scan(X)
+                schema = rows.collect_schema()
+                blanks = [pl.lit(None, schema[name]).alias(name) for name in unreadable_columns(schema)]
+                frame = (rows.with_columns(blanks) if blanks else rows).collect()
+            if isinstance(X, pl.DataFrame | pl.LazyFrame):
+                self._match_names(frame.columns, reset)
+            else:
+                validate_data(self, X, reset=reset, skip_check_array=True)
             return frame
         # In a plain array of a list's mixed values, the numbers would turn into text.
         X = np.array(X, dtype=object) if isinstance(X, list) else X
         array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
         return pl.DataFrame({f"x{at}": _series(values) for at, values in enumerate(array.T)})
+
+    def _match_names(self, names: list[str], reset: bool) -> None:
+        """Before 1.9, scikit-learn does not see the names of a Polars 2 frame, and would match columns by position."""
+        if reset:
+            self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, dtype=object)
+        elif names != (known := list(getattr(self, "feature_names_in_", names))):
+            raise PltreeError(
+                f"The feature names should match those that were passed during fit. X has {listing(names)}, but fit "
+                f"had {listing(known)}. Give X.select(estimator.feature_names_in_)."
+            )
+        elif len(names) != self.n_features_in_:
+            raise PltreeError(f"X has {len(names)} features, but fit had {self.n_features_in_}. Give the same ones.")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -119,8 +161,18 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
         labels = validate_data(self, y=y)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
-        self._fit(X, labels, sample_weight, "classification", getattr(y, "name", None))
+        self._fit(
+            X, labels, sample_weight, "classification", getattr(y, "name", None), class_weight=self._present_weights()
+        )
         return self
+
+    def _present_weights(self) -> Any:
+        """Without the classes that `y` lacks, as a fold may. A misspelled class stays, and is refused."""
+        if not isinstance(self.class_weight, Mapping):
+            return self.class_weight
+        classes = self.classes_.tolist()
+        names = {str(label).strip().lower() for label in classes}
+        return {k: weight for k, weight in self.class_weight.items() if k in classes or str(k).strip().lower() in names}
 
     def predict(self, X: Array) -> Array:
         labels = self._rows(X).select(self.tree_.expr()).to_series().to_numpy()

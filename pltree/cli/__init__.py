@@ -12,11 +12,10 @@ from pltree.cli.flags import in_flags
 from pltree.cli.output import harmless
 from pltree.cli.predict import predict
 from pltree.cli.show import show
-from pltree.cli.signals import exit_now
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError, is_disk_full
+from pltree.signals import exit_now
 
-# As a shell reports a program that SIGINT or SIGPIPE ended.
-INTERRUPTED, PIPE_CLOSED = 130, 141
+PIPE_CLOSED = 141  # as a shell reports a program that SIGPIPE ended
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
@@ -29,12 +28,12 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
-            exit_now(INTERRUPTED)
         except BrokenPipeError:
             exit_now(PIPE_CLOSED)
         except (PltreeError, pl.exceptions.PolarsError, OSError) as error:
+            if is_disk_full(error) and not isinstance(error, PltreeError):
+                # Python would try the rest of stdout again on its way out, and complain of that too.
+                exit_now(1, b"Error: Cannot write the output: the disk is full. Free some space.\n")
             command = self.commands[ctx.invoked_subcommand or ""]
             raise click.ClickException(harmless(in_flags(str(error), command))) from error
 

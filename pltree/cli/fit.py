@@ -1,20 +1,20 @@
 """`pltree fit`."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 import pltree
-from pltree.cli.inputs import FILE, CsvOptions, csv_options, files_argument, open_data, parse_target, split_names
+from pltree.cli.inputs import FILE, CsvOptions, csv_options, files_argument, parse_target, spelling, split_names
 from pltree.cli.output import as_json, check_destination, emit, emit_json, note
 from pltree.cli.show import describe, overview
-from pltree.cli.signals import stopping_cleanly
 from pltree.errors import PltreeError, import_extra
 from pltree.holdout import train_test_split
 from pltree.learn.options import Options, Pruning
-from pltree.source import is_files
+from pltree.source import is_files, reading, scan
 from pltree.source.paths import named_format
 from pltree.tree.model import Algorithm, Criterion, Task
 
@@ -96,13 +96,13 @@ def fit(
         raise PltreeError("--stratify is about the held-out rows. Give --test-size too.")
     check_destination(output, [*files, *given["validation"]])
 
-    rows = open_data(files, csv, nominal=[*given["nominal"], *split_names(given["nominal"], [])])
-    schema = rows.collect_schema()
+    nominal, spelled = [*given["nominal"], *split_names(given["nominal"], [])], spelling(files, csv)
+    with reading(files):
+        rows = scan(files, nominal=nominal, target=target, csv=spelled)
+        schema = rows.collect_schema()
     truth = parse_target(target, schema.names())
     for name in options.keys() & {"features", "exclude", "nominal"}:
         options[name] = split_names(options[name], schema.names())
-    if "validation" in options:
-        options["validation"] = open_data(options["validation"], csv, dtypes=schema)
     # As paths, Parquet files can be read by Dask's workers, and a damaged one can be named.
     train, test = files if is_files(files) else rows, None
     if test_size is not None:
@@ -110,10 +110,12 @@ def fit(
         train, test = train_test_split(train, test_size=test_size, stratify=truth if stratify else None, **split)
         _leave_keys_to_the_split(options)
 
-    with stopping_cleanly(), ExitStack() as stack:
+    with ExitStack() as stack:
         if "client" in options:
             options["client"] = stack.enter_context(import_extra("distributed", "dask").Client(options["client"]))
         tree = pltree.fit(train, truth, **options)
+    if not isinstance(truth, str):
+        tree = replace(tree, model=replace(tree.model, target=replace(tree.model.target, sql=target)))
     if output:
         tree.save(output)
         note(f"Saved the model to {output}.")

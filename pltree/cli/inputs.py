@@ -2,18 +2,22 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 import polars as pl
 
-from pltree.errors import PltreeError, require_columns
-from pltree.export.scoring import feature_dtypes
+from pltree.cli.output import note
+from pltree.errors import PltreeError, listing, require_columns
+from pltree.export.scoring import read_batch
+from pltree.export.unseen import Unseen, unseen_values
 from pltree.fitted import Tree, load
-from pltree.report.truth import label_dtypes
-from pltree.source import scan, scan_csv
+from pltree.report.truth import label_dtypes, sql_expression
+from pltree.source import Dtypes
 from pltree.source.paths import find_files, format_of
+from pltree.tree import model as saved
 
 Command = Callable[..., Any]
 CsvOptions = dict[str, Any]
@@ -33,7 +37,7 @@ ccp_alpha_option = click.option("--ccp-alpha", type=float, help="First prune wit
 
 CSV_OPTIONS: dict[str, dict[str, Any]] = {
     "null_values": {"multiple": True, "metavar": "TEXT", "help": "CSV: a mark for a missing value. Repeat for more."},
-    "decimal_comma": {"is_flag": True, "help": "CSV: 1,5 means one and a half."},
+    "decimal_comma": {"default": None, "help": "CSV: 1,5 means one and a half."},
     "thousands": {"metavar": "CHAR", "help": "CSV: the mark between groups of three digits."},
     "date_format": {"multiple": True, "metavar": "FORMAT", "help": "CSV: a format such as %d/%m/%Y. Repeat for more."},
     "encoding": {"metavar": "NAME", "help": "CSV: such as cp1252, cp949 or utf-16.  [default: utf-8]"},
@@ -43,7 +47,9 @@ CSV_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "CSV: lines above the header.  [default: detected]",
     },
+    "has_header": {"default": None, "help": "CSV: whether the first row names the columns.  [default: it does]"},
 }
+SWITCHES = {"decimal_comma": "--decimal-comma/--no-decimal-comma", "has_header": "--header/--no-header"}
 
 
 def csv_options(command: Command) -> Command:
@@ -52,21 +58,25 @@ def csv_options(command: Command) -> Command:
     @functools.wraps(command)
     def gathered(**options: Any) -> Any:
         given = {name: options.pop(name) for name in CSV_OPTIONS}
-        return command(csv={n: v for n, v in given.items() if v not in (None, ()) and v is not False}, **options)
+        return command(
+            csv={name: _undone(value) for name, value in given.items() if value not in (None, ())}, **options
+        )
 
     for name, settings in reversed(CSV_OPTIONS.items()):
-        click.option(f"--{name.replace('_', '-')}", **settings)(gathered)
+        click.option(SWITCHES.get(name, f"--{name.replace('_', '-')}"), name, **settings)(gathered)
     return gathered
 
 
-def open_data(files: Sequence[str], csv: CsvOptions, *, index: bool = False, **typing: Any) -> pl.LazyFrame:
-    """`typing` holds the options of `scan_csv` that the command chooses, and `csv` those that the user chose."""
-    kind = format_of(find_files(files))
-    if kind == "CSV":
-        return scan_csv(files, index=index, **csv, **typing)
-    if csv:
+def _undone(value: Any) -> Any:
+    """An empty value, as in --thousands '', asks for the default in place of what the model has recorded."""
+    return tuple(filter(None, value)) if isinstance(value, tuple) else None if value == "" else value
+
+
+def spelling(files: Sequence[str], csv: CsvOptions, recorded: saved.CsvOptions | None = None) -> saved.CsvOptions:
+    """The CSV options that were `recorded`, but for those that the user gave."""
+    if csv and (kind := format_of(find_files(files))) != "CSV":
         raise PltreeError(f"{next(iter(csv))}= is for CSV, but this is {kind}. Leave it out.")
-    return scan(files, index=index)
+    return replace(recorded or saved.CsvOptions(), **csv)
 
 
 def open_tree(model: Path, max_leaves: int | None = None, ccp_alpha: float | None = None) -> Tree:
@@ -74,32 +84,43 @@ def open_tree(model: Path, max_leaves: int | None = None, ccp_alpha: float | Non
     return tree if max_leaves is None and ccp_alpha is None else tree.prune(max_leaves=max_leaves, ccp_alpha=ccp_alpha)
 
 
+def open_batch(
+    tree: Tree, files: Sequence[str], csv: CsvOptions, dtypes: Dtypes | None = None, *, verbatim: bool = False
+) -> pl.LazyFrame:
+    """Rows to score, read as those of training were."""
+    options = spelling(files, csv, tree.model.training.csv)
+    return read_batch(tree.model, files, dtypes, verbatim=verbatim, csv=options)[0]
+
+
 def open_labelled(
     tree: Tree, files: Sequence[str], csv: CsvOptions, target: str | None
 ) -> tuple[pl.LazyFrame, str | pl.Expr | None]:
     """Rows to judge a tree on, and where their labels are."""
     # Whether the target is a column's name or SQL shows only once the files are open, so both are provided for.
-    model = tree.model
-    dtypes = {**label_dtypes(model, target and _sql(target)), **label_dtypes(model, target), **feature_dtypes(model)}
-    rows = open_data(files, csv, dtypes=dtypes, index=True)
+    dtypes = {**label_dtypes(tree.model, target and sql_expression(target)), **label_dtypes(tree.model, target)}
+    rows = open_batch(tree, files, csv, dtypes)
     return rows, None if target is None else parse_target(target, rows.collect_schema().names())
+
+
+def note_unseen(tree: Tree, rows: pl.LazyFrame) -> list[Unseen]:
+    """Say on stderr which categories training never saw."""
+    unseen = unseen_values(tree.model, rows)
+    for found in unseen:
+        note(
+            f"Note: {found.rows:,} of the {found.values:,} values of {found.feature!r} were not seen in training, "
+            f"such as {listing(found.examples)}."
+        )
+    return unseen
 
 
 def parse_target(text: str, columns: Sequence[str]) -> str | pl.Expr:
     """A column's name, or else an SQL expression of columns, such as `arr_delay > 15`."""
-    if text not in columns and (expression := _sql(text)) is not None:
+    if text not in columns and (expression := sql_expression(text)) is not None:
         sources = expression.meta.root_names()
         if sources and set(sources) <= set(columns):
             return expression
     require_columns([text], columns, "given as the target, and no SQL expression of columns either")
     return text
-
-
-def _sql(text: str) -> pl.Expr | None:
-    try:
-        return pl.sql_expr(text)
-    except pl.exceptions.PolarsError:
-        return None
 
 
 def split_names(given: Sequence[str], columns: Sequence[str]) -> list[str]:

@@ -18,8 +18,9 @@ from pltree.source.paths import find_files
 # The reports' columns that hold a share of a whole.
 SHARES = re.compile(
     r"coverage|importance|probability|precision|recall|share_of_total|rate_low|rate_high"
-    r"|(training_)?(rate|share|missing_share)|(cumulative|unseen)_share"
+    r"|(training_)?(rate|share|missing_share)|(cumulative|unseen|outside)_share"
 )
+RATES = re.compile(r"(training_)?rate(_low|_high)?")  # which, beside an exposure, are events for each unit of it
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -45,7 +46,7 @@ def emit_table(frame: pl.DataFrame, as_json: bool) -> None:
         emit_json(frame.to_dicts())
         return
     columns = sorted(frame, key=lambda series: series.name == "rule")
-    cells = [[printable(series.name), *_cells(series)] for series in columns]
+    cells = [[printable(series.name), *_cells(series, "exposure" in frame)] for series in columns]
     emit(table(list(zip(*cells, strict=True)), "".join("<>"[series.dtype.is_numeric()] for series in columns)))
 
 
@@ -64,8 +65,9 @@ def check_destination(path: Path | None, inputs: Iterable[FilePath]) -> None:
         raise PltreeError(f"{str(path)!r} is also an input, and would be overwritten. Choose another --output.")
 
 
-def _cells(series: pl.Series) -> list[str]:
-    if series.dtype == pl.Float64 and SHARES.fullmatch(series.name):
+def _cells(series: pl.Series, has_exposure: bool) -> list[str]:
+    is_share = SHARES.fullmatch(series.name) and not (has_exposure and RATES.fullmatch(series.name))
+    if series.dtype == pl.Float64 and is_share:
         return ["-" if share is None else percent(share) for share in series]
     return [_cell(value) for value in series]
 

@@ -11,12 +11,18 @@ import polars as pl
 from pltree.atomic import replacing
 from pltree.cli import inputs
 from pltree.cli.output import check_destination, emit, note
-from pltree.cli.signals import interruptibly, stopping_cleanly
 from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.scoring import check_schema, feature_dtypes
+from pltree.export.scoring import check_schema
+from pltree.export.unseen import require_exact_spelling
 from pltree.source import reading
+from pltree.source.categories import is_text
 from pltree.source.paths import FORMATS
+from pltree.source.unreadable import require_readable, unreadable_columns
+
+# What a spreadsheet would run. A number or a run of signs, such as -1 or +/-, it shows as it is.
+FORMULA = r"^\s*[-+=@]|^[\t\r]"
+HARMLESS = r"^([-+]([\d.,]+([eE][-+]?\d+)?%?)|[-+=@/\s]+)$"
 
 
 @click.command(short_help="Score files with a saved tree.")
@@ -58,13 +64,10 @@ def predict(
     if positive is not None and threshold is None and not proba:
         raise PltreeError("--positive goes with --threshold or --proba.")
     tree = inputs.open_tree(model)
-    # From CSV to CSV, the columns that the tree does not need are copied as typed: +44 or 1.10 is not rewritten.
-    typed = output is not None and FORMATS.get(output.suffix.lower()) != "CSV"
-    rows = inputs.open_data(files, csv, dtypes=feature_dtypes(tree.model), infer_schema=typed, index=True)
+    rows = inputs.open_batch(tree, files, csv, verbatim=True)
     schema = rows.collect_schema()
     check_schema(tree.model, schema)
-    kept = inputs.split_names(keep, schema.names()) or schema.names()
-    require_columns(kept, schema.names(), "given in --keep")
+    kept = _kept(inputs.split_names(keep, schema.names()), schema)
 
     scores = [tree.expr(positive=None if threshold is None else positive, threshold=threshold).alias(name)]
     if proba and positive is not None:
@@ -79,16 +82,28 @@ def predict(
     if clashes := [clash for clash, count in Counter(names).items() if count > 1]:
         raise PltreeError(f"The output would have {listing(clashes)} twice. Use --name, or --keep other columns.")
     scored = rows.select(*map(column, kept), *scores)
+    if output is None or FORMATS.get(output.suffix.lower()) == "CSV":
+        scored = _for_csv(scored, added=names[len(kept) :])
 
-    with stopping_cleanly():
+    with reading(files):
+        require_exact_spelling(inputs.note_unseen(tree, rows))
         if output is None:
-            with reading(files):
-                _print(_flat(scored))
+            _print(scored)
             return
-        sink = _sink(scored, output)
-        with replacing(output) as draft, reading(files):
-            interruptibly(lambda: sink(draft))
+    sink = _sink(scored, output)
+    with replacing(output) as draft, reading(files):
+        sink(draft)
     note(f"Wrote {output}.")
+
+
+def _kept(named: list[str], schema: pl.Schema) -> list[str]:
+    require_columns(named, schema.names(), "given in --keep")
+    require_readable(named, schema)
+    if named:
+        return named
+    if unreadable := unreadable_columns(schema):
+        note(f"Note: the output leaves out {listing(unreadable)}, which Polars cannot read.")
+    return [name for name in schema if name not in unreadable]
 
 
 def _print(scored: pl.LazyFrame) -> None:
@@ -107,12 +122,18 @@ def _sink(scored: pl.LazyFrame, output: Path) -> Callable[[Path], object]:
         case "Arrow":
             return scored.sink_ipc
         case "CSV":
-            return partial(_flat(scored).sink_csv, separator="\t" if ending == ".tsv" else ",")
+            return partial(scored.sink_csv, separator="\t" if ending == ".tsv" else ",")
     raise PltreeError(f"Cannot tell the format of {str(output)!r}. End it in .parquet, .arrow, .csv or .tsv.")
 
 
-def _flat(scored: pl.LazyFrame) -> pl.LazyFrame:
+def _for_csv(scored: pl.LazyFrame, added: list[str]) -> pl.LazyFrame:
     schema = scored.collect_schema()
     if unfit := [name for name, dtype in schema.items() if dtype.is_nested() or dtype in (pl.Binary, pl.Duration)]:
         raise PltreeError(f"CSV cannot hold {listing(unfit)}. Write a .parquet file, or --keep other columns.")
-    return scored
+    return scored.with_columns(_escaped(column(name).cast(pl.String)) for name in added if is_text(schema[name]))
+
+
+def _escaped(text: pl.Expr) -> pl.Expr:
+    """With the apostrophe that tells a spreadsheet that a cell is text."""
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(HARMLESS)
+    return pl.when(~is_formula).then(text).otherwise("'" + text)

@@ -8,6 +8,7 @@ import polars as pl
 
 from pltree import source
 from pltree.atomic import FilePath
+from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
 from pltree.learn.count.class_weights import ClassWeight
@@ -117,7 +118,8 @@ def fit(
     budget = memory_budget(memory_limit)
     with progress_bar(progress) as report, ExitStack() as cleanup:
         with source.reading(data):
-            frame = source.scan(data, nominal=names_among(nominal))
+            frame = source.scan(data, nominal=names_among(nominal), target=target if isinstance(target, str) else None)
+            origin = source.origin_of(frame)
             roles = assign_roles(
                 frame.collect_schema(),
                 target,
@@ -128,12 +130,15 @@ def fit(
                 weight=weight,
                 fold_by=group_by if order_by is None else order_by,
             )
-            given = None if validation is None else GivenRows.checked(validation, roles)
+            given = None if validation is None else GivenRows.checked(validation, roles, origin.csv)
+            if order_by is not None:
+                source.require_order(frame, column(order_by))
             report(0.0, "Reading")
             store = cleanup.enter_context(open_store(data, frame, roles, budget, temp_dir, client))
             report(0.1, "Encoding")
             prepared = prepare(store, roles, options, budget, class_weight, folding)
-        model = sized_tree(prepared, given, report)
+        training = replace(prepared.training, csv=origin.csv, title_lines=origin.title_lines)
+        model = sized_tree(replace(prepared, training=training), given, report)
     return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
 
 
@@ -160,7 +165,9 @@ def open_store(
     client: "Client | None" = None,
 ) -> AbstractContextManager[Store]:
     if client is None:
-        return local_store(frame, roles, budget, temp_dir, source.is_files(data))
+        return local_store(
+            frame, roles, budget, temp_dir, source.is_files(data) and not source.origin_of(frame).streamed
+        )
     if not source.is_files(data):
         raise PltreeError(
             "With a client, the workers read the rows themselves, so data must be Parquet files that they can all "

@@ -8,6 +8,7 @@ from pltree.columns import column
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.report.formats import formula
 from pltree.source import Dtypes, with_levels
+from pltree.source.categories import is_text, respelled
 from pltree.tree.classes import as_names, class_names
 from pltree.tree.model import Model, Target
 from pltree.tree.values import to_series
@@ -15,35 +16,52 @@ from pltree.tree.values import to_series
 Truth = str | pl.Expr | None
 
 
+def sql_expression(text: str) -> pl.Expr | None:
+    """The expression that `text` stands for in SQL, if any. A subquery is none, since it could open files."""
+    if re.search(r"(?i)\(\s*(select|with|from|table|values)\b", re.sub(r"'[^']*'|\"[^\"]*\"|/\*.*?\*/|--.*", "", text)):
+        return None
+    try:
+        return pl.sql_expr(text)
+    except pl.exceptions.PolarsError:
+        return None
+
+
 def label_dtypes(model: Model, target: Truth) -> Dtypes:
-    """How to read a CSV's labels: as in training. An expression's inputs are detected, and refused if spoiled."""
+    """How to read a CSV's labels: as in training. Their inputs and weights are detected, and refused if spoiled."""
     own = model.target
     dtype = with_levels(own.dtype, own.classes)
+    weights = dict.fromkeys(name for name in (model.training.weight, model.training.exposure) if name is not None)
     if isinstance(target, str):
-        return {target: dtype}
-    inputs = dict.fromkeys(target.meta.root_names() if isinstance(target, pl.Expr) else [])
+        return {**weights, target: dtype}
+    expression = _recorded(own) if target is None else target
+    inputs = dict.fromkeys(expression.meta.root_names() if isinstance(expression, pl.Expr) else [])
     stored = {own.name: dtype} if own.expression is None or _has_own_name(own) else {}
-    return {**inputs, **stored}
+    return {**weights, **inputs, **stored}
 
 
 def find_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr | None:
     """The labels, or None if the tree's own target is not in the frame. Any other target must be there."""
     own = model.target
     stored = column(own.name) if own.name in schema and _is_label(own, schema[own.name]) else None
-    if target is None:
-        return stored
     if isinstance(target, str):
         require_columns([target], schema.names(), "given as the target")
         return column(target)
-    if not isinstance(target, pl.Expr):
+    if target is None:
+        if (target := _recorded(own)) is None:
+            return stored
+    elif not isinstance(target, pl.Expr):
         raise PltreeError(f"target must be a column name or a Polars expression, not {type(target).__name__}.")
-    sources = target.meta.root_names()
-    if str(target) not in (own.expression, str(pl.col(own.name)), str(column(own.name))):
-        require_columns(sources, schema.names(), "used by the target")
+    elif str(target) not in (own.expression, str(pl.col(own.name)), str(column(own.name))):
+        require_columns(target.meta.root_names(), schema.names(), "used by the target")
         return target
     # The tree's own expression, unless its sources are gone or it has already replaced one of them.
+    sources = target.meta.root_names()
     spent = any(name not in schema for name in sources) or (stored is not None and own.name in sources)
     return stored if spent or own.expression is None else target
+
+
+def _recorded(target: Target) -> pl.Expr | None:
+    return None if target.sql is None else sql_expression(target.sql)
 
 
 def require_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr:
@@ -52,8 +70,9 @@ def require_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr:
         return labels
     if model.target.expression is None:
         require_columns([model.target.name], schema.names(), "the target; name another with target=")
+    written = model.target.sql or formula(model.target.expression or "")
     raise PltreeError(
-        f"The tree's target was the expression {formula(model.target.expression or '')!r}, and no column is known "
+        f"The tree's target was the expression {written!r}, and no column is known "
         f"to hold its result. Give that expression, or a column of labels, as target=. "
         f"The columns are {listing(schema.names(), 100)}."
     )
@@ -90,10 +109,23 @@ def name_labels(model: Model, labels: pl.Series) -> pl.Series:
             f"The labels are {labels.dtype} and include {listing(strangers, 5)}, but the tree's classes are "
             f"{listing(names)}. Give a column or an expression that holds these as target=."
         )
+    if is_text(target.dtype) and labels.dtype == pl.String:
+        _require_same_spelling(distinct, pl.Series(target.classes, dtype=pl.String))
     return labels.replace_strict(distinct, found, default=None, return_dtype=pl.String)
+
+
+def _require_same_spelling(labels: pl.Series, classes: pl.Series) -> None:
+    """A class that appears only in another spelling would count as a new one, which is always predicted wrongly."""
+    pairs = pl.DataFrame({"label": labels}).with_columns(known=respelled(pl.col("label"), classes))
+    if misspelled := dict(pairs.filter(~pl.col("known").is_in(labels.implode())).rows()):
+        label, known = next(iter(misspelled.items()))
+        raise PltreeError(
+            f"The labels have {label!r} where training had {known!r}. Spell them as in training, "
+            f"as with .replace({misspelled!r})."
+        )
 
 
 def _family(dtype: pl.DataType) -> object:
     if dtype.is_numeric():
         return "number"
-    return "text" if dtype in (pl.String, pl.Categorical, pl.Enum) else dtype.base_type()
+    return "text" if is_text(dtype) else dtype.base_type()

@@ -1,60 +1,97 @@
 """Whatever a user hands over, as one LazyFrame."""
 
+import errno
 import os
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError, SpoiledColumnsError, is_disk_full
 from pltree.source import arrow, parquet
-from pltree.source.csv import Dtypes, read_csv, scan_csv, with_levels
-from pltree.source.paths import UNREADABLE, find_files, first_line, format_of, naming
+from pltree.source import csv as csv_files
+from pltree.source.csv import Dtypes, scan_csv, with_levels
+from pltree.source.order import require_order
+from pltree.source.origin import marked, origin_of
+from pltree.source.paths import UNREADABLE, Paths, find_files, first_line, format_of, naming
+from pltree.tree.model import CsvOptions
 
-__all__ = ["Data", "Dtypes", "is_files", "read_csv", "reading", "scan", "scan_csv", "with_levels"]
+__all__ = [
+    "Data",
+    "Dtypes",
+    "is_files",
+    "marked",
+    "origin_of",
+    "read_csv",
+    "reading",
+    "require_order",
+    "scan",
+    "scan_csv",
+    "with_levels",
+]
 
-# A Polars or pandas frame, a PyArrow table or dataset, or a path, glob or folder, or a list of paths.
+# A Polars or pandas frame, a PyArrow table or dataset, a dict, or a path, glob or folder, or a list of paths.
 Data = Any
+
+# Polars 1 passes on what one of our readers raised as text, inside an error of its own.
+OUR_ERROR = re.compile(r"Python source, exception: (PltreeError|SpoiledColumnsError): (.*)", re.DOTALL)
 
 
 def scan(
     data: Data,
     *,
     nominal: Sequence[str] = (),
+    target: str | None = None,
     dtypes: Dtypes | None = None,
+    verbatim: bool = False,
+    csv: CsvOptions | None = None,
     index: bool = False,
 ) -> pl.LazyFrame:
     """The rows of `data`. A pandas index is left out unless `index` is set.
 
-    CSV has no dtypes of its own, so `nominal` (in training) and `dtypes` (in scoring) say how to read it.
+    CSV has no dtypes of its own, so `nominal` (in training) and `dtypes` (in scoring) say how to read it, and with
+    `verbatim` all its other columns stay exactly as they were typed. A first row that names `target` is a header.
     """
-    if isinstance(data, pl.LazyFrame | pl.DataFrame):
-        return data.lazy()
+    if isinstance(data, pl.LazyFrame):
+        return data
+    if isinstance(data, pl.DataFrame):
+        return marked(data.lazy(), origin_of(data))
     if _is_paths(data):
         files = find_files(data)
         match format_of(files):
             case "Parquet":
-                return parquet.scan_files(files, index)
+                return parquet.scan_files(files, dtypes or {}, index)
             case "Arrow":
-                return arrow.scan_files(files, index)
+                return arrow.scan_files(files, arrow.Ipc(), dtypes or {}, index)
             case "CSV":
-                return scan_csv(data, nominal=nominal, dtypes=dtypes, index=index)
+                others: csv_files.Others = "verbatim" if verbatim else "detected"
+                return csv_files.scan_files(files, csv or CsvOptions(), nominal, target, dtypes, others, index)
     if _is_instance(data, "pandas", "DataFrame"):
         return arrow.from_pandas(data, index)
     if _is_instance(data, "pyarrow", "Table") or _is_instance(data, "pyarrow", "RecordBatch"):
         return arrow.from_table(data, index)
     if _is_instance(data, "pyarrow.dataset", "Dataset"):
         return arrow.scan_dataset(data, index)
+    if isinstance(data, Mapping) or (isinstance(data, list) and all(isinstance(row, dict) for row in data)):
+        return _from_dicts(data).lazy()
     raise PltreeError(
         f"Cannot use this {type(data).__name__} as data. Give a Polars or pandas frame, a PyArrow table or dataset, "
-        "or a path, glob or folder, or a list of paths. Join several frames with pl.concat."
+        "a dict, or a path, glob or folder, or a list of paths. Join several frames with pl.concat."
     )
 
 
+def read_csv(source: Paths, **options: Any) -> pl.DataFrame:
+    """Read CSV files into memory, with the options of `scan_csv`. Needs `pltree[csv]`."""
+    rows = scan_csv(source, **options)
+    with reading(rows):
+        return marked(rows.collect(), origin_of(rows))
+
+
 def is_files(data: Data) -> bool:
-    """Whether any slice of `scan(data)` can be read alone, by any process that sees the files."""
+    """Whether `data` is Parquet files, which any process that sees them can read."""
     return _is_paths(data) and format_of(find_files(data)) == "Parquet"
 
 
@@ -64,14 +101,29 @@ def reading(data: Data) -> Iterator[None]:
     try:
         yield
     except UNREADABLE as error:
-        if is_files(data):
+        if ours := OUR_ERROR.search(str(error)):
+            raise (PltreeError if ours[1] == "PltreeError" else SpoiledColumnsError)(ours[2]) from error
+        if is_disk_full(error):  # the code that was writing knows where
+            raise OSError(errno.ENOSPC, first_line(getattr(error, "strerror", None) or error)) from error
+        if is_files(data) and not origin_of(scan(data)).streamed:
             # Polars does not say which file held a damaged page, so try them one at a time.
             for file in find_files(data):
                 with naming(file):
                     parquet.read_through(file)
         if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-            raise  # such as a full disk, which the code that was writing describes better
+            raise
         raise PltreeError(f"Cannot read the data: {first_line(error)}") from error
+
+
+def _from_dicts(data: Any) -> pl.DataFrame:
+    """A dict of values is one row, a dict of lists holds columns, and a list of dicts holds rows."""
+    try:
+        return pl.DataFrame(dict(data) if isinstance(data, Mapping) else data, strict=False, infer_schema_length=None)
+    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
+        raise PltreeError(
+            f"Cannot make a table of this {type(data).__name__}: {first_line(error)}. "
+            "Give each column's name with one value, or with a list as long as the others."
+        ) from error
 
 
 def _is_paths(data: Data) -> bool:

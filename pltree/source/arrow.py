@@ -1,15 +1,46 @@
-"""pandas frames, PyArrow tables and datasets, and Arrow IPC files. PyArrow is imported only for these."""
+"""Rows that come through PyArrow: pandas frames, tables, datasets and files. PyArrow is imported only for these."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import polars as pl
 
 from pltree.columns import column
 from pltree.errors import PltreeError, listing
 from pltree.source.batches import scan_batches
-from pltree.source.paths import File, naming
-from pltree.source.schema import common_schema, merged_levels, pandas_index
+from pltree.source.csv.columns import Dtypes
+from pltree.source.partitions import key_texts, key_values
+from pltree.source.paths import POLARS_FAILURES, File, naming
+from pltree.source.schema import common_schema, has_values, merged_levels, pandas_index
+from pltree.source.unreadable import muted_panics, placeholder, require_readable, unreadable_columns
+
+
+class FileFormat(Protocol):
+    def schema(self, file: File) -> Any: ...
+    def batches(self, file: File, columns: list[str]) -> Iterator[Any]: ...
+
+
+class Ipc:
+    """Through PyArrow, because Polars' own reader fails on a pandas categorical with missing values."""
+
+    def schema(self, file: File) -> Any:
+        with naming(file, ValueError), self._open(file) as reader:
+            return reader.schema
+
+    def batches(self, file: File, columns: list[str]) -> Iterator[Any]:
+        with naming(file, ValueError), self._open(file) as reader:
+            is_stream = isinstance(reader, Iterable)
+            for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+                yield batch.select(columns)
+
+    def _open(self, file: File) -> Any:
+        """IPC comes as a file, which starts with its name, or as a stream, which has the same ending."""
+        import pyarrow as pa
+
+        source = pa.OSFile(str(file.path))
+        is_stream = source.read(6) != b"ARROW1"
+        source.seek(0)
+        return pa.ipc.open_stream(source) if is_stream else pa.ipc.open_file(source)
 
 
 def from_pandas(frame: Any, index: bool) -> pl.LazyFrame:
@@ -22,21 +53,30 @@ def from_pandas(frame: Any, index: bool) -> pl.LazyFrame:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise PltreeError(f"The frame has several columns named {listing(repeated)}. Give each its own name.")
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and isinstance(dtype.categories, pd.IntervalIndex):
-            frame[name] = frame[name].cat.rename_categories(str)  # the bands that pd.cut makes
-    try:
-        return from_table(pa.Table.from_pandas(frame, preserve_index=False), index=False)
-    except (pa.ArrowException, TypeError, OverflowError) as error:
-        cause = "; ".join(map(str, error.args))
-        raise PltreeError(f"Cannot read the pandas frame: {cause}. Give that column one dtype with astype.") from error
+    arrays = {}
+    for name, values in frame.items():
+        if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.dtype.categories, pd.IntervalIndex):
+            values = values.cat.rename_categories(str)  # the bands that pd.cut makes
+        try:
+            arrays[name] = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError):
+            arrays[name] = pa.nulls(len(values), unreadable_type(f"pandas {pd.api.types.infer_dtype(values)}"))
+    return from_table(pa.table(arrays), index=False)
 
 
 def from_table(table: Any, index: bool) -> pl.LazyFrame:
     import pyarrow as pa
 
     table = pa.table(table).select(_columns(table.schema, index))
-    return _to_polars(table, ordinals(table.to_batches())).lazy()
+    schema = pl.Schema({**_schema(table.schema, table.schema.names), **ordinals(table.to_batches())})
+    if not unreadable_columns(schema):
+        return _to_polars(table, schema).lazy()
+
+    def read(columns: list[str]) -> Iterator[pl.DataFrame]:
+        require_readable(columns, schema)
+        yield _to_polars(table.select(columns), schema)
+
+    return scan_batches(read, schema)
 
 
 def scan_dataset(dataset: Any, index: bool) -> pl.LazyFrame:
@@ -48,31 +88,41 @@ def scan_dataset(dataset: Any, index: bool) -> pl.LazyFrame:
         except (pa.ArrowException, OSError) as error:
             raise PltreeError(f"Cannot read the dataset: {error}") from error
 
+    def read(columns: list[str]) -> Iterator[pl.DataFrame]:
+        require_readable(columns, schema)
+        return (_to_polars(batch, schema) for batch in batches(columns))
+
     names = _columns(dataset.schema, index)
     ordered = [name for name in ordered_columns(dataset.schema) if name in names]
     schema = pl.Schema({**_schema(dataset.schema, names), **ordinals(batches(ordered) if ordered else [])})
-    return scan_batches(lambda columns: (_to_polars(batch, schema) for batch in batches(columns)), schema)
+    return scan_batches(read, schema)
 
 
-def scan_files(files: Sequence[File], index: bool) -> pl.LazyFrame:
-    """Through PyArrow, because Polars' own reader fails on a pandas categorical with missing values."""
-    stored = []
-    for file in files:
-        with naming(file, ValueError), _open(file) as reader:
-            stored.append(reader.schema)
-    schema = common_schema(files, [_schema(fields, _columns(fields, index)) for fields in stored])
+def scan_files(files: Sequence[File], kind: FileFormat, dtypes: Dtypes, index: bool) -> pl.LazyFrame:
+    def holds_values(file: File, name: str) -> bool:
+        return any(has_values(_to_polars(batch, {}).lazy(), name) for batch in kind.batches(file, [name]))
+
+    stored = [kind.schema(file) for file in files]
+    schema, _ = common_schema(files, [_schema(fields, _columns(fields, index)) for fields in stored], holds_values)
     if ordered := [name for name in ordered_columns(stored[0]) if schema.get(name) == pl.Categorical]:
-        schema.update(ordinals(batch.select(ordered) for file in files for batch in _batches(file)))
-    partitions = _partitions(files, [key for key in files[0].partition if key not in schema])
+        schema.update(ordinals(batch for file in files for batch in kind.batches(file, ordered)))
+    partitions = key_values(key_texts(files, [key for key in files[0].partition if key not in schema]), dtypes)
 
     def read(columns: list[str]) -> Iterator[pl.DataFrame]:
+        in_files = [name for name in columns if name in schema]
+        require_readable(in_files, schema)
         for number, file in enumerate(files):
-            for batch in _batches(file):
-                rows = _to_polars(batch.select([name for name in columns if name in schema]), schema)
+            for batch in kind.batches(file, in_files):
+                rows = _to_polars(batch, schema)
                 keys = [key.new_from_index(number, rows.height) for key in partitions if key.name in columns]
                 yield rows.with_columns(keys).select(map(column, columns)) if keys else rows
 
-    return scan_batches(read, pl.Schema({**schema, **{key.name: key.dtype for key in partitions}}))
+    return scan_batches(read, pl.Schema({**schema, **partitions.schema}))
+
+
+def unreadable_type(stored_type: str) -> Any:
+    """The Arrow type that Polars turns into `placeholder(stored_type)`."""
+    return pl.Series(dtype=placeholder(stored_type)).to_arrow().type
 
 
 def ordered_columns(schema: Any) -> list[str]:
@@ -99,34 +149,37 @@ def _columns(schema: Any, index: bool) -> list[str]:
 
 
 def _schema(schema: Any, names: list[str]) -> pl.Schema:
-    return _to_polars(schema.empty_table().select(names), {}).schema
+    """Found by trying the columns together and, if that fails, one by one."""
+    import pyarrow as pa
+
+    fields = [schema.field(name) for name in names]
+    try:
+        with muted_panics():
+            return _to_polars(pa.table([pa.nulls(0, f.type) for f in fields], schema=pa.schema(fields)), {}).schema
+    except (*POLARS_FAILURES, pa.ArrowException):
+        if len(names) == 1:
+            return pl.Schema({names[0]: placeholder(fields[0].type)})
+        return pl.Schema({name: _schema(schema, [name])[name] for name in names})
 
 
 def _to_polars(rows: Any, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    if not rows.num_columns:
-        return pl.DataFrame(height=rows.num_rows)
-    frame = cast(pl.DataFrame, pl.from_arrow(rows, rechunk=False))
-    frame.columns = rows.schema.names  # Polars renames a column whose name is empty
-    return frame.with_columns(column(name).cast(dtypes[name]) for name in frame.columns if name in dtypes)
-
-
-def _partitions(files: Sequence[File], keys: list[str]) -> list[pl.Series]:
-    """Each Hive key's value in each file, as an integer if all are."""
-    texts = [pl.Series(key, [file.partition[key] for file in files], pl.String) for key in keys]
-    numbers = [text.cast(pl.Int64, strict=False) for text in texts]
-    return [n if n.null_count() == text.null_count() else text for n, text in zip(numbers, texts, strict=True)]
-
-
-def _open(file: File) -> Any:
-    """IPC comes as a file, which starts with its name, or as a stream, which has the same ending."""
     import pyarrow as pa
 
-    source = pa.OSFile(str(file.path))
-    is_stream = source.read(6) != b"ARROW1"
-    source.seek(0)
-    return pa.ipc.open_stream(source) if is_stream else pa.ipc.open_file(source)
+    if not rows.num_columns:
+        return pl.DataFrame(height=rows.num_rows)
+    for at, field in enumerate(rows.schema):
+        if pa.types.is_timestamp(field.type) and _is_unnamed_zone(field.type.tz):
+            rows = rows.set_column(at, field.name, rows.column(at).cast(pa.timestamp(field.type.unit, "UTC")))
+    frame = cast(pl.DataFrame, pl.from_arrow(rows, rechunk=False))
+    frame.columns = rows.schema.names  # Polars renames a column whose name is empty
+    return frame.with_columns(
+        # A column that is all missing may be stored in a type that does not cast to the common one.
+        pl.lit(None, wanted).alias(name) if not has_values(frame.lazy(), name) else column(name).cast(wanted)
+        for name, dtype in frame.schema.items()
+        if (wanted := dtypes.get(name, dtype)) != dtype
+    )
 
 
-def _batches(file: File) -> Iterator[Any]:
-    with naming(file, ValueError), _open(file) as reader:
-        yield from reader if isinstance(reader, Iterable) else map(reader.get_batch, range(reader.num_record_batches))
+def _is_unnamed_zone(zone: str | None) -> bool:
+    """Polars has names for whole hours, but none for an offset such as +05:30. The instants are the same in UTC."""
+    return zone is not None and zone.startswith(("+", "-")) and not zone.endswith("00")

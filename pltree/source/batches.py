@@ -5,8 +5,16 @@ from collections.abc import Callable, Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from pltree.source.origin import Origin, marked
+from pltree.tree.model import CsvOptions
 
-def scan_batches(read: Callable[[list[str]], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+
+def scan_batches(
+    read: Callable[[list[str]], Iterator[pl.DataFrame]],
+    schema: pl.Schema,
+    csv: CsvOptions | None = None,
+    title_lines: int = 0,
+) -> pl.LazyFrame:
     """`read(columns)` yields frames with those columns. It runs again for every query."""
 
     def source(
@@ -20,4 +28,4 @@ def scan_batches(read: Callable[[list[str]], Iterator[pl.DataFrame]], schema: pl
             if n_rows == 0:
                 return
 
-    return register_io_source(source, schema=schema, explain_name="pltree")
+    return marked(register_io_source(source, schema=schema), Origin(csv, title_lines, streamed=True))

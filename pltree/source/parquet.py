@@ -1,16 +1,21 @@
 """Parquet files as a single Polars scan, which pickles and reads any slice without the rows before it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
 from pltree.columns import column
 from pltree.errors import PltreeError, listing
-from pltree.source.arrow import ordered_columns, ordinals
-from pltree.source.paths import File, naming, partition_of
-from pltree.source.schema import common_schema, pandas_index
+from pltree.source import arrow
+from pltree.source.csv.columns import Dtypes
+from pltree.source.partitions import key_texts, key_values
+from pltree.source.paths import UNREADABLE, File, naming, partition_of
+from pltree.source.schema import common_schema, has_values, pandas_index
+from pltree.source.unreadable import muted_panics
+from pltree.tree.values import DECIMAL_DIGITS
 
 WIDENING = pl.ScanCastOptions(
     integer_cast=["upcast", "allow-float"],
@@ -20,27 +25,45 @@ WIDENING = pl.ScanCastOptions(
 )
 
 
-def scan_files(files: Sequence[File], index: bool) -> pl.LazyFrame:
-    described = [_describe(file) for file in files]
+class ThroughArrow:
+    """For files that Polars cannot open, because of the type of one column."""
+
+    def schema(self, file: File) -> Any:
+        with naming(file, ValueError), _open(file) as opened:
+            schema = opened.schema_arrow
+            for field in opened.schema:
+                if field.converted_type == "INTERVAL" and field.path in schema.names:  # PyArrow gives its raw bytes
+                    at = schema.get_field_index(field.path)
+                    schema = schema.set(at, schema.field(at).with_type(arrow.unreadable_type("interval")))
+            return schema
+
+    def batches(self, file: File, columns: list[str]) -> Iterator[Any]:
+        with naming(file, ValueError), _open(file) as opened:
+            yield from opened.iter_batches(columns=columns)
+
+
+def scan_files(files: Sequence[File], dtypes: Dtypes, index: bool) -> pl.LazyFrame:
+    try:
+        described = [_describe(file) for file in files]
+    except UNREADABLE:
+        return arrow.scan_files(files, ThroughArrow(), dtypes, index)  # which also names a file that is damaged
+    if any(_is_too_long(dtype) for schema, _ in described for dtype in schema.dtypes()):
+        return arrow.scan_files(files, ThroughArrow(), dtypes, index)
     stored = {name for _, names in described for name in names}
     # pandas stores an index only where it is no plain range, so some files may have one and others not.
     everywhere = stored.intersection(*(schema for schema, _ in described))
     hidden = stored - everywhere if index else stored
-    schema = common_schema(files, [pl.Schema({n: t for n, t in s.items() if n not in hidden}) for s, _ in described])
+    schemas = [pl.Schema({n: t for n, t in s.items() if n not in hidden}) if hidden else s for s, _ in described]
+    schema, blanks = common_schema(files, schemas, _holds_values)
     keys = [key for key in files[0].partition if key not in schema]
-    frame = pl.scan_parquet(
-        [file.path for file in files],
-        glob=False,
-        schema=schema,
-        hive_partitioning=bool(keys),
-        hive_schema=_hive_schema(files, schema) if keys else None,
-        extra_columns="ignore",
-        cast_options=WIDENING,
-    )
+    runs = groupby(zip(files, blanks, strict=True), key=itemgetter(1))
+    frame = pl.concat(_scan([file for file, _ in run], schema, blank, keys) for blank, run in runs)
     if keys:
-        frame = frame.select(pl.selectors.by_name(*schema, *keys))
+        texts = key_texts(files, keys)
+        values = key_values(texts, dtypes)
+        frame = frame.with_columns(_looked_up(texts[key], values[key]) for key in keys)
     if pl.Categorical in schema.dtypes():
-        enums = ordinals(batch for file in files for batch in _dictionaries(file))
+        enums = arrow.ordinals(batch for file in files for batch in _dictionaries(file))
         frame = frame.with_columns(column(name).cast(dtype) for name, dtype in enums.items() if name in schema)
     return frame
 
@@ -51,34 +74,62 @@ def read_through(file: File) -> None:
         pass
 
 
+def _scan(files: Sequence[File], schema: pl.Schema, blank: list[str], keys: list[str]) -> pl.LazyFrame:
+    """Files in which the same columns are `blank`, with their Hive `keys` as text."""
+    frame = pl.scan_parquet(
+        [file.path for file in files],
+        glob=False,
+        schema={name: dtype for name, dtype in schema.items() if name not in blank},
+        hive_partitioning=bool(keys),
+        hive_schema=_hive_schema(files[0], schema) if keys else None,
+        extra_columns="ignore",
+        cast_options=WIDENING,
+    )
+    if blank or keys:
+        nulls = [pl.lit(None, schema[name]).alias(name) for name in blank]
+        frame = frame.with_columns(nulls).select(map(column, [*schema, *keys]))
+    return frame
+
+
 def _describe(file: File) -> tuple[pl.Schema, list[str]]:
     """A file's schema, and which of its columns are a pandas index."""
-    with naming(file, ValueError):
+    with muted_panics():
         schema = pl.scan_parquet(file.path, glob=False).collect_schema()
-        metadata = pl.read_parquet_metadata(file.path)
-        if pl.Datetime("ns") in schema.dtypes() and "ARROW:schema" not in metadata:
-            # Spark's INT96 holds microseconds. As nanoseconds, both 0001-01-01 and 9999-12-31 would turn into 2262.
-            with _open(file) as opened:
-                for field in opened.schema:
-                    if field.physical_type == "INT96" and field.path in schema:
-                        schema[field.path] = pl.Datetime("us")
-        return schema, pandas_index(metadata.get("pandas"))
+    metadata = pl.read_parquet_metadata(file.path)
+    if pl.Datetime("ns") in schema.dtypes() and "ARROW:schema" not in metadata:
+        with naming(file, ValueError), _open(file) as opened:
+            for field in opened.schema:
+                if field.physical_type == "INT96" and field.path in schema:
+                    schema[field.path] = pl.Datetime("us")  # as in `_open`
+    return schema, pandas_index(metadata.get("pandas"))
 
 
-def _hive_schema(files: Sequence[File], schema: pl.Schema) -> pl.Schema:
+def _is_too_long(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > DECIMAL_DIGITS
+
+
+def _holds_values(file: File, name: str) -> bool:
+    with naming(file):
+        return has_values(pl.scan_parquet(file.path, glob=False), name)
+
+
+def _hive_schema(file: File, schema: pl.Schema) -> pl.Schema:
     """Polars takes every key=value folder on the way to a file for a partition, those above the data too."""
-    keys = partition_of(files[0].path.parent.parts)
-    if clashes := [key for key in keys if key in schema and key not in files[0].partition]:
-        raise PltreeError(f"A folder above {files[0]} would replace the column {listing(clashes)}. Rename the folder.")
-    with naming(files[0]):
-        inferred = pl.scan_parquet([file.path for file in files], glob=False, hive_partitioning=True).collect_schema()
-    return pl.Schema({key: inferred[key] for key in keys if key in inferred})
+    keys = partition_of(file.path.parent.parts)
+    if clashes := [key for key in keys if key in schema and key not in file.partition]:
+        raise PltreeError(f"A folder above {file} would replace the column {listing(clashes)}. Rename the folder.")
+    return pl.Schema({key: schema.get(key, pl.String()) for key in keys})
+
+
+def _looked_up(texts: pl.Series, values: pl.Series) -> pl.Expr:
+    first = texts.is_first_distinct()
+    return column(texts.name).replace_strict(texts.filter(first), values.filter(first), default=None)
 
 
 def _dictionaries(file: File) -> Iterator[Any]:
     """A row from each row group, which carries the levels of the ordered columns. Polars drops their order."""
     with naming(file, ValueError), _open(file) as opened:
-        if ordered := ordered_columns(opened.schema_arrow):
+        if ordered := arrow.ordered_columns(opened.schema_arrow):
             for group in range(opened.num_row_groups):
                 yield from islice(opened.iter_batches(1, row_groups=[group], columns=ordered), 1)
 
@@ -86,4 +137,5 @@ def _dictionaries(file: File) -> Iterator[Any]:
 def _open(file: File) -> Any:
     import pyarrow.parquet
 
-    return pyarrow.parquet.ParquetFile(file.path)
+    # Spark's INT96 holds microseconds. As nanoseconds, both 0001-01-01 and 9999-12-31 would turn into 2262.
+    return pyarrow.parquet.ParquetFile(file.path, coerce_int96_timestamp_unit="us")

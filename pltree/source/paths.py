@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError, is_disk_full
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Format = Literal["Parquet", "Arrow", "CSV"]
@@ -24,7 +24,8 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys([".csv", ".tsv"], "CSV"),
 }
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-UNREADABLE: tuple[type[BaseException], ...] = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+POLARS_FAILURES: tuple[type[BaseException], ...] = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+UNREADABLE: tuple[type[BaseException], ...] = (*POLARS_FAILURES, OSError)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def find_files(paths: Paths) -> list[File]:
     for file in files:
         if list(file.partition) != list(files[0].partition):
             raise PltreeError(f"{files[0]} and {file} are not partitioned by the same columns. Give one kind only.")
+    _refuse_delta_tables({file.path.parent for file in files if named_format(file.path) != "CSV"})
     return files
 
 
@@ -74,10 +76,12 @@ def naming(file: File, *also: type[Exception]) -> Iterator[None]:
     try:
         yield
     except UNREADABLE + also as error:
+        if is_disk_full(error):
+            raise
         raise PltreeError(f"Cannot read {file}: {first_line(error)}. Repair the file or leave it out.") from error
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: object) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".")
 
 
@@ -106,6 +110,7 @@ def _expand(text: str) -> tuple[Path, list[Path]]:
         and (named_format(file) or (has_ending and file == match) or _is_parquet(file))
     }
     if not found:
+        _refuse_delta_tables([root])
         raise PltreeError(f"{text!r} holds no Parquet, Arrow or CSV file. Check the path.")
     return root, sorted(found, key=_natural_order)
 
@@ -114,11 +119,16 @@ def _walk(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
         return
-    if (path / "_delta_log").is_dir():
-        raise PltreeError(f"{str(path)!r} is a Delta table, whose files include deleted rows. Use pl.scan_delta.")
     for folder, folders, names in os.walk(path, onerror=_refuse_folder, followlinks=True):
         folders[:] = [name for name in folders if not _is_marker(name)]
         yield from (Path(folder, name) for name in names)
+
+
+def _refuse_delta_tables(folders: Iterable[Path]) -> None:
+    """By the folders above each file, since a glob, or the shell before us, may have picked the files out."""
+    for folder in sorted({above for inner in folders for above in (inner, *inner.parents)}):
+        if os.path.isdir(folder / "_delta_log"):  # noqa: PTH112 (which, unlike is_dir, never raises)
+            raise PltreeError(f"{str(folder)!r} is a Delta table, whose files include deleted rows. Use pl.scan_delta.")
 
 
 def _refuse_folder(error: OSError) -> None:

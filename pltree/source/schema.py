@@ -1,32 +1,42 @@
 """One schema for files that were not all written alike."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 import polars as pl
 
+from pltree.columns import column, present
 from pltree.errors import PltreeError, listing
 from pltree.source.paths import File
 
 
-def common_schema(files: Sequence[File], schemas: Sequence[pl.Schema]) -> pl.Schema:
-    """The first file's columns, each wide enough for every file."""
+def common_schema(
+    files: Sequence[File], schemas: Sequence[pl.Schema], holds_values: Callable[[File, str], bool]
+) -> tuple[pl.Schema, list[list[str]]]:
+    """The first file's columns, each wide enough for every file, and each file's blank columns.
+
+    A writer must make up a dtype for a column that is all missing. Such a column is blank, and has no say.
+    """
     require_same_columns(files, [schema.names() for schema in schemas])
     common = pl.Schema(schemas[0])
-    for file, schema in zip(files, schemas, strict=True):
-        for name, dtype in schema.items():
-            if dtype == common[name]:
-                continue
-            wider = _wider(common[name], dtype)
-            if wider is None:
-                raise PltreeError(
-                    f"Column {name!r} is {dtype} in {file}, but {common[name]} in the files before it. "
-                    "Write them with one dtype, or cast each and pass pl.concat of their scans."
-                )
-            common[name] = wider
-    return common
+    blanks: list[list[str]] = [[] for _ in files]
+    for name in [name for name, dtype in common.items() if any(schema[name] != dtype for schema in schemas)]:
+        real: list[pl.DataType] = []
+        for file, schema in zip(files, schemas, strict=True):
+            if (dtype := schema[name]) not in real and holds_values(file, name):
+                common[name] = _widened(common[name], dtype, name, file) if real else dtype
+                real.append(dtype)
+        for blank, schema in zip(blanks, schemas, strict=True):
+            if schema[name] not in (*real, common[name]):
+                blank.append(name)
+    return common, blanks
+
+
+def has_values(rows: pl.LazyFrame, name: str) -> bool:
+    values = present(column(name), rows.collect_schema()[name])
+    return not rows.select(values).drop_nulls().head(1).collect().is_empty()
 
 
 def require_same_columns(files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
@@ -57,10 +67,17 @@ def pandas_index(metadata: str | bytes | None) -> list[str]:
     return [column for column in json.loads(metadata or "{}").get("index_columns", []) if isinstance(column, str)]
 
 
+def _widened(common: pl.DataType, dtype: pl.DataType, name: str, file: File) -> pl.DataType:
+    if (wider := _wider(common, dtype)) is None:
+        raise PltreeError(
+            f"Column {name!r} is {dtype} in {file}, but {common} in the files before it. "
+            "Write them with one dtype, or cast each and pass pl.concat of their scans."
+        )
+    return wider
+
+
 def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
     pair = (one, other)
-    if pl.Null in pair:
-        return other if one == pl.Null else one
     if all(dtype in (pl.String, pl.Categorical) for dtype in pair):
         return pl.String()
     if isinstance(one, pl.Datetime) and isinstance(other, pl.Datetime) and one.time_zone == other.time_zone:

@@ -52,7 +52,7 @@ def test_a_mistake_gets_a_message_and_changes_no_file(run, line, mentions):
 def test_a_spoiled_input_of_the_target_is_named(run, penguins):
     penguins.with_columns(score=pl.col("body_mass_g")).write_csv("marks.csv", null_value="?")
     run("fit marks.csv -t 'score > 4000' --features species --null-values ? -o heavy.json")
-    message = run("evaluate heavy.json marks.csv -t 'score > 4000'", exit_code=1).stderr
+    message = run("evaluate heavy.json marks.csv --null-values ''", exit_code=1).stderr
     assert "'score' should hold numbers" in message
     assert "--null-values" in message
 

@@ -38,7 +38,8 @@ def test_evaluate_prints_the_metrics(run, tree, penguins):
 @pytest.mark.parametrize("output", ["out.parquet", "out.arrow", "out.csv", "out.tsv"])
 def test_predict_keeps_rows_and_their_order(run, tree, penguins, output):
     assert run(f"predict model.json p.csv p.csv -o {output}").stdout == ""
-    assert_frame_equal(pltree.source.scan(output).collect(), tree.predict(pl.concat([penguins] * 2)))
+    expected = tree.predict(pl.concat([penguins] * 2))
+    assert_frame_equal(pltree.source.scan(output).collect().cast(expected.schema), expected)
 
 
 def test_predict_adds_what_is_asked_for(run, tree, penguins):

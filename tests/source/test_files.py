@@ -163,7 +163,8 @@ def test_a_corrupt_file_is_named(kind, damage, tmp_path):
         ("delta", "scan_delta"),
         ("", "empty"),
         ([], "empty"),
-        ({"x": [1]}, "dict"),
+        ({"x": [1, 2], "y": [1, 2, 3]}, "dict"),
+        (7, "int"),
         (pd.DataFrame({"both": ["a", 1]}), "both"),
         (pd.DataFrame([[1, 2]], columns=["twin", "twin"]), "twin"),
     ],
@@ -173,5 +174,5 @@ def test_what_is_no_table_is_refused(data, mentions, tmp_path, monkeypatch):
     for folder in ["notes", "delta/_delta_log"]:
         (tmp_path / folder).mkdir(parents=True)
     write(tmp_path / "mixed" / "a.parquet", x=[1]).with_suffix(".csv").write_text("x\n1\n")
-    with pytest.raises(PltreeError, match=mentions):
-        scan(data)
+    with pytest.raises(PltreeError, match=mentions), reading(data):
+        scan(data).collect()

@@ -9,11 +9,12 @@ from pltree import source
 from pltree.columns import present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
-from pltree.export.scoring import check_schema, feature_dtypes
+from pltree.export.scoring import scorable
 from pltree.learn.encode.statistics import UNIT, Statistics, fixed_point
 from pltree.learn.encode.survey import MAX_TARGET
 from pltree.learn.rows.roles import Roles
-from pltree.tree.model import Model
+from pltree.report.truth import label_dtypes
+from pltree.tree.model import CsvOptions, Model
 from pltree.tree.values import to_series
 
 # Given targets may lie many million times as far out as those of training. Any farther, they count as that far.
@@ -26,11 +27,11 @@ class GivenRows:
     roles: Roles
 
     @classmethod
-    def checked(cls, data: source.Data, roles: Roles) -> "GivenRows":
+    def checked(cls, data: source.Data, roles: Roles, csv: CsvOptions | None) -> "GivenRows":
         """Refuse unfit rows now, rather than after the tree has grown."""
         with source.reading(data):
             dtypes = {feature.name: feature.dtype for feature in roles.features}
-            frame = source.scan(data, dtypes=dtypes)
+            frame = source.scan(data, dtypes=dtypes, csv=csv)
             weight = [] if roles.weight is None else [roles.weight]
             needed = [*roles.target_sources, *dtypes, *weight]
             schema = frame.collect_schema()
@@ -47,7 +48,9 @@ class GivenRows:
         """A row for each node, in order of id, like the held-out totals of a forest."""
         roomy = replace(statistics, target_scale=min(statistics.target_scale * _ROOM, MAX_TARGET))
         with source.reading(self.data):
-            tally = _tally(source.scan(self.data, dtypes=feature_dtypes(model)), model, self.roles, roomy)
+            labels = label_dtypes(model, self.roles.target)
+            rows, _ = scorable(model, self.data, labels, refuse_near_misses=True)
+            tally = _tally(rows, model, self.roles, roomy)
         return _by_node(tally, model, roomy)
 
 
@@ -75,7 +78,6 @@ def _by_node(tally: pl.DataFrame, model: Model, statistics: Statistics) -> pl.Da
 
 
 def _tally(frame: pl.LazyFrame, model: Model, roles: Roles, statistics: Statistics) -> pl.DataFrame:
-    check_schema(model, frame.collect_schema())
     weight = pl.lit(1.0) if roles.weights is None else roles.weights
     rows = frame.select(leaf=leaf_expr(model), target=roles.target, weight=weight)
     target, weight = pl.col("target"), pl.col("weight")

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -16,6 +16,7 @@ from pltree.learn.queries import Frame, run
 from pltree.learn.rows.memory import Budget
 from pltree.learn.rows.roles import Roles
 from pltree.learn.rows.store import Answer, Shard
+from pltree.scratch import private_folder
 
 
 class LocalStore:
@@ -143,11 +144,14 @@ def _emptying(read: list[pl.DataFrame], batches: Iterator[pl.DataFrame]) -> Iter
     yield from batches
 
 
-def _private_folder(temp_dir: FilePath | None) -> "tempfile.TemporaryDirectory[str]":
-    try:
-        return tempfile.TemporaryDirectory(prefix="pltree-", dir=temp_dir)
-    except (OSError, TypeError) as error:
-        raise _disk_error(temp_dir or tempfile.gettempdir(), error) from error
+@contextmanager
+def _private_folder(temp_dir: FilePath | None) -> Iterator[Path]:
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(private_folder(temp_dir))
+        except (OSError, TypeError) as error:
+            raise _disk_error(temp_dir or tempfile.gettempdir(), error) from error
+        yield folder
 
 
 def _disk_error(folder: FilePath, error: Exception) -> PltreeError:

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 import polars as pl
 
 from pltree.columns import column
-from pltree.errors import PltreeError, listing
+from pltree.errors import SpoiledColumnsError, listing
 from pltree.source.csv.columns import Reading
-from pltree.source.csv.spelling import DATE_LIKE, NUMBER_LIKE, Spelling
+from pltree.source.csv.spelling import DATE_LIKE, NUMBER_LIKE, Spelling, in_force
 from pltree.source.csv.text import WHERE_OPTIONS_GO
 from pltree.source.paths import File
+from pltree.tree.model import CsvOptions
 
 EXAMPLES_KEPT = 1_000
 EXAMPLES_SHOWN = 4
 COLUMNS_SHOWN = 30
 MOST_MARKS = 20
+TWO_DIGIT_YEARS = "whose century is not written (%y reads 70 to 99 as 19xx, and the rest as 20xx)"
 SPELLINGS = {
     "decimal_comma=True": Spelling(decimal_comma=True),
     "thousands=','": Spelling(thousands=","),
@@ -28,18 +30,20 @@ SPELLINGS = {
 def refusal(
     files: Sequence[File],
     spoiled: Mapping[str, Reading],
-    spelling: Spelling,
+    given: CsvOptions,
     batches: Iterable[pl.DataFrame],
     scoring: bool,
-) -> PltreeError:
-    odd = _odd_values(spoiled, batches)
+) -> SpoiledColumnsError:
+    spelling = Spelling.of(given)
+    odd = _odd_values(spoiled, spelling, batches)
     faults, options, numbers, marks = [], [], [], list(spelling.null_values)
     for name, reading in spoiled.items():
         values = odd[name]
         dtype = pl.DataFrame(schema={name: pl.String}).select(reading.value).dtypes[0]
         kind = "numbers" if dtype.is_numeric() else "dates" if dtype.is_temporal() else "true or false"
         if reading.rival_formats:
-            faults.append(f"{name!r} holds dates such as {values[0]!r}, which can be read in more than one way")
+            doubt = TWO_DIGIT_YEARS if "%y" in reading.rival_formats[0] else "which can be read in more than one way"
+            faults.append(f"{name!r} holds dates such as {values[0]!r}, {doubt}")
             options.append(" or ".join(f"date_format={form!r}" for form in reading.rival_formats))
             continue
         faults.append(f"{name!r} should hold {kind}, but has {listing(values.head(EXAMPLES_SHOWN).str.head(40))}")
@@ -61,14 +65,17 @@ def refusal(
     if options:
         fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
     otherwise = "" if scoring else f" (or, for categories, use nominal={list(spoiled)[:EXAMPLES_SHOWN]!r})"
-    return PltreeError("\n".join([*lines, f"{fix}{otherwise}.{WHERE_OPTIONS_GO}"]))
+    return SpoiledColumnsError("\n".join([*lines, f"{fix}{otherwise}.{WHERE_OPTIONS_GO}{in_force(given)}"]))
 
 
-def _odd_values(spoiled: Mapping[str, Reading], batches: Iterable[pl.DataFrame]) -> dict[str, pl.Series]:
+def _odd_values(
+    spoiled: Mapping[str, Reading], spelling: Spelling, batches: Iterable[pl.DataFrame]
+) -> dict[str, pl.Series]:
     odd = {name: pl.Series(name, [], pl.String) for name in spoiled}
     for batch in batches:
         for name, reading in spoiled.items():
-            at_fault = column(name) if reading.rival_formats else column(name).filter(reading.value.is_null())
+            cells = spelling.cell(column(name))
+            at_fault = cells if reading.rival_formats else cells.filter(reading.value.is_null())
             values = pl.concat([odd[name], batch.select(at_fault.drop_nulls()).to_series()])
             odd[name] = values.unique(maintain_order=True).head(EXAMPLES_KEPT)
     return odd

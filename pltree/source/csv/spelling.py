@@ -1,11 +1,12 @@
 """How a file writes its numbers and dates, and the expressions that read them. Each gives null where it cannot."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import polars as pl
+
+from pltree.tree.model import CsvOptions
 
 # What a person would call a number, however it is written: 1.5, 1,5, 1 234, $12, (3.50), 40%, <0.1, 12 kg.
 NUMBER_LIKE = (
@@ -21,7 +22,9 @@ ISO_FORMATS = (
     *(f"%Y-%m-%d{gap}%H:%M{rest}" for gap in " T" for rest in (":%S%.f", "", ":%S%.f%#z")),
     "%H:%M:%S%.f",
 )
-TRUTHS = {"true": True, "t": True, "yes": True, "1": True, "false": False, "f": False, "no": False, "0": False}
+# This may be a version, a time or a bank's code too, so it is a date only if every value of the column can be one.
+SHORT_DATE_LIKE = r"^(\d\d?-\d\d?-|\d\d\.\d\d\.)\d\d($| \d)"
+TRUTHS = dict.fromkeys(["true", "t", "yes", "1", "1.0"], True) | dict.fromkeys(["false", "f", "no", "0", "0.0"], False)
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,18 @@ class Spelling:
     null_values: tuple[str, ...] = ()
     date_formats: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, options: CsvOptions) -> "Spelling":
+        return cls(options.decimal_comma, options.thousands, options.null_values, options.date_format)
+
     @property
     def decimal_mark(self) -> str:
         return "," if self.decimal_comma else "."
+
+    def cell(self, typed: pl.Expr, *, strip: bool = True) -> pl.Expr:
+        """The text without spaces around it, and null if it is missing. Stripping is slow, and seldom needed."""
+        text, marks = (typed.str.strip_chars(), (*self.null_values, "")) if strip else (typed, self.null_values)
+        return pl.when(~text.is_in(marks)).then(text) if marks else text
 
     def number(self, text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if self.thousands:
@@ -50,6 +62,13 @@ class Spelling:
         return pl.when(~number.cast(pl.Float64).is_in(marks)).then(number) if marks else number
 
 
+def in_force(options: CsvOptions) -> str:
+    """For the end of a message, since options that a model has recorded are easily forgotten."""
+    given = {name: value for name, value in asdict(options).items() if value != getattr(CsvOptions(), name)}
+    words = [f"{name}={list(value) if isinstance(value, tuple) else value!r}" for name, value in given.items()]
+    return f"\nIt was read with {' '.join(words)}." if words else ""
+
+
 def truth(text: pl.Expr) -> pl.Expr:
     return text.str.to_lowercase().replace_strict(TRUTHS, default=None)
 
@@ -64,12 +83,18 @@ def moment(text: pl.Expr, form: str, unit: Literal["ns", "us", "ms"] = "us") -> 
     return text.str.strptime(dtype, form, strict=False)
 
 
-def field_orders(forms: Iterable[str]) -> list[str]:
-    """Each format with its day, month and year in every order that people use, so that a guess can be checked."""
-    orders = []
-    for form in forms:
-        if match := re.match("%[dmyY](.)%[dm].%[dyY]", form):
-            year = "%y" if "%y" in form else "%Y"
-            fields = [("%d", "%m", year), ("%m", "%d", year), (year, "%m", "%d")]
-            orders += [match[1].join(order) + form[match.end() :] for order in fields]
-    return list(dict.fromkeys(orders))
+def usual_formats(example: str) -> list[str]:
+    """The formats that a date of this shape may have, with its day, month and year in every order that people use."""
+    if match := re.match(r"\d+([-/.])\d+\1\d+", example):
+        orders = [
+            order for year in ("%Y", "%y") for order in (("%d", "%m", year), ("%m", "%d", year), (year, "%m", "%d"))
+        ]
+        days = [match[1].join(order) for order in orders]
+    elif match := re.match(r"\d+([- ])[^\W\d]+\1\d+", example):
+        days = [match[1].join(("%d", "%B", year)) for year in ("%Y", "%y")]
+    elif match := re.match(r"[^\W\d]+ \d+(,?) \d+", example):
+        days = [f"%B %d{match[1]} %Y"]
+    else:
+        return []
+    times = [""] if match.end() == len(example) else [" %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"]
+    return [day + time for day in days for time in times]

@@ -1,126 +1,159 @@
-"""One CSV file's table, as text. The separator, quotes, title rows and date formats are DuckDB's findings."""
+"""One CSV file's table, as text. Each of its lines is a row, the header, a title or blank, or the file is refused."""
 
-import glob
-import io
-import re
+import csv
 import shutil
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import polars as pl
 
-from pltree.errors import PltreeError, import_extra, listing
-from pltree.source.paths import File, naming
+from pltree.errors import PltreeError, is_disk_full, listing
+from pltree.scratch import private_folder
+from pltree.source.csv.engine import BATCH_ROWS, Engine, ParseError
+from pltree.source.csv.layout import LayoutError, find_layout
+from pltree.source.csv.lines import first_fault, is_blank, opened, records
+from pltree.source.csv.odd_rows import ends_in_totals, looks_like_data, without_repeats
+from pltree.source.csv.spelling import in_force
+from pltree.source.paths import File, first_line, naming
+from pltree.tree.model import CsvOptions
 
 WHERE_OPTIONS_GO = " These are options of pltree.scan_csv."
-BATCH_ROWS = 100_000
-# DuckDB would otherwise fetch extensions from the network, and spill into the working folder.
-CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-NO_CHARACTER = "(empty)"
+HEAD_LINES = 150
+LONGEST_LINE = 2_000_000  # which is DuckDB's limit too
 
 
 class TextFile:
-    def __init__(self, file: File, encoding: str | None, separator: str | None, skip_rows: int | None) -> None:
-        self.file = file
-        self._path = file.path if encoding is None else self._as_utf8(encoding)
-        given = {name: value for name, value in {"delim": separator, "skip": skip_rows}.items() if value is not None}
-        # The whole file is sampled, or a quote that first appears late would be taken for data.
-        with self._query("sniff_csv", header=True, sample_size=-1, **given) as result:
-            [found] = result.to_dicts()
-        self._dialect = {
-            "auto_detect": False,
-            "header": False,
-            "skip": found["SkipRows"],
-            "delim": found["Delimiter"],
-            "quote": found["Quote"].replace(NO_CHARACTER, ""),
-            "escape": found["Escape"].replace(NO_CHARACTER, ""),
-            "columns": {f"c{at}": "VARCHAR" for at in range(len(found["Columns"]))},
-        }
-        self.date_formats: list[str] = [form for form in (found["DateFormat"], found["TimestampFormat"]) if form]
-        with self._query("read_csv", **self._dialect) as result:
-            self._header = [(name or "").strip() for name in result.limit(1).fetchall()[0]]
-        self._check_header()
-        self._columns = [name or f"column_{at + 1}" for at, name in enumerate(self._header)]
-        self.index = None if self._header[0] else self._columns[0]
+    def __init__(self, file: File, options: CsvOptions, engine: Engine, expected: Collection[str]) -> None:
+        """A first row that has one of the `expected` names is surely a header."""
+        self.file, self._path, self._options = file, file.path, options
+        if options.encoding is not None:
+            self._decode(options.encoding)
+        with naming(file), opened(self._path) as text:
+            head = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), (options.skip_rows or 0) + HEAD_LINES))
+        try:
+            self.layout = find_layout(head, options, partial(engine.sniff, self._path))
+        except LayoutError as error:
+            raise self._refusal(str(error)) from None
+        except ParseError as error:
+            raise self._refusal(_explain(error)) from error
+        self._is_tidied = False
+        first_row = [name.strip() for name in self.layout.first_row]
+        self._header = None if options.has_header is False else first_row
+        if self._header is not None:
+            self._check_header(self._header, options.has_header or any(name in expected for name in first_row))
+        self._columns = [name or f"column_{at + 1}" for at, name in enumerate(self._header or [""] * len(first_row))]
+        self.index = self._columns[0] if self._header and not self._header[0] else None
         self._keys = {key: value for key, value in file.partition.items() if key not in self._columns}
         self.names = [*self._columns, *self._keys]
 
-    def batches(self) -> Iterator[pl.DataFrame]:
-        """The rows, without spaces around values. Files that were joined end to end repeat the header; it is no row."""
-        is_header = pl.all_horizontal(pl.nth(at).eq_missing(name) for at, name in enumerate(self._header) if name)
+    def batches(self, engine: Engine) -> Iterator[pl.DataFrame]:
+        """The rows as they were typed, with null for an empty field."""
         keys = [pl.lit(value, pl.String).alias(key) for key, value in self._keys.items()]
-        with self._query("read_csv", **self._dialect | {"header": True}) as result:
-            for batch in result.to_arrow_reader(BATCH_ROWS):
-                rows = pl.DataFrame(batch).select(pl.all().str.strip_chars())
-                rows.columns = self._columns
-                yield (rows.remove(is_header) if rows.width > 1 else rows).with_columns(keys)
+        for number, rows in enumerate(self._cells(engine)):
+            if number == 0 and rows.height < BATCH_ROWS and (label := ends_in_totals(rows, self._options)):
+                raise self._refusal(f"its last row, {label!r}, holds the sums of the rows above. Remove that row")
+            rows.columns = self._columns
+            rows = rows if self._header is None else without_repeats(rows, self._header)
+            yield rows.with_columns(keys) if keys else rows
 
-    def _check_header(self) -> None:
-        named = [name for name in self._header if name]
-        if len(named) <= (len(self._header) - 1) / 2:
+    def _cells(self, engine: Engine, done: int = 0) -> Iterator[pl.DataFrame]:
+        """The rows after the first `done`."""
+        layout, seen = self.layout, 0
+        skip = layout.records_above + (self._header is not None)
+        try:
+            for rows in engine.cells(self._path, skip, layout.dialect, len(self._columns)):
+                if layout.dialect.quote == "'" and _has_line_breaks(rows):
+                    raise ParseError("two apostrophes enclose rows")
+                seen += rows.height
+                if seen > done:
+                    yield rows.tail(seen - done)
+                    done = seen
+        except ParseError as error:
+            with self._table_lines() as lines:
+                fault = first_fault(lines, layout.lines_above, layout.dialect, len(self._columns))
+            if fault or self._is_tidied:
+                raise self._refusal(fault or _explain(error)) from error
+            self._tidy()
+            yield from self._cells(engine, done)
+
+    def _check_header(self, header: list[str], is_sure: bool) -> None:
+        named, line = [name for name in header if name], self.layout.lines_above + 1
+        if len(named) <= (len(header) - 1) / 2 and self._options.has_header is None:
             raise self._refusal(
                 f"its header, {listing(named) or 'an empty row'}, leaves most columns without a name. If that is "
-                f"a title, skip the lines above the real header, as with skip_rows={self._dialect['skip'] + 1}"
+                f"a title, skip the lines above the real header, as with skip_rows={line}"
             )
-        if len(self._header) == 1 and (mark := re.search(r"[,;\t|]", named[0])) and mark[0] != self._dialect["delim"]:
+        if not is_sure and looks_like_data(header, self.layout.rows[1:], self._options.null_values):
             raise self._refusal(
-                f"its lines do not all have the same number of {mark[0]!r} separators. Remove notes and lines of "
-                "spaces, complete short rows, and quote values that hold the separator"
+                f"line {line} should name the columns, but {listing(header, 5)} look like values. If they are, "
+                "give has_header=False, and the columns are called column_1, column_2 and so on. "
+                "If they are names, give has_header=True"
             )
         if repeated := [name for name, count in Counter(named).items() if count > 1]:
             raise self._refusal(
-                f"its header has {listing(repeated)} more than once. Rename the columns or, if the header is "
-                "on another line, give the number of lines above it with skip_rows="
+                f"its header has {listing(repeated)} more than once. Rename the columns, give the number of lines "
+                "above the real header with skip_rows= or, if there is none, give has_header=False"
             )
 
-    @contextmanager
-    def _query(self, function: str, **options: Any) -> Iterator[Any]:
-        duckdb = import_extra("duckdb", "csv")
-        # A row that starts with # is data: DuckDB would drop it as a comment.
-        options |= {"comment": "", "hive_partitioning": False}
-        call = f"FROM {function}($path, {', '.join(f'{name} = ${name}' for name in options)})"
+    def _decode(self, encoding: str) -> None:
+        """DuckDB has to download a decoder for most encodings."""
         try:
-            with duckdb.connect(config=CONFIG) as connection:
-                connection.execute("SET enable_progress_bar = false")
-                yield connection.sql(call, params={"path": glob.escape(str(self._path)), **options})
-        except (duckdb.Error, OSError) as error:
-            raise self._refusal(_explain(error)) from error
-
-    def _as_utf8(self, encoding: str) -> Path:
-        """A private copy, because DuckDB has to download a decoder for most encodings."""
-        import pyarrow as pa
-
-        folder = tempfile.mkdtemp(prefix="pltree-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        copy = Path(folder, "utf8.csv")
-        try:
-            with naming(self.file), pa.input_stream(self.file.path) as raw, copy.open("w", encoding="utf-8") as out:
-                shutil.copyfileobj(io.TextIOWrapper(raw, encoding), out)
+            with self._copying() as copy, opened(self._path, encoding) as text:
+                shutil.copyfileobj(text, copy)
         except (LookupError, UnicodeError) as error:
             raise self._refusal(f"{error}. Give another encoding=") from error
-        return copy
+
+    def _tidy(self) -> None:
+        """DuckDB stops at a line of spaces, and where the kind of line end changes, though no row is in doubt."""
+        dialect, width = self.layout.dialect, len(self._columns)
+        with self._copying() as copy, self._table_lines() as lines:
+            rows = (fields for _, fields in records(lines, dialect) if width == 1 or not is_blank(fields))
+            csv.writer(copy).writerows(rows)
+        plain = replace(dialect, separator=",", quote='"', backslashes=False)
+        self.layout = replace(self.layout, dialect=plain, lines_above=0, records_above=0)
+        self._is_tidied = True
+
+    @contextmanager
+    def _table_lines(self) -> Iterator[Iterator[str]]:
+        with naming(self.file), opened(self._path) as text:
+            yield islice(text, self.layout.lines_above, None)
+
+    @contextmanager
+    def _copying(self) -> Iterator[TextIO]:
+        """Write a private copy, which is read from now on, and which lasts as long as any query on this file."""
+        with ExitStack() as stack, naming(self.file):
+            try:
+                path = Path(stack.enter_context(private_folder()), "copy.csv")
+                with path.open("w", encoding="utf-8", newline="") as copy:
+                    yield copy
+            except OSError as error:
+                if not is_disk_full(error):
+                    raise
+                raise PltreeError(
+                    f"Cannot write a temporary copy of {self.file} in {tempfile.gettempdir()!r}: {error.strerror}. "
+                    "Free some space there, or set TMPDIR to another folder."
+                ) from error
+            weakref.finalize(self, stack.pop_all().close)
+        self._path = path
 
     def _refusal(self, cause: str) -> PltreeError:
-        return PltreeError(f"Cannot read {self.file} as CSV: {cause}.{WHERE_OPTIONS_GO}")
+        where = WHERE_OPTIONS_GO if "=" in cause else ""
+        return PltreeError(f"Cannot read {self.file} as CSV: {cause}.{where}{in_force(self._options)}")
 
 
-def _explain(error: Exception) -> str:
-    message = str(error)
-    if "not utf-8 encoded" in message:
-        return (
-            "it is not UTF-8 text. Name its encoding, such as encoding='cp1252' for a file from Western Windows, "
-            "encoding='latin-1' or encoding='utf-16'"
-        )
-    if "Sniffed: false" in message:
-        return "it is empty, or skip_rows= leaves nothing of it"
-    if "not possible to automatically detect" in message:
-        return (
-            "no separator fits every line. Look for an open quote, a note under the table or mixed line endings, "
-            "which encoding='utf-8' evens out. Otherwise give separator=, skip_rows= or encoding="
-        )
-    return repr(" ".join(message.partition("Possible")[0].split())[:300])
+def _has_line_breaks(rows: pl.DataFrame) -> bool:
+    return any(rows.select(pl.all().str.contains("[\r\n]").any()).row(0))
+
+
+def _explain(error: ParseError) -> str:
+    if "not possible to automatically detect" in str(error):
+        return "no separator fits its lines. Look for a quote that is never closed, or give separator= or skip_rows="
+    return first_line(" ".join(str(error).partition("Possible")[0].split())[:300])

@@ -1,0 +1,144 @@
+"""Where a file's table starts. DuckDB proposes a dialect, and what that makes of the first lines is checked."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+
+from pltree.errors import listing
+from pltree.source.csv.engine import Dialect
+from pltree.source.csv.lines import NAME_THE_ENCODING, NOT_UTF8, BrokenQuoteError, fits, is_blank, records
+from pltree.tree.model import CsvOptions
+
+MOST_TITLE_LINES = 20
+SAMPLE_RECORDS = 100
+SEPARATORS = ",;\t|"
+SINGLE_QUOTED_FIELD = re.compile(rf"(^|[{SEPARATORS}]) *'[^']+' *([{SEPARATORS}]|$)")
+OTHER_FORMATS = {
+    "(?s)PK\x03\x04.*(xl/|opendocument|Content_Types)|\udcd0\udccf\x11": (
+        "it is a workbook, as Excel saves them. Save the sheet as CSV, or pass the frame from pl.read_excel"
+    ),
+    "PK\x03\x04": "it is a ZIP archive. Unpack it first",
+    r"(?i)(\s|%.*\n)*@relation\b": "it is ARFF, the format of Weka and OpenML. Convert it to CSV or Parquet",
+    r'\s*(\[\s*)?\{\s*"[^"]*"\s*:': "it is JSON. Pass the frame from pl.read_json or pl.scan_ndjson",
+    "PAR1\x15": "it is Parquet. End its name in .parquet",
+    "ARROW1\0": "it is Arrow IPC. End its name in .arrow",
+}
+
+# The dialect of a table that starts after so many records, given its separator (if known) and its quote.
+Sniffer = Callable[[int, str | None, str], Dialect]
+
+
+class LayoutError(Exception):
+    """The cause and the fix, without the file's name."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    lines_above: int
+    records_above: int  # which DuckDB counts; fewer than the lines if a title has a line break in quotes
+    title_lines: int  # those that are not blank
+    rows: list[list[str]]  # the header or first row, and a sample of those below
+
+    @property
+    def first_row(self) -> list[str]:
+        """Without separators at its end that the other rows lack."""
+        first = self.rows[0]
+        shortest = min(map(len, self.rows))
+        return first[:shortest] if fits(first, shortest) else first
+
+    @property
+    def is_table(self) -> bool:
+        """Whether most rows are as wide as the first, and that is no title which a spreadsheet has padded."""
+        first, below = self.first_row, self.rows[1:]
+        is_padded_title = len(first) > 2 and not any(first[1:]) and any(any(row[1:]) for row in below)
+        width = len(first)
+        return width > 1 and not is_padded_title and 2 * sum(fits(row, width) for row in below) >= len(below)
+
+
+def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
+    """From the `head` of a file, as lines."""
+    _require_text(head)
+    starts = [at for at, line in enumerate(head) if at >= (options.skip_rows or 0) and line.strip()]
+    if options.has_header is not False:  # else a line of bare separators may be a row
+        starts = [at for at in starts if head[at].strip().strip(SEPARATORS)] or starts
+    if not starts:
+        raise LayoutError("it is empty" if not options.skip_rows else "skip_rows= leaves nothing of it")
+    tried: list[Layout] = []
+    # One start past the limit is tried too, or a long title would make the table below it a single column.
+    later = [at for at in starts[MOST_TITLE_LINES + 1 :] if any(mark in head[at] for mark in SEPARATORS)]
+    for start in starts[: MOST_TITLE_LINES + 1] + later[:1] if options.skip_rows is None else starts[:1]:
+        tried.append(_starting_at(start, head, options, sniff))
+        if tried[-1].is_table and len(tried[-1].rows) > (len(tried) > 1):
+            _require_titles(tried[:-1], tried[-1])
+            return _with_sure_separator(tried[-1], head, options)
+    return tried[0]  # one column, or else reading it will show which line does not fit
+
+
+def _starting_at(start: int, head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
+    line = head[start].rstrip("\r\n")
+    quote = "'" if SINGLE_QUOTED_FIELD.search(line) and '"' not in line else '"'
+    above = sum(1 for _ in _records(head[:start], Dialect(options.separator or ",", quote)))
+    if options.separator is None and not any(mark in line for mark in SEPARATORS):
+        dialect = Dialect(";" if options.decimal_comma else ",", quote)
+    else:
+        dialect = sniff(above, options.separator, quote)
+    titles = sum(bool(line.strip().strip(SEPARATORS)) for line in head[:start])
+    return Layout(dialect, start, above, titles, _rows(head[start:], dialect) or [[line]])
+
+
+def _with_sure_separator(layout: Layout, head: list[str], options: CsvOptions) -> Layout:
+    """Decimal commas can make a file with semicolons or tabs look as if commas separated it."""
+    if options.separator is not None or layout.dialect.separator != ",":
+        return layout
+    for separator in ";\t":
+        rival = replace(layout.dialect, separator=separator)
+        rows = _rows(head[layout.lines_above :], rival)
+        if len(rows) > 1 and all(len(row) == len(rows[0]) > 1 for row in rows):
+            if options.decimal_comma:
+                return replace(layout, dialect=rival, rows=rows)
+            raise LayoutError(f"both ',' and {separator!r} split its lines evenly. Choose with separator=")
+    return layout
+
+
+def _require_titles(skipped: list[Layout], table: Layout) -> None:
+    """Refuse to skip lines that may be the real header, or rows."""
+    if table.title_lines > MOST_TITLE_LINES:
+        raise LayoutError(
+            f"its table seems to start on line {table.lines_above + 1}, which is too far down for a title. "
+            f"If the lines above hold no rows, give skip_rows={table.lines_above}"
+        )
+    names = {name.strip() for name in table.first_row}
+    lines = {line.lines_above: [field.strip() for field in line.first_row if field.strip()] for line in skipped}
+    doubtful = [at for at, fields in lines.items() if set(fields) <= names and (len(fields) > 1 or at + 1 in lines)]
+    doubtful += [at for at, below in pairwise(lines) if below == at + 1 and len(lines[at]) == len(lines[below]) > 1]
+    if 2 * len(lines.get(table.lines_above - 1, [])) > len(table.first_row):
+        doubtful.append(table.lines_above - 1)
+    if doubtful:
+        at = min(doubtful)
+        raise LayoutError(
+            f"line {table.lines_above + 1} has {len(table.first_row)} fields, but line {at + 1} has only "
+            f"{listing(lines[at], 5)}. If that is the header, give it and every row the same number of fields. "
+            f"If the lines above line {table.lines_above + 1} are a title, give skip_rows={table.lines_above}"
+        )
+
+
+def _require_text(head: list[str]) -> None:
+    text = "".join(head)
+    for pattern, cause in OTHER_FORMATS.items():
+        if re.match(pattern, text):
+            raise LayoutError(cause)
+    for number, line in enumerate(head, 1):
+        if NOT_UTF8.search(line) or (number == 1 and line.count("\0") > len(line) / 3):
+            raise LayoutError(f"line {number} {NAME_THE_ENCODING}")
+
+
+def _rows(lines: list[str], dialect: Dialect) -> list[list[str]]:
+    return list(islice((fields for fields in _records(lines, dialect) if not is_blank(fields)), SAMPLE_RECORDS))
+
+
+def _records(lines: list[str], dialect: Dialect) -> Iterator[list[str]]:
+    with suppress(BrokenQuoteError):
+        yield from (fields for _, fields in records(lines, dialect))
