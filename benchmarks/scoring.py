@@ -1,9 +1,9 @@
 """Time the scoring of a Polars frame: pltree beside scikit-learn with its conversion to NumPy.
 
-    uv run benchmarks/scoring.py [--rows 1000000] [--repeats 7] [--forms]
+    uv run benchmarks/scoring.py [--rows 1000000] [--repeats 7] [--forms] [--leaves 16 10000]
 
-Both libraries score the very same tree, which scikit-learn grows. pltree builds its expression once for
-each tree, so the medians leave that out.
+Both libraries score the very same tree, which scikit-learn grows. pltree builds what it scores with once for each
+tree. The medians leave that out, and `build` reports it. `explain` and `prune` are first calls on a fresh tree.
 """
 
 import argparse
@@ -21,8 +21,7 @@ from pltree import Tree
 from pltree.tree.model import Feature, Model, Node, Target, ThresholdSplit, Training
 
 TRAINING_ROWS = 200_000
-# The most that pltree may take, as a multiple of scikit-learn's time.
-TARGETS = {16: 1.0, 64: 1.0, 256: 1.0, 2_000: None, 10_000: 2.0}
+LEAVES = [16, 64, 256, 2_000, 10_000]
 
 
 def convert(peer: DecisionTreeClassifier, schema: pl.Schema) -> Tree:
@@ -55,6 +54,24 @@ def ways_to_score(peer: DecisionTreeClassifier, frame: pl.DataFrame, forms: bool
     }
 
 
+def milliseconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - start)
+
+
+def first_calls(peer: DecisionTreeClassifier, row: pl.DataFrame) -> dict[str, float]:
+    calls: dict[str, Callable[[Tree], object]] = {
+        "build": lambda tree: tree.predict(row),
+        "explain": lambda tree: tree.explain(row),
+        "prune": lambda tree: tree.prune(max_leaves=tree.n_leaves // 2),
+    }
+    return {
+        name: statistics.median(milliseconds(partial(call, convert(peer, row.schema))) for _ in range(3))
+        for name, call in calls.items()
+    }
+
+
 def median_milliseconds(ways: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
     """The ways take turns, so that a slow spell of the machine falls on all of them."""
     expected = ways["scikit-learn"]()
@@ -73,16 +90,18 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--forms", action="store_true", help="also time each form when it is forced")
+    parser.add_argument("--leaves", type=int, nargs="+", default=LEAVES)
     options = parser.parse_args()
 
     training, frame = table(TRAINING_ROWS, seed=0), table(options.rows, seed=1).drop("y")
     results = []
-    for leaves, target in TARGETS.items():
+    for leaves in options.leaves:
         peer = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0)
         peer.fit(training.drop("y").to_numpy(), training["y"].to_numpy())
         times = median_milliseconds(ways_to_score(peer, frame, options.forms), options.repeats)
         ratios = {f"{name} ratio": times[name] / times["scikit-learn"] for name in ("predict", "select")}
-        results.append({"leaves": peer.get_n_leaves(), "depth": peer.get_depth(), **times, **ratios, "target": target})
+        size = {"leaves": peer.get_n_leaves(), "depth": peer.get_depth()}
+        results.append(size | times | ratios | first_calls(peer, frame[0]))
 
     print(f"Median milliseconds to score {options.rows:,} rows, on {pl.thread_pool_size()} threads")
     print("predict is tree.predict(frame), and select is frame.select(tree.expr())\n")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from pltree.report.evaluation import Evaluation
 
-Form = Literal["auto", "nested", "table"]
+Form = Literal["auto", "nested", "table", "fastest"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,6 +105,12 @@ class Tree:
 
         return probability_expr(self.model, label, form=form)
 
+    def quantile_expr(self, q: float, *, form: Form = "auto") -> pl.Expr:
+        """The leaf's quantile at level `q`, one of those given to `fit` as `quantiles`. Named as `quantile_0.95`."""
+        from pltree.export.expression import quantile_expr
+
+        return quantile_expr(self.model, q, form=form)
+
     def leaf_expr(self, *, form: Form = "auto") -> pl.Expr:
         """The `leaf`, as its node id."""
         from pltree.export.expression import leaf_expr
@@ -131,7 +137,7 @@ class Tree:
         """The rows with the prediction added, after a check of their schema. Only a LazyFrame stays lazy."""
         from pltree.export.scoring import with_score
 
-        return with_score(self.model, frame, self.expr(), name)
+        return with_score(self.model, frame, self.expr(form="fastest"), name)
 
     @overload
     def predict_proba(self, frame: pl.LazyFrame, *, name: str = ...) -> pl.LazyFrame: ...
@@ -141,7 +147,7 @@ class Tree:
         """As `predict`, with the struct of class probabilities."""
         from pltree.export.scoring import with_score
 
-        return with_score(self.model, frame, self.proba_expr(), name)
+        return with_score(self.model, frame, self.proba_expr(form="fastest"), name)
 
     def nodes(self) -> pl.DataFrame:
         """A row for each node, root first."""

@@ -1,56 +1,73 @@
-"""Each used column is read once, into a key that splits can test without a thought for its dtype.
-
-The expression does not know which dtype a column will have. So it holds one reading for each dtype that may
-arrive, each behind a selector, and Polars drops all but one of them when it plans the query.
-"""
+"""For a large tree, each used column is read once, into a key that splits can test without a thought for its dtype."""
 
 import math
-import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import polars as pl
 import polars.selectors as cs
 
+from pltree.columns import column
 from pltree.export import numbers
+from pltree.export.dtypes import TEXT, guards, if_dtype, is_text
 from pltree.export.lookup import lookup
 from pltree.tree.model import CategorySplit, Feature, Model, ThresholdSplit
 from pltree.tree.values import Number, Value
 
-TEXT = cs.string(include_categorical=True) | cs.enum()
 
-
-@dataclass(frozen=True)
 class NumberKey:
-    """A float that is `<= cuts[cut]` exactly where the column is `<= cut`, and NaN where it is missing."""
+    """A Float64 that is `<= cuts[cut]` exactly where the column is `<= cut`, and NaN where it is missing.
 
-    name: str
-    expr: pl.Expr
-    dtype: pl.DataType
-    cuts: dict[Number, float]
+    A column that a float holds well enough is its own key. Any other gets the key of the next cut above it.
+    """
+
+    def __init__(self, feature: Feature, cuts: Sequence[Number]) -> None:
+        self.feature, self.name = feature, f"number {feature.name}"
+        keys = [numbers.float_at_most(cut) for cut in cuts]
+        as_they_are = cs.float() if feature.dtype.is_numeric() else cs.empty()
+        if len(set(keys)) < len(keys):
+            keys, as_they_are = [float(rank) for rank in range(len(cuts))], cs.empty()
+        elif all(abs(key) < numbers.FLOATS_HOLD_INTEGERS_BELOW or math.isinf(key) for key in keys):
+            for dtypes, _, factor in numbers.integer_dtypes(feature.dtype):
+                if factor == 1:  # rounding moves no integer across such cuts
+                    as_they_are |= dtypes
+        self.cuts = dict(zip(cuts, keys, strict=True))
+        ceilings = pl.Series([*keys, math.inf], dtype=pl.Float64)
+        ranked = numbers.rank_readers(feature.dtype, cuts)
+        self._readers: numbers.Readers = [
+            (as_they_are & cs.float(), lambda values: values),
+            (as_they_are - cs.float(), lambda values: values.to_physical().cast(pl.Float64)),
+        ]
+        self._readers += [(dtypes - as_they_are, partial(_ceiling, ceilings, rank)) for dtypes, rank in ranked]
+
+    def read(self, dtype: pl.DataType | None = None) -> pl.Expr:
+        """Given the column's dtype, a Float32 stays one."""
+        key = _read(self.feature, self._readers, dtype)
+        return (key if dtype == pl.Float32 else key.cast(pl.Float64)).fill_null(math.nan)
 
 
-@dataclass(frozen=True)
 class CategoryKey:
-    """A UInt32: `codes[value]`, or one of two further codes."""
+    """A UInt32: `codes[value]`, or `other`, or `missing`."""
 
-    name: str
-    expr: pl.Expr
-    codes: dict[Value, int]
+    def __init__(self, feature: Feature, values: Sequence[Any]) -> None:
+        self.feature, self.name = feature, f"code {feature.name}"
+        self.codes: dict[Value, int] = {value: at for at, value in enumerate(values)}
+        self.other, self.missing = len(values), len(values) + 1
+        if is_text(feature.dtype):
+            known = pl.Enum(values)
+            self._readers: numbers.Readers = [(TEXT, lambda text: text.cast(known, strict=False).to_physical())]
+        else:
+            self._readers = numbers.position_readers(feature.dtype, values)
 
-    @property
-    def other(self) -> int:
-        return len(self.codes)
-
-    @property
-    def missing(self) -> int:
-        return len(self.codes) + 1
+    def read(self, dtype: pl.DataType | None = None) -> pl.Expr:
+        missing = pl.coalesce(if_dtype(self.feature.name, cs.float()).is_nan(), column(self.feature.name).is_null())
+        position = _read(self.feature, self._readers, dtype).cast(pl.UInt32)
+        return position.fill_null(missing.cast(pl.UInt32) + self.other)
 
 
 class Keys:
-    """The keys of a model, by feature name. Their own names are those of the fields of `struct()`."""
+    """The keys of a model, by feature name."""
 
     def __init__(self, model: Model) -> None:
         cuts: dict[str, set[Number]] = {}
@@ -60,77 +77,19 @@ class Keys:
                 cuts.setdefault(split.feature, set()).update(split.cuts)
             elif isinstance(split, CategorySplit):
                 values.setdefault(split.feature, {}).update((value, None) for group in split.groups for value in group)
-        self.numbers = {name: _number_key(model.feature[name], sorted(found)) for name, found in cuts.items()}
-        self.categories = {name: _category_key(model.feature[name], list(found)) for name, found in values.items()}
+        self.numbers = {name: NumberKey(model.feature[name], sorted(found)) for name, found in cuts.items()}
+        self.categories = {name: CategoryKey(model.feature[name], list(found)) for name, found in values.items()}
         self.all: list[NumberKey | CategoryKey] = [*self.numbers.values(), *self.categories.values()]
 
-    def struct(self) -> pl.Expr:
-        return pl.struct(key.expr.alias(key.name) for key in self.all)
+
+def _ceiling(ceilings: pl.Series, rank: numbers.Reader, values: pl.Expr) -> pl.Expr:
+    return lookup(ceilings, rank(values))
 
 
-def accepted(dtype: pl.DataType) -> tuple[cs.Selector, str]:
-    """The columns that may stand in for one that had `dtype` in training, and the same in words."""
-    if dtype.is_numeric():
-        return cs.numeric(), "numbers"
-    if is_text(dtype):
-        return TEXT, "text (String, Categorical or Enum)"
-    if isinstance(dtype, pl.Datetime | pl.Duration):
-        in_any_unit = reduce(operator.or_, (numbers.in_unit(dtype, unit) for unit in numbers.TICKS_PER_SECOND))
-        if isinstance(dtype, pl.Duration):
-            return in_any_unit, "Duration"
-        return in_any_unit, f"Datetime {'with a' if dtype.time_zone else 'with no'} time zone"
-    return cs.by_dtype(dtype), str(dtype)
-
-
-def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
-
-
-def _number_key(feature: Feature, cuts: Sequence[Number]) -> NumberKey:
-    """A column that a float holds well enough is its own key. Any other gets the key of the next cut above it."""
-    dtype, largest = feature.dtype, max((abs(float(cut)) for cut in cuts if math.isfinite(cut)), default=0)
-    narrow = dtype == pl.Float32 or (dtype.is_integer() and largest < 2**24)  # Float32 is compared twice as fast
-    keys = pl.Series([numbers.float_at_most(cut) for cut in cuts], dtype=pl.Float64)
-    keys = numbers.float32_at_most(keys) if narrow else keys
-
-    if dtype.is_numeric() and keys.n_unique() == len(cuts):
-        roomy = largest < (2**24 if narrow else 2**53)  # so rounding moves no integer across a cut
-        as_they_are = (cs.by_dtype(pl.Float32) if narrow else cs.float()) | (cs.integer() if roomy else cs.empty())
-        ranked = numbers.rank_readers(dtype, cuts, integers=not roomy, floats=narrow)
-    else:
-        keys, as_they_are = pl.Series(range(len(cuts)), dtype=pl.Int64).cast(pl.Float32), cs.empty()
-        ranked = numbers.rank_readers(dtype, cuts, integers=True, floats=dtype.is_numeric())
-
-    ceilings = pl.Series([*keys, math.inf], dtype=keys.dtype)
-    readers: numbers.Readers = [(dtypes - as_they_are, partial(_ceiling, ceilings, rank)) for dtypes, rank in ranked]
-    expr = _read(feature, [(as_they_are, lambda column: column), *readers]).cast(keys.dtype).fill_null(math.nan)
-    return NumberKey(f"number {feature.name}", expr, keys.dtype, dict(zip(cuts, keys, strict=True)))
-
-
-def _ceiling(ceilings: pl.Series, rank: numbers.Reader, column: pl.Expr) -> pl.Expr:
-    return lookup(ceilings, rank(column))
-
-
-def _category_key(feature: Feature, values: Sequence[Any]) -> CategoryKey:
-    if is_text(feature.dtype):
-        known = pl.Enum(values)
-        readers: numbers.Readers = [(TEXT, lambda column: column.cast(known, strict=False).to_physical())]
-    else:
-        readers = numbers.position_readers(feature.dtype, values)
-    position = _read(feature, readers).cast(pl.UInt32)
-    column = cs.by_name(feature.name)
-    missing = pl.coalesce((column & cs.float()).as_expr().is_nan(), column.as_expr().is_null())
-    code = position.fill_null(missing.cast(pl.UInt32) + len(values))
-    return CategoryKey(f"code {feature.name}", code, {value: at for at, value in enumerate(values)})
-
-
-def _read(feature: Feature, readers: numbers.Readers) -> pl.Expr:
-    column, all_null = cs.by_name(feature.name), cs.by_dtype(pl.Null)
-    fitting, words = accepted(feature.dtype)
-    # Asking for a field that does not exist fails while the query is planned, and the error quotes its name.
-    complaint = f"pltree: column {feature.name!r} must hold {words}, as in training. Cast it first."
-    return pl.coalesce(
-        *(read((column & dtypes).as_expr()) for dtypes, read in readers),
-        (column & all_null).as_expr().cast(pl.UInt32),
-        (column - fitting - all_null).as_expr().struct.field(complaint),
-    )
+def _read(feature: Feature, readers: numbers.Readers, dtype: pl.DataType | None) -> pl.Expr:
+    """The column through the reader for its dtype. Where that is not known yet, Polars picks among them all."""
+    readers = [*readers, (cs.by_dtype(pl.Null), lambda nulls: nulls.cast(pl.UInt32))]
+    if dtype is None:
+        return pl.coalesce(*(read(if_dtype(feature.name, dtypes)) for dtypes, read in readers), *guards([feature]))
+    read = next(read for dtypes, read in readers if cs.expand_selector({"column": dtype}, dtypes))
+    return read(column(feature.name))

@@ -10,36 +10,36 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 import polars.selectors as cs
 
+from pltree.export.dtypes import TimeUnit, in_unit
 from pltree.export.lookup import lookup
 from pltree.tree.values import DECIMAL_DIGITS, Number
 
-TimeUnit = Literal["ms", "us", "ns"]
 Reader = Callable[[pl.Expr], pl.Expr]
 Readers = list[tuple[cs.Selector, Reader]]
 
 FLOAT_DIGITS = 15
 FLOATS_HOLD_INTEGERS_BELOW = 2**53
 TICKS_PER_SECOND: dict[TimeUnit, int] = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_RANGES: dict[type[pl.DataType], range] = {
+RANGES: dict[type[pl.DataType], range] = {
     pl.Int64: range(-(2**63), 2**63),
     pl.Int128: range(-(2**127), 2**127),
     pl.UInt128: range(2**128),
 }
 
 
-def rank_readers(dtype: pl.DataType, cuts: Sequence[Number], *, integers: bool, floats: bool) -> Readers:
-    """Ways to count the ascending `cuts` that lie below each value: for Decimals, and the other kinds asked for."""
-    readers: Readers = [(cs.decimal(), partial(_rank_decimals, cuts=cuts))] if dtype.is_numeric() else []
-    if floats:
-        readers.append((cs.float(), partial(_rank_floats, cuts=cuts)))
-    if integers:
-        for selector, physical, factor in _integer_dtypes(dtype):
-            readers.append((selector, partial(_rank_integers, cuts=[floor(x, factor) for x in cuts], dtype=physical)))
+def rank_readers(dtype: pl.DataType, cuts: Sequence[Number]) -> Readers:
+    """Ways to count the ascending `cuts` that lie below each value. A missing one gets null."""
+    readers: Readers = [
+        (selector, partial(_rank_integers, cuts=cuts, dtype=physical, factor=factor))
+        for selector, physical, factor in integer_dtypes(dtype)
+    ]
+    if dtype.is_numeric():
+        readers += [(cs.float(), partial(_rank_floats, cuts=cuts)), (cs.decimal(), partial(_rank_decimals, cuts=cuts))]
     return readers
 
 
@@ -47,7 +47,7 @@ def position_readers(dtype: pl.DataType, values: Sequence[Number]) -> Readers:
     """Ways to find each value's position among `values`. One that is not there gets null."""
     readers: Readers = [
         (selector, partial(_find_integers, values=dict(enumerate(values)), dtype=physical, factor=factor))
-        for selector, physical, factor in _integer_dtypes(dtype)
+        for selector, physical, factor in integer_dtypes(dtype)
     ]
     if dtype.is_numeric():
         floats = {float(value): at for at, value in enumerate(values) if is_float(value)}
@@ -56,13 +56,6 @@ def position_readers(dtype: pl.DataType, values: Sequence[Number]) -> Readers:
             (cs.decimal(), partial(_find_decimals, values=values)),
         ]
     return readers
-
-
-def in_unit(dtype: pl.Datetime | pl.Duration, unit: TimeUnit) -> cs.Selector:
-    """The columns that hold the same thing as `dtype`, in `unit`. An instant is the same in any time zone."""
-    if isinstance(dtype, pl.Duration):
-        return cs.duration(unit)
-    return cs.datetime(unit, "*" if dtype.time_zone else None)
 
 
 def spelled(value: Number) -> Decimal:
@@ -86,14 +79,6 @@ def float_at_most(value: Number) -> float:
     return nearest if nearest == value or spelled(nearest) <= spelled(value) else math.nextafter(nearest, -math.inf)
 
 
-def float32_at_most(values: pl.Series) -> pl.Series:
-    nearest = values.cast(pl.Float32)
-    bits = nearest.reinterpret(dtype=pl.Int32)
-    # Floats are ordered as their bits, but backwards below zero.
-    previous = (bits + 2 * (bits < 0).cast(pl.Int32) - 1).reinterpret(dtype=pl.Float32)
-    return previous.zip_with(nearest.cast(pl.Float64) > values, nearest)
-
-
 def floor(value: Number, factor: Fraction | int = 1) -> int | float:
     """`value * factor` rounded down to an integer, without a rounding error. An infinity stays."""
     return float(value) if math.isinf(value) else _scale(value, factor)[0]
@@ -105,8 +90,7 @@ def _rank_decimals(column: pl.Expr, cuts: Sequence[Number]) -> pl.Expr:
         near = column.cast(pl.Decimal(DECIMAL_DIGITS, scale), strict=False)
         rounded_up = near.to_physical() + (column > near).cast(pl.Int128)
         overflowed = pl.when(column > 0).then(10**DECIMAL_DIGITS).when(column < 0).then(-(10**DECIMAL_DIGITS))
-        floors = [floor(cut, 10**scale) for cut in group.values()]
-        ranks.append(_rank_integers(rounded_up.fill_null(overflowed), floors, pl.Int128))
+        ranks.append(_rank_integers(rounded_up.fill_null(overflowed), list(group.values()), pl.Int128, 10**scale))
     return reduce(pl.Expr.add, ranks)  # unlike sum_horizontal, this vanishes along with its selector
 
 
@@ -114,16 +98,25 @@ def _rank_floats(column: pl.Expr, cuts: Sequence[Number]) -> pl.Expr:
     return _rank(column.cast(pl.Float64).fill_nan(None), [float_at_most(cut) for cut in cuts], pl.Float64)
 
 
-def _rank_integers(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.DataType]) -> pl.Expr:
-    low, high = (bisect_left(cuts, end) for end in (_RANGES[dtype].start, _RANGES[dtype].stop))
-    return _rank(column.to_physical().cast(dtype), cuts[low:high], dtype) + low
+def _rank_integers(
+    column: pl.Expr, cuts: Sequence[Number], dtype: type[pl.DataType], factor: Fraction | int
+) -> pl.Expr:
+    floors = [floor(cut, factor) for cut in cuts]
+    low, high = (bisect_left(floors, end) for end in (RANGES[dtype].start, RANGES[dtype].stop))
+    return _rank(column.to_physical().cast(dtype), floors[low:high], dtype) + low
 
 
 def _rank(column: pl.Expr, cuts: Sequence[int | float], dtype: type[pl.DataType]) -> pl.Expr:
-    distinct = list(dict.fromkeys(cuts))  # conversion can make neighbours equal
-    below = pl.Series([*(bisect_left(cuts, cut) for cut in distinct), len(cuts)])
-    interval = column.bin_intervals(pl.Series(distinct, dtype=dtype), labels=False, right_closed=True)
-    return lookup(below, interval)
+    """A binary search, with a struct's fields for variables. `search_sorted` would hold the whole column in memory."""
+    levels = len(cuts).bit_length()
+    padded = pl.Series([*cuts, *[None] * (2**levels - len(cuts))], dtype=dtype)
+    value, rank = pl.field("value"), pl.field("rank")
+    # A struct does not vanish with a selector that is inside it. The `when` around it does.
+    search = pl.struct(value=pl.coalesce(column, pl.lit(None, dtype)), rank=pl.lit(0, pl.Int64))
+    for step in (2**level for level in reversed(range(levels))):
+        is_above = value > lookup(padded, rank + (step - 1))
+        search = search.struct.with_fields(rank=pl.when(is_above).then(rank + step).otherwise(rank))
+    return pl.when(column.is_not_null()).then(search.struct.field("rank"))
 
 
 def _find_decimals(column: pl.Expr, values: Sequence[Number]) -> pl.Expr:
@@ -138,7 +131,7 @@ def _find_integers(
     column: pl.Expr, values: Mapping[int, Number], dtype: type[pl.DataType], factor: Fraction | int
 ) -> pl.Expr:
     scaled = ((at, *_scale(value, factor)) for at, value in values.items() if math.isfinite(value))
-    positions = {whole: at for at, whole, rest in scaled if not rest and whole in _RANGES[dtype]}
+    positions = {whole: at for at, whole, rest in scaled if not rest and whole in RANGES[dtype]}
     return _find(column.to_physical().cast(dtype), positions, dtype)
 
 
@@ -147,7 +140,7 @@ def _find(column: pl.Expr, positions: Mapping[Any, int], dtype: type[pl.DataType
     return column.replace_strict(old, new, default=None, return_dtype=pl.UInt32)
 
 
-def _integer_dtypes(dtype: pl.DataType) -> list[tuple[cs.Selector, type[pl.DataType], Fraction | int]]:
+def integer_dtypes(dtype: pl.DataType) -> list[tuple[cs.Selector, type[pl.DataType], Fraction | int]]:
     """The dtypes held as integers that may replace `dtype`: (which, room for them, their ticks in one of its own)."""
     if dtype.is_numeric():
         widest = cs.by_dtype(pl.UInt128)

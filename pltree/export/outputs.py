@@ -1,12 +1,13 @@
 """What each leaf answers, in the order of `model.leaves`. Every export takes its answers from here."""
 
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import polars as pl
 
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError, listing
 from pltree.tree.classes import class_names, positive_index, require_classes
 from pltree.tree.model import TIE, Model, Node
 from pltree.tree.values import to_series
@@ -21,6 +22,22 @@ def probabilities(model: Model) -> pl.DataFrame:
     require_classes(model)
     columns = zip(*(leaf.estimate for leaf in model.leaves), strict=True)
     return pl.DataFrame(dict(zip(class_names(model), columns, strict=True))).cast(pl.Float64)
+
+
+def quantiles(model: Model, level: float) -> pl.Series:
+    at = quantile_index(model, level)
+    return pl.Series([leaf.quantiles[at] for leaf in model.leaves], dtype=pl.Float64)
+
+
+def quantile_index(model: Model, level: float) -> int:
+    """The position of a level among those that the tree keeps. 1 - 0.95 finds 0.05."""
+    levels = model.target.quantiles
+    if not levels:
+        raise PltreeError("This tree keeps no quantiles. Fit a regression with some, as in quantiles=[0.05, 0.95].")
+    for at, kept in enumerate(levels):
+        if isinstance(level, Real) and math.isclose(level, kept, rel_tol=TIE):
+            return at
+    raise PltreeError(f"This tree keeps the quantiles {listing(levels)}, and not {level!r}. Choose one, or fit again.")
 
 
 def node_predictions(model: Model, nodes: Sequence[Node]) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from pltree.export.chains import LINKS_PER_PIECE, Chain, Link, to_chain
-from pltree.export.keys import is_text
+from pltree.export.dtypes import is_text
 from pltree.export.outputs import predictions
 from pltree.export.python_conditions import Conditions
 from pltree.export.python_helpers import helpers_for

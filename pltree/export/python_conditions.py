@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from pltree.export import numbers
-from pltree.export.keys import is_text
+from pltree.export.dtypes import is_text
 from pltree.export.source_code import Brackets, Code, Names, lay_out, literal
 from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model

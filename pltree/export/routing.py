@@ -1,63 +1,104 @@
-"""Which leaf does a row reach? The top of a tree is routed by nested when/then, and the rest by a table walk."""
+"""How an expression gives each row the answer of its leaf: the choice among the forms."""
 
 import weakref
 from collections import Counter
+from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import accumulate
+from typing import Any, Literal, TypeVar, get_args
 
 import polars as pl
 
 from pltree.errors import PltreeError, require_choice
-from pltree.export import nested
+from pltree.export import keyed, plain, walk
 from pltree.export.chains import to_chain
-from pltree.export.keys import Keys
+from pltree.export.dtypes import guards
+from pltree.export.lookup import lookup
+from pltree.export.nested import literals, when_then
 from pltree.export.table import Table
-from pltree.tree.model import Model
+from pltree.tree.model import CategorySplit, Model
 
+Form = Literal["auto", "nested", "table", "fastest"]
+T = TypeVar("T")
+
+PLAIN_LEAVES = 128
 # Past these, Polars takes many seconds to plan the form.
 MAX_NESTED_LEAVES = 30_000
 MAX_STEPS = 2_000
-# Measured costs, in tests of the nested form.
+# Measured costs, in comparisons of the nested form.
 STEP_COST = 75
 KEY_COST = 20
+WALK_COST = 64
+LIST_COST = 40
+KEPT_PER_MODEL = 64
 
-# Building can take longer than scoring, so it is done once for each living model. Hashing a model would be as slow.
-_built: dict[tuple[int, str], pl.Expr] = {}
-
-
-def leaf_position(model: Model, form: str) -> pl.Expr:
-    """The position of each row's leaf in `model.leaves`."""
-    require_choice("form", form, ["auto", "nested", "table"])
-    key = id(model), form
-    if key not in _built:
-        _built[key] = _build(model, form)
-        weakref.finalize(model, _built.pop, key, None)
-    return _built[key]
+_built: dict[int, dict[Hashable, Any]] = {}
 
 
-def _build(model: Model, form: str) -> pl.Expr:
-    if model.root.split is None:
-        return pl.row_index() * 0  # a literal would select a single row
-    if form == "nested" and len(model.leaves) > MAX_NESTED_LEAVES:
+def once(model: Model, key: Hashable, build: Callable[[], T]) -> T:
+    """Building can take longer than scoring, so its result is kept while the model lives."""
+    if id(model) not in _built:  # hashing a model would be as slow as building
+        _built[id(model)] = {}
+        weakref.finalize(model, _built.pop, id(model), None)
+    kept = _built[id(model)]
+    if (built := kept.get(key)) is None:
+        if len(kept) >= KEPT_PER_MODEL:
+            kept.clear()
+        built = kept[key] = build()
+    return built
+
+
+def by_leaf(model: Model, values: pl.Series, form: str = "auto") -> pl.Expr:
+    """Give each row the value of its leaf. `values` are in the order of `model.leaves`."""
+    require_choice("form", form, get_args(Form))
+    if _is_plain(model, form) and not values.dtype.is_nested():
+        return _plain(model, values)
+    return lookup(values, once(model, form, partial(_leaf_position, model, form)))
+
+
+def _is_plain(model: Model, form: str) -> bool:
+    return bool(model.root.split) and (form == "nested" or (form == "auto" and len(model.leaves) <= PLAIN_LEAVES))
+
+
+def _plain(model: Model, values: pl.Series) -> pl.Expr:
+    if len(model.leaves) > MAX_NESTED_LEAVES:
         raise PltreeError(
             f'form="nested" takes at most {MAX_NESTED_LEAVES:,} leaves, and this tree has {len(model.leaves):,}. '
             'Use form="auto".'
         )
-    keys = Keys(model)
-    if form != "nested":
-        table = Table(model, keys)
-        steps = table.entries[model.root.id].steps if form == "table" else _cheapest_steps(model, keys, table)
-        if steps > MAX_STEPS:
-            raise PltreeError(
-                f'form="table" takes at most {MAX_STEPS:,} steps, and this tree needs {steps:,}. Use form="auto".'
-            )
-        if steps:
-            return _walk(model, keys, table, steps)
-    positions = {leaf.id: at for at, leaf in enumerate(model.leaves)}
-    return nested.route(keys, to_chain(model), positions).struct.field("at")
+    answers = dict(zip((leaf.id for leaf in model.leaves), literals(values), strict=True))
+    tree = when_then(to_chain(model), partial(plain.question, model), answers)
+    guarded = pl.coalesce(tree, *guards(model.used_features))
+    return guarded if values.dtype in (pl.Float64, pl.Boolean) else guarded.cast(values.dtype)
 
 
-def _cheapest_steps(model: Model, keys: Keys, table: Table) -> int:
-    """How many steps to leave to the walk. All rows take every step, so a few tall branches are better nested."""
+def _leaf_position(model: Model, form: str) -> pl.Expr:
+    """The position of each row's leaf in `model.leaves`."""
+    if model.root.split is None:
+        return pl.row_index() * 0  # a literal would select a single row
+    if _is_plain(model, form) or (form == "fastest" and _nested_beats_the_walk(model)):
+        return _plain(model, pl.int_range(len(model.leaves), eager=True))
+    table = once(model, Table, partial(Table, model))
+    if form == "fastest":
+        return pl.coalesce(walk.leaf_position(table), *guards(model.used_features))
+    if form == "table" and table.root.steps > MAX_STEPS:
+        raise PltreeError(
+            f'form="table" takes at most {MAX_STEPS:,} steps, and this tree needs {table.root.steps:,}. '
+            'Use form="auto".'
+        )
+    return keyed.leaf_position(model, table, table.root.steps if form == "table" else _cheapest_steps(model, table))
+
+
+def _nested_beats_the_walk(model: Model) -> bool:
+    """The walk reads each nominal column once, where the nested form reads it for each test."""
+    if len(model.leaves) > WALK_COST:
+        return False
+    lists = [node.split.feature for node in model.nodes if isinstance(node.split, CategorySplit)]
+    return len(model.leaves) + LIST_COST * (len(lists) - len(set(lists))) <= WALK_COST
+
+
+def _cheapest_steps(model: Model, table: Table) -> int:
+    """How many steps to leave to the table. All rows take every step, so a few tall branches are better nested."""
     tests: Counter[int] = Counter()
     for node in model.nodes:
         if node.split:
@@ -65,14 +106,7 @@ def _cheapest_steps(model: Model, keys: Keys, table: Table) -> int:
     within_reach = accumulate(tests[steps] for steps in range(min(max(tests), MAX_STEPS) + 1))
     total = tests.total()
     costs = [
-        total - walked + (steps and STEP_COST * steps + KEY_COST * len(keys.all))
+        total - walked + (steps and STEP_COST * steps + KEY_COST * len(table.keys.all))
         for steps, walked in enumerate(within_reach)
     ]
     return costs.index(min(costs))
-
-
-def _walk(model: Model, keys: Keys, table: Table, steps: int) -> pl.Expr:
-    walked = {node for node, entry in table.entries.items() if entry.steps <= steps}
-    starts = [node.id for node in model.nodes if node.id in walked and model.parent.get(node.id) not in walked]
-    top = nested.route(keys, to_chain(model, walked), {node: at for at, node in enumerate(starts)}, table.key_array())
-    return table.walk(top, [table.entries[node] for node in starts])

@@ -6,7 +6,7 @@ import polars as pl
 import polars.selectors as cs
 
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.keys import accepted
+from pltree.export.dtypes import accepted
 from pltree.export.unseen import require_exact_spelling, unseen_values
 from pltree.source import Data, Dtypes, origin_of, reading, scan, with_levels
 from pltree.source.schema import has_values

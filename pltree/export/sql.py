@@ -11,7 +11,7 @@ import polars as pl
 
 from pltree.errors import PltreeError, require_choice
 from pltree.export.chains import Chain, Link, to_chain
-from pltree.export.keys import is_text
+from pltree.export.dtypes import is_text
 from pltree.export.outputs import leaf_ids, predictions, probabilities
 from pltree.export.sql_terms import Terms
 from pltree.tree.classes import positive_index

@@ -11,6 +11,8 @@ import polars as pl
 import psycopg
 import pytest
 
+from pltree.export import routing
+
 POSTGRES_TYPES = {
     pl.Float64: "double precision",
     pl.Float32: "real",
@@ -40,6 +42,13 @@ pickle.dump(answers, sys.stdout.buffer)
 
 def setting(name, purpose):
     return os.environ.get(name) or pytest.skip(f"Set {name} to {purpose}; .ci/run does.")
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Makes "auto" and "fastest" route a small tree as they do a large one."""
+    monkeypatch.setattr(routing, "PLAIN_LEAVES", 0)
+    monkeypatch.setattr(routing, "WALK_COST", 0)
 
 
 def quoted(name):

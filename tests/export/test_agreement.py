@@ -24,8 +24,8 @@ def all_outputs(tree, rows):
     return rows.select(tree.leaf_expr(), tree.expr(), tree.proba_expr())
 
 
-@pytest.mark.parametrize("form", ["nested", "table"])
-def test_expressions(form):
+@pytest.mark.parametrize("form", ["nested", "auto", "table", "fastest"])
+def test_expressions(form, as_if_large):
     for tree, rows in cases():
         expected, leaf = walk(tree, rows), tree.leaf_expr(form=form)
         assert rows.select(leaf)["leaf"].to_list() == expected

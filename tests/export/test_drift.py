@@ -21,8 +21,10 @@ NUMBERS = [
     pl.Series([0, 1, BIG + 1, BIG + 2, 2**64 - 1], dtype=pl.UInt64),
     pl.Series([-(2**127), 1, BIG + 1, 2**127 - 1], dtype=pl.Int128),
     pl.Series([0, BIG + 1, BIG + 2, 2**127, 2**128 - 1], dtype=pl.UInt128),
-    pl.Series([-0.0, 0.5, 1, 97.5, 98, math.inf, math.nan, None], dtype=pl.Float16),
-    pl.Series([-math.inf, 0.5, 1, 97.5, 97.50001, 2**24, 2**24 + 2, BIG, math.nan, None], dtype=pl.Float32),
+    pl.Series([-0.0, 0.5, 1, 97.5, 98, 2052, math.inf, math.nan, None], dtype=pl.Float16),
+    pl.Series(
+        [-math.inf, 0.3, 0.5, 1, 97.5, 97.50001, 2**24, 2**24 + 2, 2**24 + 4, BIG, math.nan, None], dtype=pl.Float32
+    ),
     pl.Series([-math.inf, -0.0, 1e-300, 0.5, 1, 97.5, 97.5 + 1e-13, 2**53, BIG - 128, BIG, 1e300, math.nan, None]),
     pl.Series([Decimal("-0.01"), Decimal("0.50"), Decimal(1), Decimal("97.50"), Decimal("97.51"), None]),
     pl.Series([Decimal(x) for x in (1 - 10**38, 0, 1, 100, BIG, BIG + 1, BIG + 2, 10**38 - 1)]),
@@ -30,6 +32,8 @@ NUMBERS = [
 ]
 CUTS = [
     (pl.Int64(), (0.5, 97.5)),
+    (pl.Int64(), (-128, 0, 97, 2051, 2**24 + 1)),
+    (pl.Float32(), (0.3, 1, 2**24 + 3)),
     (pl.Int64(), (-0.5, 2**24 + 0.5)),
     (pl.Int64(), (0.5, 2**53, BIG - 1, BIG + 1)),
     (pl.UInt128(), (0.5, 2**127, 2**128 - 2)),
@@ -46,8 +50,8 @@ CODES = [
 ]
 
 
-@pytest.fixture(params=["nested", "table", "python"])
-def branches(request):
+@pytest.fixture(params=["nested", "auto", "table", "fastest", "python"])
+def branches(request, as_if_large):
     """For a tree of one split: the branch that each value takes."""
 
     def run(tree, values):
@@ -87,9 +91,11 @@ def test_a_float_and_a_decimal_that_read_alike_are_equal(branches, text):
         assert branches(fan(dtype, [value]), column) == [0]
 
 
-def test_the_last_digit_of_a_decimal_counts():
-    rows = pl.DataFrame({"x": [Decimal("97.5"), Decimal("97.5" + "0" * 30 + "1")]})
-    assert rows.select(stump(pl.Int64(), 97.5).leaf_expr())["leaf"].to_list() == [1, 2]
+@pytest.mark.parametrize("form", ["nested", "table", "fastest"])
+@pytest.mark.parametrize("cut", [97.5, 97.0])
+def test_the_last_digit_of_a_decimal_counts(form, cut, as_if_large):
+    rows = pl.DataFrame({"x": [Decimal(cut), Decimal(f"{cut}{1:031}")]})
+    assert rows.select(stump(pl.Int64(), cut).leaf_expr(form=form))["leaf"].to_list() == [1, 2]
 
 
 @pytest.mark.parametrize("kind", [pl.Datetime, pl.Duration])

@@ -10,7 +10,7 @@ from pltree import PltreeError, Tree
 from pltree.export import routing
 from pltree.tree.model import MAX_DEPTH, CategorySplit, Feature, Target, ThresholdSplit
 
-FORMS = ["auto", "nested", "table"]
+FORMS = ["auto", "nested", "table", "fastest"]
 
 
 def leaves(tree, rows, form="auto"):
@@ -47,19 +47,20 @@ def test_auto_walks_a_table_only_for_a_large_tree(large):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_scoring_streams_and_reads_only_the_columns_used(large, form, tmp_path):
-    tree, rows = large[0].prune(max_leaves=100), large[1]
+    tree, rows = large[0].prune(max_leaves=150), large[1]
     rows.write_parquet(tmp_path / "rows.parquet", row_group_size=1000)
     job = pl.scan_parquet(tmp_path / "rows.parquet").with_columns(tree.expr(form=form), tree.proba_expr(form=form))
 
     job.sink_parquet(tmp_path / "scored.parquet")
     assert pl.read_parquet(tmp_path / "scored.parquet").equals(tree.predict_proba(tree.predict(rows)))
     plan = job.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
-    assert not any(step in plan for step in ("in-memory-map", "columnar-function", "reduce", "python"))
+    assert not any(step in plan for step in ("in-memory-map", "columnar-function", "reduce"))
+    assert ("python" in plan) == (form == "fastest")
     assert f"PROJECT {len(tree.used_features)}/{rows.width} COLUMNS" in job.select("prediction").explain()
 
 
-@pytest.mark.parametrize("form", ["nested", "table"])
-def test_an_expression_works_wherever_a_column_does(form):
+@pytest.mark.parametrize("form", FORMS)
+def test_an_expression_works_wherever_a_column_does(form, as_if_large):
     tree, rows = random_case(3, names=["a", "b", "c", "d"])
     rows = rows.with_columns(expected=pl.Series(walk(tree, rows)), group=pl.row_index() % 3)
     leaf, expected = tree.leaf_expr(form=form), pl.col("expected")
@@ -81,13 +82,13 @@ def test_one_leaf_gives_the_frame_s_length(form, height):
         assert rows.select(expr).height == rows.lazy().select(expr).collect().height == height
 
 
-@pytest.mark.parametrize("depth, form", [(MAX_DEPTH, "auto"), (1000, "nested"), (100, "table")])
+@pytest.mark.parametrize("depth, form", [(MAX_DEPTH, "auto"), (MAX_DEPTH, "fastest"), (1000, "nested"), (100, "table")])
 def test_a_deep_tree_scores(depth, form):
     tree, rows = staircase(depth)
     assert leaves(tree, rows, form) == walk(tree, rows)
 
 
-@pytest.mark.parametrize("form, width", [("auto", 100_000), ("table", 6000), ("nested", 6000)])
+@pytest.mark.parametrize("form, width", [("auto", 100_000), ("fastest", 100_000), ("table", 6000), ("nested", 6000)])
 def test_a_wide_split_scores(form, width):
     rows = pl.DataFrame({"x": ["v0", f"v{width - 1}", "new", None]})
     assert leaves(fan(pl.String(), [f"v{n}" for n in range(width)]), rows, form) == [1, width, width + 1, width + 2]
