@@ -1,21 +1,26 @@
 """`Tree`, the public face of a fitted model. Each method hands over to the module that does the work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
 
 from pltree.atomic import FilePath
+from pltree.errors import PltreeError
 from pltree.report.truth import Truth
 from pltree.source import Data
+from pltree.tree.classes import with_positive
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from pltree.report.comparison import Comparison
     from pltree.report.evaluation import Evaluation
+    from pltree.report.gate.verdict import Verdict
+    from pltree.report.weighting import Weight
 
 Form = Literal["auto", "nested", "table", "fastest"]
 
@@ -162,7 +167,7 @@ class Tree:
         return importances(self.model)
 
     def rules(self, *, positive: Any = None) -> pl.DataFrame:
-        """A row for each leaf: its rule, size, prediction or rate, and lift."""
+        """A row for each leaf: its whole rule, its estimate, and what training observed there, with an interval."""
         from pltree.report.rules import rules
 
         return rules(self.model, positive=positive)
@@ -173,14 +178,19 @@ class Tree:
 
         return explain(self.model, row, positive=positive)
 
-    def evaluate(self, frame: Data, *, target: Truth = None, weight: str | None = None) -> "Evaluation":
-        """Metrics beside a no-model baseline, computed in the engine."""
+    def evaluate(
+        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: "Weight" = None
+    ) -> "Evaluation":
+        """Metrics beside a no-model baseline, computed in the engine.
+
+        Every report weighs rows by the weight column of training if the frame has it. `weight=False` turns that off.
+        """
         from pltree.report.evaluation import evaluate
 
-        return evaluate(self.model, frame, target=self._truth(target), weight=weight)
+        return evaluate(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
 
     def gains(
-        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: str | None = None
+        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: "Weight" = None
     ) -> pl.DataFrame:
         """Leaves from most to least likely, with cumulative share, precision, recall and lift."""
         from pltree.report.gains import gains
@@ -194,7 +204,7 @@ class Tree:
         by: str | pl.Expr | None = None,
         positive: Any = None,
         target: Truth = None,
-        weight: str | None = None,
+        weight: "Weight" = None,
     ) -> pl.DataFrame:
         """Each leaf's share of new rows and, given labels, its rate, against training."""
         from pltree.report.drift import leaf_report
@@ -202,10 +212,35 @@ class Tree:
         return leaf_report(self.model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
 
     def feature_report(self, frame: Data, *, by: str | pl.Expr | None = None) -> pl.DataFrame:
-        """Each used feature's shares of missing and never-seen values, against training. Needs no labels."""
+        """Each used feature's shares of missing, never-seen and out-of-range values. Needs no labels."""
         from pltree.report.drift import feature_report
 
         return feature_report(self.model, frame, by=by)
+
+    def check(self, frame: Data, *, ignore: str | Iterable[str] = (), tolerance: float = 1.0) -> "Verdict":
+        """Whether a batch is like the rows of training, and so fit to score. It needs no labels, and streams.
+
+        Features in `ignore` may have any values. `tolerance` scales how far the batch may differ.
+
+        Examples
+        --------
+        >>> import pltree
+        >>> rows = pl.select(hour=pl.int_range(240) % 24).with_columns(late=pl.col("hour") >= 18)
+        >>> tree = pltree.fit(rows, "late", algorithm="cart")
+        >>> tree.check(rows).ok, tree.check(rows.select(pl.col("hour") * 100)).ok
+        (True, False)
+        """
+        from pltree.report.gate.check import check
+
+        return check(self.model, frame, ignore=ignore, tolerance=tolerance)
+
+    def compare(self, other: "Tree", frame: Data, *, positive: Any = None, weight: "Weight" = None) -> "Comparison":
+        """What changes for these rows if `other`, such as a retrained tree, takes this one's place."""
+        from pltree.report.comparison import compare
+
+        if not isinstance(other, Tree):
+            raise PltreeError(f"compare takes the other Tree first and then the rows, not a {type(other).__name__}.")
+        return compare(self.model, other.model, frame, positive=positive, weight=weight)
 
     def to_dict(self) -> Any:
         """`{feature: {branch: subtree or label}}`, as textbooks write it."""
@@ -238,35 +273,74 @@ class Tree:
 
         return to_text(self.model, max_depth=max_depth)
 
-    def to_dot(self, *, max_depth: int | None = None) -> str:
+    def to_dot(
+        self, *, max_depth: int | None = None, positive: Any = None, title: str | None = None, details: bool = False
+    ) -> str:
         """Graphviz source."""
         from pltree.picture.dot import to_dot
 
-        return to_dot(self.model, max_depth=max_depth)
+        return to_dot(with_positive(self.model, positive), max_depth=max_depth, title=title, details=details)
 
-    def to_html(self, path: FilePath | None = None, *, test: Data = None, target: Truth = None) -> str:
-        """One self-contained page, with the evaluation if `test` is given. Also written to `path`, if given."""
+    def to_html(
+        self,
+        path: FilePath | None = None,
+        *,
+        test: Data = None,
+        target: Truth = None,
+        weight: "Weight" = None,
+        positive: Any = None,
+        title: str | None = None,
+        details: bool = False,
+    ) -> str:
+        """One self-contained page to print and sign: the diagram, the rules and a gains chart.
+
+        With `test`, it has each leaf's rate on those rows too, and the metrics. Also written to `path`, if given.
+        """
         from pltree.picture.page import to_html
 
-        return to_html(self.model, path, test=test, target=self._truth(target))
+        truth = self._truth(target)
+        return to_html(
+            self.model, path, test=test, target=truth, weight=weight, positive=positive, title=title, details=details
+        )
 
-    def plot(self, path: FilePath | None = None, *, max_depth: int | None = None) -> "Figure":
-        """Draw the tree, and save it if `path` (.png, .svg or .pdf) is given. Needs `pltree[plot]`."""
-        from pltree.picture.diagram import plot_tree
+    def plot(
+        self,
+        path: FilePath | None = None,
+        *,
+        max_depth: int | None = None,
+        positive: Any = None,
+        title: str | None = None,
+        details: bool = False,
+        direction: Literal["auto", "down", "right"] = "auto",
+    ) -> "Figure":
+        """Draw the tree, and save it if `path` (.png, .svg or .pdf) is given. Needs `pltree[plot]`.
 
-        return plot_tree(self.model, path, max_depth=max_depth)
+        `details` adds each node's class counts, impurity and gain. A tree that is too wide for a page goes right.
+        """
+        from pltree.picture.figure import plot_tree
 
-    def plot_importances(self, path: FilePath | None = None) -> "Figure":
+        model = with_positive(self.model, positive)
+        return plot_tree(model, path, max_depth=max_depth, title=title, details=details, direction=direction)
+
+    def plot_importances(self, path: FilePath | None = None, *, title: str | None = None) -> "Figure":
         """Draw `importances()` as bars."""
         from pltree.picture.charts import plot_importances
 
-        return plot_importances(self.model, path)
+        return plot_importances(self.model, path, title=title)
 
-    def plot_pruning(self, path: FilePath | None = None, *, test: Data = None, target: Truth = None) -> "Figure":
+    def plot_pruning(
+        self,
+        path: FilePath | None = None,
+        *,
+        test: Data = None,
+        target: Truth = None,
+        weight: "Weight" = None,
+        title: str | None = None,
+    ) -> "Figure":
         """Draw the loss against the number of leaves along the pruning path, on `test` too if given."""
         from pltree.picture.charts import plot_pruning
 
-        return plot_pruning(self.model, path, test=test, target=self._truth(target))
+        return plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
 
     def __repr__(self) -> str:
         from pltree.report.text import overview

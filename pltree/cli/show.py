@@ -9,6 +9,7 @@ from pltree.cli.inputs import ccp_alpha_option, max_leaves_option, model_argumen
 from pltree.cli.output import as_json, emit, emit_json, emit_table
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
+from pltree.tree.classes import with_positive
 
 
 @click.command(short_help="Print a saved tree, its rules or its tables.")
@@ -34,13 +35,13 @@ def show(
       pltree show model.json --rules --max-leaves 10
       pltree show model.json --importances --json
     """
-    if positive is not None and view != "rules":
-        raise PltreeError("--positive goes with --rules.")
+    if positive is not None and view not in (None, "all", "rules"):
+        raise PltreeError("--positive goes with --rules or the printed tree.")
     if max_depth is not None and (as_json or view not in (None, "all")):
         raise PltreeError("--max-depth cuts only the printed tree. For a shorter table, use --max-leaves.")
-    tree = open_tree(model, **pruning)
+    tree = Tree(with_positive(open_tree(model, **pruning).model, positive))
     if view == "rules":
-        emit_table(tree.rules(positive=positive), as_json)
+        emit_table(tree.rules(), as_json)
     elif view not in (None, "all"):
         emit_table(getattr(tree, str(view))(), as_json)
     elif as_json:

@@ -1,55 +1,62 @@
-"""The tree as HTML that holds no script and loads nothing."""
+"""The tree as a document to sign, and as a notebook's output. Neither holds a script or loads anything."""
 
-from collections.abc import Iterable, Sequence
-from html import escape
+import hashlib
 from importlib.resources import files
+from typing import Any
 
 from pltree.atomic import FilePath, write_text
-from pltree.picture.palette import BLUE, Palette
-from pltree.report import evaluation, summary
-from pltree.report.formats import percent, printable, width
-from pltree.report.outline import Outline, outline
-from pltree.report.rules import rules
-from pltree.report.tables import importances
+from pltree.picture import svg
+from pltree.picture.diagram import Diagram
+from pltree.picture.folding import folding_tree
+from pltree.picture.gains_chart import gains_chart
+from pltree.picture.markup import Html, note, table, tag
+from pltree.picture.palette import Palette
+from pltree.picture.rule_table import rule_table
+from pltree.report import summary
+from pltree.report.evaluation import as_tables, evaluation_of
+from pltree.report.outline import outline
+from pltree.report.tally import Tally, tally
 from pltree.report.text import OVERVIEW_TIPS
 from pltree.report.truth import Truth
-from pltree.report.wording import Wording
+from pltree.report.weighting import Weight
 from pltree.source import Data
-from pltree.tree.model import Model, Node
+from pltree.tree.classes import with_positive
+from pltree.tree.file import encode
+from pltree.tree.model import Model
 
-MOST_TIPS, MOST_RULES, MOST_FEATURES = 2_000, 500, 50
+DRAWN_TIPS, MOST_TIPS, MOST_FEATURES = 32, 2_000, 50
 DEEPEST = 40  # indentation would leave no room, and browsers stop nesting at some depth
+ROOM_FOR_CARDS = 580, 520  # in points: what the first printed page holds, with a little shrinking
 
 
-class Html(str):
-    """Markup. Any other string is text, which `tag` escapes."""
-
-
-def tag(name: str, *content: str, **attributes: str) -> Html:
-    """An element; write `class` as `class_`."""
-    listed = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
-    inside = "".join(part if isinstance(part, Html) else escape(part) for part in content)
-    return Html(f"<{name}{listed}>{inside}</{name}>")
-
-
-def to_html(model: Model, path: FilePath | None = None, *, test: Data = None, target: Truth = None) -> str:
-    sections = {"Tree": _tree(outline(model, DEEPEST, most_tips=MOST_TIPS))}
-    if test is not None:
-        sections["Evaluation"] = _evaluation(evaluation.evaluate(model, test, target=target))
-    sections |= {"Importances": _importances(model), "Rules": _rules(model)}
-    settings = Html(
-        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<meta name="color-scheme" content="light dark">'
-    )
-    body = tag(
-        "body",
-        tag("header", tag("h1", summary.title(model)), tag("span", summary.size(model), class_="muted")),
-        _facts(model),
-        *(tag("section", tag("h2", name), *parts, id=name.lower()) for name, parts in sections.items()),
-        class_="pltree",
-        style=_room_for_answers(model),
-    )
-    head = tag("head", settings, tag("title", summary.title(model)), _style())
+def to_html(
+    saved: Model,
+    path: FilePath | None,
+    *,
+    test: Data,
+    target: Truth,
+    weight: Weight,
+    positive: Any,
+    title: str | None,
+    details: bool,
+) -> str:
+    model = with_positive(saved, positive)
+    counted = None if test is None else tally(model, test, target=target, weight=weight)
+    heading = summary.title(model, title)
+    diagram = Diagram(outline(model, most_tips=DRAWN_TIPS), details)
+    sections = {
+        "Tree": [svg.to_svg(diagram.scene(svg.measure, None, "auto", ROOM_FOR_CARDS), "The tree")],
+        "Rules": rule_table(model, counted, Palette(model, model.leaves)),
+        "Evaluation": _evaluation(model, counted),
+    }
+    parts = [_section(name, *content) for name, content in sections.items()]
+    if diagram.shown.note:  # for the screen alone, since the rules hold the same
+        parts.append(_section("Every level", folding_tree(outline(model, DEEPEST, most_tips=MOST_TIPS))))
+    subtitle = summary.size(model) if title is None else f"{summary.title(model)}: {summary.size(model)}"
+    header = tag("header", tag("h1", heading), tag("span", subtitle, class_="muted"))
+    body = tag("body", header, _facts(model, whole_importances=True), *parts, _approval(saved), class_="pltree")
+    settings = Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">')
+    head = tag("head", settings, tag("title", heading), _style("tree.css"), _style("page.css"))
     page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
     if path is not None:
         write_text(path, page)
@@ -58,117 +65,39 @@ def to_html(model: Model, path: FilePath | None = None, *, test: Data = None, ta
 
 def notebook_html(model: Model) -> str:
     heading = tag("header", tag("b", summary.title(model)), tag("span", f" · {summary.size(model)}", class_="muted"))
-    tree = _tree(outline(model, most_tips=OVERVIEW_TIPS))
+    tree = folding_tree(outline(model, most_tips=OVERVIEW_TIPS))
     # These classes keep Jupyter from typesetting what lies between two dollar signs.
-    classes = "pltree tex2jax_ignore mathjax_ignore"
-    return str(tag("div", _style(), heading, _facts(model), *tree, class_=classes, style=_room_for_answers(model)))
+    return str(
+        tag("div", _style("tree.css"), heading, _facts(model), tree, class_="pltree tex2jax_ignore mathjax_ignore")
+    )
 
 
-def _style() -> Html:
-    return tag("style", Html(files("pltree.picture").joinpath("page.css").read_text(encoding="utf-8")))
+def _style(name: str) -> Html:
+    return tag("style", Html(files("pltree.picture").joinpath(name).read_text(encoding="utf-8")))
 
 
-def _room_for_answers(model: Model) -> str:
-    """Each line of the tree is laid out alone, so the style sheet must be told how wide the predictions are."""
-    answers = [summary.class_text(model, label) for label in model.target.classes]
-    widest = max(map(width, answers or [summary.prediction_text(model, model.root)]))
-    return f"--answer:{widest + 2}ch"
+def _section(name: str, *content: Html) -> Html:
+    return tag("section", tag("h2", name), *content, id=name.lower().replace(" ", "-"))
 
 
-def _facts(model: Model) -> Html:
-    return tag("dl", *(part for name, fact in summary.facts(model) for part in (tag("dt", name), tag("dd", fact))))
+def _facts(model: Model, whole_importances: bool = False) -> Html:
+    facts = summary.facts(model, MOST_FEATURES if whole_importances else summary.TOP_FEATURES)
+    return tag("dl", *(part for name, fact in facts for part in (tag("dt", name), tag("dd", fact))))
 
 
-def _tree(shown: Outline) -> list[Html]:
-    """Nested <details>, open as far down as can be read at a glance."""
-    model = shown.model
-    wording, palette = Wording(model), Palette(model)
-    open_depth = outline(model, most_tips=OVERVIEW_TIPS).depth
-    built: dict[int, Html] = {}
-    for node, branch, _ in reversed(shown.steps):
-        line = _line(shown, node, wording.condition(branch), palette)
-        if children := shown.children(node):
-            below = tag("div", *map(built.pop, children), class_="below")
-            state = {"open": ""} if model.depths[node.id] < open_depth else {}
-            built[node.id] = tag("details", tag("summary", *line, class_="node"), below, **state)
-        else:
-            built[node.id] = tag("div", *line, class_="node")
-
-    keys = [tag("span", tag("i", style=f"background:{colour}"), name) for colour, name in palette.legend()]
-    head = tag("div", *_cells("", "rows", [], summary.rate_heading(model), "prediction", ""), class_="node head")
-    tree = tag("div", head, built[model.root.id], class_="tree")
-    return [tag("div", *keys, class_="legend"), tree, *_note(shown.note)]
-
-
-def _line(shown: Outline, node: Node, condition: str, palette: Palette) -> list[Html]:
-    rate, prediction = summary.rate_text(shown.model, node), summary.prediction_text(shown.model, node)
-    return _cells(condition, f"{node.rows:,}", palette.bar(node), rate, prediction, shown.ending(node))
-
-
-def _cells(test: str, rows: str, bar: list[tuple[str, float]], rate: str, answer: str, place: str) -> list[Html]:
-    return [
-        tag("span", test, class_="test"),
-        tag("span", rows, class_="figure"),
-        _bar(bar),
-        tag("span", rate, class_="figure", title=rate) if rate else Html(),
-        tag("span", answer, class_="answer", title=answer),
-        tag("span", place, class_="place"),
-    ]
-
-
-def _bar(parts: Iterable[tuple[str, float]]) -> Html:
-    pieces = (tag("span", style=f"width:{share:.1%};background:{colour}") for colour, share in parts)
-    return tag("span", *pieces, class_="bar")
-
-
-def _evaluation(result: evaluation.Evaluation) -> list[Html]:
-    tables = (_table(cells[0], cells[1:], words={0}) for cells in evaluation.as_tables(result))
+def _evaluation(model: Model, test: Tally | None) -> list[Html]:
+    scene, reading = gains_chart(model, test, svg.measure)
+    chart = tag("figure", svg.to_svg(scene, "Gains chart"), tag("figcaption", reading))
+    if test is None:
+        return [note("No test rows were given, so these gains are those of training, which flatter the tree."), chart]
+    result = evaluation_of(test, None)
+    tables = tag("div", *(table(cells[0], cells[1:]) for cells in as_tables(result)), class_="tables")
     baseline = "The baseline gives every row the overall estimate from training."
-    return [*_note(f"{evaluation.heading(result)}. {baseline}"), tag("div", *tables, class_="tables")]
+    return [note(f"{result.heading}.", baseline), tag("div", chart, tables, class_="beside")]
 
 
-def _importances(model: Model) -> list[Html]:
-    used = [(name, share) for name, share in importances(model).rows() if share > 0]
-    if not used:
-        return _note("No split lowers the impurity.")
-    rows = [[printable(name), percent(share), _bar([(BLUE, share)])] for name, share in used[:MOST_FEATURES]]
-    note = f"The {MOST_FEATURES} most important of {len(used):,} used features." if len(used) > MOST_FEATURES else None
-    return [tag("div", _table(["feature", "importance", ""], rows, words={0}), class_="tables"), *_note(note)]
-
-
-def _rules(model: Model) -> list[Html]:
-    """The largest leaves, highest estimate first; with many classes, class by class."""
-    largest = rules(model).sort("rows", descending=True, maintain_order=True).head(MOST_RULES)
-    estimate = "probability" if model.target.classes else "prediction"
-    by_class = len(model.target.classes) > 2
-    ranked = largest.sort("prediction" if by_class else estimate, descending=not by_class, maintain_order=True)
-    rows = [
-        [
-            str(leaf),
-            rule,
-            f"{size:,}",
-            percent(coverage),
-            summary.rate_text(model, model.node[leaf]),
-            "-" if lift is None else f"{lift:.2f}",
-            summary.prediction_text(model, model.node[leaf]),
-        ]
-        for leaf, rule, size, coverage, lift in ranked.select("leaf", "rule", "rows", "coverage", "lift").rows()
-    ]
-    head = ["leaf", "rule", "rows", "coverage", summary.rate_heading(model), "lift", "prediction"]
-    total = len(model.leaves)
-    note = f"The {MOST_RULES} largest of {total:,} leaves; rules() has them all." if total > MOST_RULES else None
-    return [tag("div", _table(head, rows, words={1, 6}), class_="tables"), *_note(note)]
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]], words: set[int]) -> Html:
-    """`words` are the columns that hold text and not figures."""
-
-    def line(cell: str, texts: Sequence[str]) -> Html:
-        cells = (tag(cell, text, class_="words") if at in words else tag(cell, text) for at, text in enumerate(texts))
-        return tag("tr", *cells)
-
-    return tag("table", tag("thead", line("th", head)), tag("tbody", *(line("td", row) for row in rows)))
-
-
-def _note(text: str | None) -> list[Html]:
-    return [tag("p", text, class_="muted")] if text else []
+def _approval(model: Model) -> Html:
+    """The fingerprint ties a signature to one model: it starts the SHA-256 of the file that `save` writes."""
+    fingerprint = hashlib.sha256(encode(model)).hexdigest()[:16]
+    blanks = (tag("span", words, class_="blank") for words in ("Approved by", "Signature", "Date"))
+    return tag("footer", *blanks, tag("span", "Model fingerprint", tag("code", fingerprint)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pltree.export.outputs import node_predictions
-from pltree.report.wording import WHOLE, Wording
+from pltree.report.wording import Wording
 from pltree.tree.conditions import walk
 from pltree.tree.model import CategorySplit, Model, Split
 from pltree.tree.values import to_series
@@ -11,7 +11,7 @@ from pltree.tree.values import to_series
 
 def to_dict(model: Model) -> Any:
     """`{feature: {branch: subtree or label}}`, or the label alone for a single leaf."""
-    wording = Wording(model, room=WHOLE)
+    wording = Wording(model, states_unseen=False)
     conditions = {step.node.id: wording.condition(step.branch) for step in walk(model)}
     built = dict(zip((leaf.id for leaf in model.leaves), node_predictions(model, model.leaves).to_list(), strict=True))
     for node in reversed(model.nodes):

@@ -7,15 +7,15 @@ import polars as pl
 from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.export.scoring import scorable
-from pltree.report.rates import followed, lift, multiple, observed, rate_name
+from pltree.report import unusual
+from pltree.report.rates import followed, in_training, multiple, observed_columns, rate_name
 from pltree.report.rules import leaf_rules
-from pltree.report.tally import grouping, tally
+from pltree.report.tally import By, grouping, tally
 from pltree.report.truth import Truth
-from pltree.report.unusual import is_missing, is_unseen
+from pltree.report.weighting import Weight
 from pltree.source import Data, reading
 from pltree.tree.model import Feature, Model
 
-Z = 1.959963984540054  # for 95% intervals
 FEATURE_COLUMNS = {
     "feature": pl.String,
     "rows": pl.Int64,
@@ -23,20 +23,20 @@ FEATURE_COLUMNS = {
     "training_missing_share": pl.Float64,
     "unseen_share": pl.Float64,
     "unseen_example": pl.String,
+    "outside_share": pl.Float64,
 }
-
-By = str | pl.Expr | None
 
 
 def leaf_report(
-    model: Model, data: Data, *, by: By = None, positive: Any = None, target: Truth = None, weight: str | None = None
+    model: Model, data: Data, *, by: By = None, positive: Any = None, target: Truth = None, weight: Weight = None
 ) -> pl.DataFrame:
     """A row for every leaf in every group, empty or not. The columns on rates need labels."""
-    training = _in_training(model, positive, weighted=weight is not None)
-    cells = tally(model, data, target=target, weight=weight, by=by, labels_needed=False)
-    sizes = cells.group_by("group", "leaf").agg(pl.sum("rows", "weight"))
+    counted = tally(model, data, target=target, weight=weight, by=by, labels_needed=False)
+    cells, scales = counted.cells, counted.weighting
+    training = _in_training(model, positive, weighted=(scales.weight, scales.exposure) != (None, None))
+    sizes = cells.group_by("group", "leaf").agg(pl.sum("rows"), size=pl.sum("weight"))
     report = _groups(cells, by).join(training, how="cross").join(sizes, ["group", "leaf"], "left", nulls_equal=True)
-    share = multiple(pl.col("weight").fill_null(0), pl.col("weight").sum().over("group"))
+    share = multiple(pl.col("size").fill_null(0), pl.col("size").sum().over("group"))
     columns = [
         pl.col("group", "leaf", "rule"),
         pl.col("rows").fill_null(0),
@@ -44,28 +44,26 @@ def leaf_report(
         pl.col("training_share"),
     ]
     if "label" in cells:
-        report = report.join(observed(model, cells, positive), ["group", "leaf"], "left", nulls_equal=True)
-        name, rate = rate_name(model), pl.col("rate")
-        low, high = _interval_of_mean() if model.target.task == "regression" else _wilson_interval()
+        report = report.join(counted.observed(positive), ["group", "leaf"], "left", nulls_equal=True)
+        report = report.with_columns(pl.col("labelled", "weight", "events").fill_null(0))
         columns += [
-            pl.col("labelled").fill_null(0),
-            rate.alias(name),
-            low.alias(f"{name}_low"),
-            high.alias(f"{name}_high"),
-            pl.col("training_rate").alias(f"training_{name}"),
-            multiple(rate, pl.col("overall")).alias("lift"),
-            pl.col("training_lift"),
+            pl.col("labelled"),
+            *observed_columns(model),
+            pl.col("training_rate").alias(f"training_{rate_name(model)}"),
+            pl.col("estimate", "lift", "training_lift"),
         ]
-    return _named(report.sort("group", "position", nulls_last=True).select(columns), by)
+    return _named(report.sort("group", "position", nulls_last=True).select(*columns, *scales.stated()), by)
 
 
 def feature_report(model: Model, data: Data, *, by: By = None) -> pl.DataFrame:
-    """A row for every used feature in every group. Only categories can be unseen."""
+    """A row for every used feature in every group. Categories can be unseen, and numbers outside training's."""
     rows, schema = scorable(model, data)
     features = model.used_features
     inputs = {str(at): column(feature.name) for at, feature in enumerate(features)}
     # Every feature in one query, so that the source runs once.
-    findings = [_findings(pl.col(str(at)), feature).alias(str(at)) for at, feature in enumerate(features)]
+    findings = [
+        _findings(pl.col(str(at)), feature, schema[feature.name]).alias(str(at)) for at, feature in enumerate(features)
+    ]
     findings.append(pl.len().cast(pl.Int64).alias("rows"))
     rows = rows.with_columns(group=grouping(by, schema), **inputs)
     # Grouped by a constant, Polars would hold the one group's rows in memory.
@@ -86,25 +84,26 @@ def feature_report(model: Model, data: Data, *, by: By = None) -> pl.DataFrame:
     return _named(pl.concat([empty, *parts], how="diagonal").sort("group", nulls_last=True, maintain_order=True), by)
 
 
-def _findings(values: pl.Expr, feature: Feature) -> pl.Expr:
-    missing = is_missing(values, feature).mean()
-    if feature.kind == "continuous":
-        return pl.struct(missing_share=missing)
-    unseen = is_unseen(values, feature)
-    text = values.dt.to_string() if feature.dtype == pl.Duration else values.cast(pl.String)
-    return pl.struct(missing_share=missing, unseen_share=unseen.mean(), unseen_example=pl.when(unseen).then(text).min())
+def _findings(values: pl.Expr, feature: Feature, dtype: pl.DataType) -> pl.Expr:
+    found = {"missing_share": unusual.is_missing(values, feature).mean()}
+    if feature.kind != "continuous":
+        unseen = unusual.is_unseen(values, feature)
+        found |= {"unseen_share": unseen.mean(), "unseen_example": unusual.unseen_text(values, feature, unseen).min()}
+    elif feature.percentiles:
+        number = unusual.as_number(values, feature, dtype)
+        least, greatest = float(feature.percentiles[0]), float(feature.percentiles[-1])
+        outside = unusual.is_below(number, least) | unusual.is_above(number, greatest)
+        found["outside_share"] = outside.fill_null(False).mean()
+    return pl.struct(share.alias(name) for name, share in found.items())
 
 
 def _in_training(model: Model, positive: Any, weighted: bool) -> pl.DataFrame:
-    root, leaves = model.root, followed(model, positive)
-    figures = {
-        "training_share": [leaf.weight / root.weight if weighted else leaf.rows / root.rows for leaf in model.leaves],
-        "training_rate": [leaf.counted[at] for leaf, at in leaves],
-        "training_lift": [lift(model, leaf, at) for leaf, at in leaves],
-    }
-    return (
-        leaf_rules(model).hstack(pl.DataFrame(figures, dict.fromkeys(figures, pl.Float64))).with_row_index("position")
+    root = model.root
+    shares = [leaf.weight / root.weight if weighted else leaf.rows / root.rows for leaf in model.leaves]
+    figures = in_training(model, followed(model, positive)).select(
+        "estimate", training_share=pl.Series(shares), training_rate="rate", training_lift="lift"
     )
+    return leaf_rules(model).hstack(figures).with_row_index("position")
 
 
 def _groups(cells: pl.DataFrame, by: By) -> pl.DataFrame:
@@ -120,23 +119,3 @@ def _named(report: pl.DataFrame, by: By) -> pl.DataFrame:
     if name != "group" and name in report:
         raise PltreeError(f"The report has its own column {name!r}. Pass by=pl.col({name!r}).alias(...) instead.")
     return report.rename({"group": name})
-
-
-def _effective_rows() -> pl.Expr:
-    """Kish's count: how many rows of equal weight would be as informative."""
-    return pl.col("labelled_weight") ** 2 / pl.col("weight_squares")
-
-
-def _wilson_interval() -> tuple[pl.Expr, pl.Expr]:
-    rate, extra = pl.col("rate"), Z**2 / _effective_rows()
-    middle = (rate + extra / 2) / (1 + extra)
-    margin = (extra * rate * (1 - rate) + extra**2 / 4).sqrt() / (1 + extra)
-    return (middle - margin).clip(0, rate), (middle + margin).clip(rate, 1)
-
-
-def _interval_of_mean() -> tuple[pl.Expr, pl.Expr]:
-    freedom = _effective_rows() - 1
-    # A series for Student's quantile, within 2% of it from one degree of freedom up.
-    quantile = Z + 2.37 / freedom + 2.82 / freedom**2 + 2.56 / freedom**3 + 3 / freedom**4
-    margin = pl.when(freedom > 1 - 1e-9).then(quantile * (pl.col("variance") / freedom).sqrt())
-    return pl.col("rate") - margin, pl.col("rate") + margin

@@ -7,10 +7,12 @@ from typing import Any
 import polars as pl
 
 from pltree.errors import PltreeError
-from pltree.report.formats import count, figure, percent, printable, shorten, table
+from pltree.report.formats import count, figure, level_name, percent, printable, shorten, table
 from pltree.report.metrics import Metrics, class_metrics, predicted, regression_metrics
-from pltree.report.tally import tally
+from pltree.report.rates import followed_class
+from pltree.report.tally import Tally, tally
 from pltree.report.truth import Truth
+from pltree.report.weighting import Weight
 from pltree.source import Data
 from pltree.tree.classes import class_names
 from pltree.tree.model import MAX_CLASSES, Model
@@ -21,10 +23,15 @@ TITLES = {
     "log_loss": "log loss",
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
+    "deviance": "Poisson deviance",
+    "deviance_explained": "deviance explained",
+    "actual_over_expected": "actual / expected",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "coverage": "coverage",
 }
+SHARES, AMOUNTS = ("accuracy", "deviance_explained", "coverage"), ("rmse", "mae", "deviance")
 PRINTED_CLASSES = 30
 PRINTED_MATRIX = 12
 
@@ -36,13 +43,18 @@ class Evaluation:
     """The result of `Tree.evaluate`. A metric is None if it belongs to the other task or these rows leave it undefined.
 
     `per_class` has each class's `precision`, `recall`, `f1` and `rows`. `confusion` has a row for each actual class
-    and a column for each predicted one, and holds rows, or their weight if there is one.
+    and a column for each predicted one, and holds rows, or their weight if there is one. `quantiles` has each `level`
+    that the leaves keep, and the share of labels `at_or_below` their leaf's quantile.
     """
 
     rows: int
     rows_without_target: int
     weight: str | None
     baseline: Metrics
+    heading: str = ""  # in words, which rows were measured and how they were weighted
+    exposure: str | None = None
+    rows_without_exposure: int = 0
+    positive: str | None = None  # the class that ROC AUC and average precision are about, unless they are means
     per_class: pl.DataFrame | None = None
     confusion: pl.DataFrame | None = None
     unseen_classes: tuple[str, ...] = ()  # in these labels but not in training
@@ -54,6 +66,11 @@ class Evaluation:
     rmse: float | None = None
     mae: float | None = None
     r2: float | None = None
+    deviance: float | None = None
+    deviance_explained: float | None = None
+    actual_over_expected: float | None = None
+    coverage: float | None = None  # the share of labels from their leaf's lowest quantile to its highest
+    quantiles: pl.DataFrame | None = None
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -66,6 +83,10 @@ class Evaluation:
         result: dict[str, Any] = {
             "rows": self.rows,
             "rows_without_target": self.rows_without_target,
+            "rows_without_exposure": self.rows_without_exposure,
+            "weight": self.weight,
+            "exposure": self.exposure,
+            "positive": self.positive,
             "metrics": {name: getattr(self, name) for name in self.baseline},
             "baseline": dict(self.baseline),
         }
@@ -74,29 +95,50 @@ class Evaluation:
             result["per_class"] = self.per_class.to_dicts()
             result["confusion"] = {row[0]: dict(zip(guesses, row[1:], strict=True)) for row in self.confusion.rows()}
             result["unseen_classes"] = list(self.unseen_classes)
+        if self.quantiles is not None:
+            result["quantiles"] = self.quantiles.to_dicts()
         return result
 
     def __repr__(self) -> str:
         tables = [table(cells, "<" + ">" * (len(cells[0]) - 1)) for cells in as_tables(self)]
-        return "\n\n".join([heading(self), *tables])
+        return "\n\n".join([self.heading, *tables])
 
 
-def evaluate(model: Model, data: Data, *, target: Truth = None, weight: str | None = None) -> Evaluation:
-    everything = tally(model, data, target=target, weight=weight)
-    cells = everything.drop_nulls("label")
+def evaluate(
+    model: Model, data: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
+) -> Evaluation:
+    followed_class(model, positive)  # a wrong class is refused before the rows are read
+    return evaluation_of(tally(model, data, target=target, weight=weight), positive)
+
+
+def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
+    model, scales, cells = counted.model, counted.weighting, counted.cells.drop_nulls("label")
     rows = int(cells["rows"].sum())
-    unlabelled = int(everything["rows"].sum()) - rows
+    unlabelled = int(counted.cells["rows"].sum()) - rows
     tree = {leaf.id: leaf for leaf in model.leaves}
     no_model = dict.fromkeys(tree, model.root)
-    details: dict[str, Any] = {}
+    details: dict[str, Any]
     if model.target.task == "regression":
-        metrics = regression_metrics(model, cells, tree, "absolute_error")
-        baseline = regression_metrics(model, cells, no_model, "baseline_error")
+        details = {"quantiles": _by_level(model, cells)}
+        metrics, baseline = (
+            regression_metrics(model, cells, tree),
+            regression_metrics(model, cells, no_model, "baseline_"),
+        )
     else:
-        details = _by_class(model, cells.with_columns(guess=predicted(model, tree)), weighted=weight is not None)
-        metrics, baseline = class_metrics(model, cells, tree), class_metrics(model, cells, no_model)
-    details.update(_finite(metrics))
-    return Evaluation(rows, unlabelled, weight, _finite(baseline), **details)
+        at = followed_class(model, positive)
+        details = _by_class(model, cells.with_columns(guess=predicted(model, tree)), weighted=scales.weight is not None)
+        details["positive"] = None if at is None else class_names(model)[at]
+        metrics, baseline = class_metrics(model, cells, tree, at), class_metrics(model, cells, no_model, at)
+    details |= _finite(metrics) | {"exposure": scales.exposure, "rows_without_exposure": counted.rows_without_exposure}
+    heading = _heading(counted, rows, unlabelled, len(details.get("unseen_classes", ())))
+    return Evaluation(rows, unlabelled, scales.weight, _finite(baseline), heading, **details)
+
+
+def _by_level(model: Model, cells: pl.DataFrame) -> pl.DataFrame | None:
+    if not (levels := model.target.quantiles):
+        return None
+    shares = [float(cells[f"at_or_below_{at}"].sum()) / float(cells["weight"].sum()) for at in range(len(levels))]
+    return pl.DataFrame({"level": levels, "at_or_below": shares})
 
 
 def _finite(metrics: Metrics) -> Metrics:
@@ -134,23 +176,27 @@ def _by_class(model: Model, cells: pl.DataFrame, weighted: bool) -> dict[str, An
     }
 
 
-def heading(evaluation: Evaluation) -> str:
-    text = f"Evaluated on {count(evaluation.rows, 'row')}"
-    if evaluation.weight is not None:
-        text += f", weighted by {printable(evaluation.weight)}"
-    if evaluation.rows_without_target:
-        text += f"; {evaluation.rows_without_target:,} left out for a missing target"
-    if evaluation.unseen_classes:
-        text += f"; {count(len(evaluation.unseen_classes), 'class', 'classes')} not seen in training"
+def _heading(counted: Tally, rows: int, unlabelled: int, unseen_classes: int) -> str:
+    text = f"Evaluated on {count(rows, 'row')}{counted.weighting.words}"
+    if unlabelled:
+        text += f"; {unlabelled:,} left out for a missing target"
+    if counted.rows_without_exposure:
+        text += f"; {counted.rows_without_exposure:,} left out for no exposure"
+    if unseen_classes:
+        text += f"; {count(unseen_classes, 'class', 'classes')} not seen in training"
     return text
 
 
 def as_tables(evaluation: Evaluation) -> list[Cells]:
-    """The metrics, the classes and the confusion matrix as rows of text, headings first."""
+    """The metrics, and then the quantiles or the classes and their confusion, as rows of text, headings first."""
     metrics = [
-        [TITLES[name], *(_metric(name, value) for value in values)] for name, *values in evaluation.metrics.rows()
+        [_title(evaluation, name), *(_metric(name, value) for value in values)]
+        for name, *values in evaluation.metrics.rows()
     ]
     tables = [[["", "tree", "baseline"], *metrics]]
+    if evaluation.quantiles is not None:
+        levels = [[level_name(level), percent(share)] for level, share in evaluation.quantiles.rows()]
+        tables.append([["quantile", "labels at or below"], *levels])
     per_class, confusion = evaluation.per_class, evaluation.confusion
     if per_class is None or confusion is None:
         return tables
@@ -168,10 +214,19 @@ def as_tables(evaluation: Evaluation) -> list[Cells]:
     return [*tables, [["actual \\ predicted", *map(_name, confusion.columns[1:])], *matrix]]
 
 
+def _title(evaluation: Evaluation, name: str) -> str:
+    if name == "coverage" and evaluation.quantiles is not None:
+        levels = evaluation.quantiles["level"]
+        return f"coverage of the {level_name(levels[-1] - levels[0])} range"
+    if name in ("roc_auc", "average_precision") and evaluation.positive is not None:
+        return f"{TITLES[name]} ({_name(evaluation.positive)})"
+    return TITLES[name]
+
+
 def _metric(name: str, value: float | None) -> str:
     if value is None:
         return "-"
-    return percent(value) if name == "accuracy" else figure(value) if name in ("rmse", "mae") else f"{value:z.4f}"
+    return percent(value) if name in SHARES else figure(value) if name in AMOUNTS else f"{value:z.4f}"
 
 
 def _name(label: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 
@@ -23,10 +24,23 @@ def formula(expression: str) -> str:
 
 
 def percent(share: float) -> str:
-    """To one decimal, or finer where that would pass for none or all."""
-    margin = min(share, 1 - share)
-    decimals = min(6, -math.floor(math.log10(margin)) - 1) if 1e-12 < margin < 0.001 else 1
-    return f"{share:.{decimals}%}"
+    """To one decimal, or finer: to two digits of a rare share, and so that none passes for all."""
+    decimals = 1
+    if 1e-12 < share < 0.00995:
+        decimals = -math.floor(math.log10(share)) - 1
+    elif 1e-12 < 1 - share < 0.001:
+        decimals = -math.floor(math.log10(1 - share)) - 2
+    return f"{share:z.{min(decimals, 7)}%}"
+
+
+def level_name(level: float) -> str:
+    return f"{level * 100:.6g}%"
+
+
+def amount(value: float) -> str:
+    """A count that weights may have made fractional."""
+    is_whole = abs(value) >= 1000 or abs(value - round(value)) < 1e-9 * max(1, abs(value))
+    return f"{value:z,.0f}" if is_whole else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
 def figure(value: float, scale: float | None = None) -> str:
@@ -49,6 +63,17 @@ def shorten(text: str, most: int) -> str:
     """Cut from the middle, since long names often differ only at the end."""
     tail = most // 3
     return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def wrapped(text: str, length: int) -> list[str]:
+    """Lines that break neither a word nor a set phrase."""
+    if len(text) <= length:
+        return [text]
+    text = re.sub(
+        r"… [\d,]+ more|or any other|or unseen|or missing|: \d", lambda words: words[0].replace(" ", "\xa0"), text
+    )
+    lines = textwrap.wrap(text, length, break_on_hyphens=False, break_long_words=False)
+    return [line.replace("\xa0", " ") for line in lines]
 
 
 def width(text: str) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from pltree.report.rates import is_poisson
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Node
 
@@ -34,22 +35,44 @@ def squared_loss(model: Model, cells: pl.DataFrame, answers: Answers) -> float:
     return max(total, 0.0) / float(cells["weight"].sum())
 
 
-def regression_metrics(model: Model, cells: pl.DataFrame, answers: Answers, absolute_error: str) -> Metrics:
-    loss, variance = squared_loss(model, cells, answers), _variance(model, cells)
-    return {
-        "rmse": math.sqrt(loss),
-        "mae": float(cells[absolute_error].sum()) / float(cells["weight"].sum()),
-        "r2": 1 - loss / variance if variance else None,
-    }
+def deviance(cells: pl.DataFrame, rates: Mapping[int, float]) -> float:
+    """The Poisson deviance for one unit of exposure, of a rate for each leaf."""
+    total = 0.0
+    for leaf, exposure, events, saturated in cells.select("leaf", "weight", "events", "saturated").iter_rows():
+        total += saturated - events * math.log(max(rates[leaf], LEAST_PROBABILITY)) - events + exposure * rates[leaf]
+    return 2 * max(total, 0.0) / float(cells["weight"].sum())
 
 
-def class_metrics(model: Model, cells: pl.DataFrame, answers: Answers) -> Metrics:
-    """With more than two classes, ROC AUC and average precision are means over each class against the rest."""
+def loss(model: Model, cells: pl.DataFrame, answers: Answers) -> float:
+    """The one figure by which trees of different sizes are compared."""
+    return deviance(cells, _estimates(answers)) if is_poisson(model) else squared_loss(model, cells, answers)
+
+
+def regression_metrics(model: Model, cells: pl.DataFrame, answers: Answers, prefix: str = "") -> Metrics:
+    """`prefix` picks the tally's sums that belong to these answers."""
+    squared, variance, total = (
+        squared_loss(model, cells, answers),
+        _variance(model, cells),
+        float(cells["weight"].sum()),
+    )
+    found = _poisson_metrics(cells, _estimates(answers)) if is_poisson(model) else {}
+    found["rmse"] = math.sqrt(squared)
+    found["mae"] = float(cells[f"{prefix}absolute_error"].sum()) / total
+    found["r2"] = 1 - squared / variance if variance else None
+    if len(model.target.quantiles) > 1:
+        found["coverage"] = float(cells[f"{prefix}covered"].sum()) / total
+    return found
+
+
+def class_metrics(model: Model, cells: pl.DataFrame, answers: Answers, positive: int | None) -> Metrics:
+    """ROC AUC and average precision are of the `positive` class against the rest, or else means over all classes."""
     total = float(cells["weight"].sum())
     right = cells.filter(pl.col("label") == predicted(model, answers))
     surprise = sum(w * -math.log(max(p, LEAST_PROBABILITY)) for _, p, w in _chances(model, cells, answers))
     names = class_names(model)
-    rankings = [_ranking(cells, answers, at, names[at]) for at in ([1] if len(names) == 2 else range(len(names)))]
+    rankings = [
+        _ranking(cells, answers, at, names[at]) for at in (range(len(names)) if positive is None else [positive])
+    ]
     return {
         "accuracy": float(right["weight"].sum()) / total,
         "brier": squared_loss(model, cells, answers),
@@ -63,6 +86,21 @@ def predicted(model: Model, answers: Answers) -> pl.Expr:
     """The name of the class that is predicted for a tally's leaf."""
     names = dict(zip(model.target.classes, class_names(model), strict=True))
     return pl.col("leaf").replace_strict({leaf: names[model.prediction(node)] for leaf, node in answers.items()})
+
+
+def _estimates(answers: Answers) -> dict[int, float]:
+    return {leaf: node.estimate[0] for leaf, node in answers.items()}
+
+
+def _poisson_metrics(cells: pl.DataFrame, rates: Mapping[int, float]) -> Metrics:
+    events, exposure = float(cells["events"].sum()), float(cells["weight"].sum())
+    expected = sum(rates[leaf] * weight for leaf, weight in cells.select("leaf", "weight").iter_rows())
+    own, flat = deviance(cells, rates), deviance(cells, dict.fromkeys(rates, events / exposure))
+    return {
+        "deviance": own,
+        "deviance_explained": None if cells["lowest"].min() == cells["highest"].max() else 1 - own / flat,
+        "actual_over_expected": events / expected if expected else None,
+    }
 
 
 def _chances(model: Model, cells: pl.DataFrame, answers: Answers) -> Iterable[tuple[int, float, float]]:

@@ -35,10 +35,10 @@ class Outline:
         return self._leaves_below[node.id] if node.split and not self.children(node) else 0
 
     def ending(self, node: Node) -> str:
-        """A leaf's id, or how many leaves a cut hides."""
-        if hidden := self.hidden_leaves(node):
-            return f"… {count(hidden, 'leaf', 'leaves')}"
-        return "" if node.split else f"leaf {node.id}"
+        """A leaf's id, or how many leaves a cut hides, and whether a person made the node what it is."""
+        hidden = self.hidden_leaves(node)
+        place = f"… {count(hidden, 'leaf', 'leaves')}" if hidden else "" if node.split else f"leaf {node.id}"
+        return ", ".join(filter(None, [place, origin_text(node)]))
 
     @property
     def note(self) -> str | None:
@@ -59,6 +59,10 @@ class Outline:
         for node in reversed(self.model.nodes):
             below[node.id] = sum(below[child] for child in node.children) or 1
         return below
+
+
+def origin_text(node: Node) -> str:
+    return "" if node.origin is None else f"split {node.origin}" if node.split else node.origin
 
 
 def outline(model: Model, max_depth: int | None = None, *, most_tips: int | None = None) -> Outline:

@@ -1,64 +1,122 @@
-"""The one figure that a report follows through the tree: a class's rate, or the mean."""
+"""The one figure that a report follows through the tree: a class's rate, events per exposure, or the mean.
 
+It is known in two ways. The `rate` is as observed, with its `events` and an interval from `low` to `high`. The
+`estimate` is what the tree predicts, which may be shrunk towards the node's ancestors.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
+from pltree.report.intervals import with_interval
 from pltree.tree.classes import class_names, positive_index
 from pltree.tree.model import Model, Node
 
+Followed = Sequence[tuple[Node, int]]  # each node with a position in its `counted`
 
-def followed(model: Model, positive: Any) -> list[tuple[Node, int]]:
-    """Each leaf with a position in `counted`: that of `positive`, else of the second of two classes, else its own."""
-    classes = model.target.classes
-    if positive is not None or len(classes) == 2:
-        at = positive_index(model, positive)
-        return [(leaf, at) for leaf in model.leaves]
-    return [(leaf, classes.index(model.prediction(leaf)) if classes else 0) for leaf in model.leaves]
+
+def is_poisson(model: Model) -> bool:
+    return model.training.criterion == "poisson"
 
 
 def rate_name(model: Model) -> str:
-    return "mean" if model.target.task == "regression" else "rate"
+    return "rate" if model.target.classes or is_poisson(model) else "mean"
 
 
-def lift(model: Model, node: Node, at: int) -> float | None:
-    """The node's rate as a multiple of the overall rate, which means nothing unless that is above 0."""
-    overall = model.root.counted[at]
-    return node.counted[at] / overall if overall > 0 else None
+def followed_class(model: Model, positive: Any = None) -> int | None:
+    """The position of the class of interest, or None for regression and for many classes of which none is named."""
+    is_implied = model.target.positive is not None or len(model.target.classes) == 2
+    return positive_index(model, positive) if positive is not None or is_implied else None
 
 
-def observed(model: Model, cells: pl.DataFrame, positive: Any) -> pl.DataFrame:
-    """A tally's labelled rows by group and leaf.
+def followed(model: Model, positive: Any, nodes: Sequence[Node] | None = None) -> list[tuple[Node, int]]:
+    """Each leaf, or each of `nodes`, with the position of the class of interest, else of the class that it predicts."""
+    at, classes = followed_class(model, positive), model.target.classes
+    nodes = model.leaves if nodes is None else nodes
+    if at is None and classes:
+        return [(node, classes.index(model.prediction(node))) for node in nodes]
+    return [(node, at or 0) for node in nodes]
 
-    They number `labelled`, with `labelled_weight` and `weight_squares`. The followed figure is `rate` in the leaf
-    and `overall` in the whole group. Regression adds the labels' `variance`.
+
+def in_training(model: Model, nodes: Followed) -> pl.DataFrame:
+    """A row for each node: `weight`, `events`, `rate`, `low`, `high`, `estimate` and `lift`."""
+    lines = [
+        (
+            node.weight,
+            node.counted[at],
+            node.estimate[at],
+            model.root.counted[at],
+            _evidence(model, node),
+            node.impurity,
+        )
+        for node, at in nodes
+    ]
+    schema = dict.fromkeys(["weight", "rate", "estimate", "overall", "evidence", "variance"], pl.Float64)
+    return _completed(model, pl.DataFrame(lines, schema, orient="row"), model.training.weight is not None)
+
+
+def observed(model: Model, cells: pl.DataFrame, positive: Any, weighted: bool) -> pl.DataFrame:
+    """A tally's labelled rows by `group` and `leaf`: how many are `labelled`, and the columns of `in_training`.
+
+    There is no estimate, and `lift` is against the whole group.
     """
-    cells = cells.drop_nulls("label").rename({"rows": "labelled", "weight": "labelled_weight"})
-    return _means(model, cells) if model.target.task == "regression" else _rates(model, cells, positive)
+    cells = cells.drop_nulls("label").rename({"rows": "labelled"})
+    rates = _rates(model, cells, positive) if model.target.classes else _means(model, cells)
+    return _completed(model, rates.with_columns(evidence=pl.col("weight") ** 2 / pl.col("weight_squares")), weighted)
+
+
+def observed_columns(model: Model) -> list[pl.Expr]:
+    """What was observed, under the names that reports give it."""
+    name = rate_name(model)
+    counts = [pl.col("weight").alias("exposure")] * is_poisson(model) + [pl.col("events")] * (name == "rate")
+    bounds = [pl.col(side).alias(f"{name}_{side}") for side in ("low", "high")]
+    return [*counts, pl.col("rate").alias(name), *bounds]
+
+
+def multiple(rate: pl.Expr, overall: pl.Expr) -> pl.Expr:
+    """A rate as a multiple of another, which means nothing unless that is above 0."""
+    return pl.when(overall > 0).then(rate / overall)
+
+
+def _evidence(model: Model, node: Node) -> float:
+    training = model.training
+    if training.exposure is None or training.weights_are_counts:
+        return model.evidence(node)
+    return node.weight / (training.mean_weight * training.design_effect)
+
+
+def _completed(model: Model, rates: pl.DataFrame, weighted: bool) -> pl.DataFrame:
+    events = pl.col("rate") * pl.col("weight")
+    if rate_name(model) == "mean":
+        events = pl.lit(None, pl.Float64)
+    elif model.target.classes and not weighted:
+        events = events.round().cast(pl.Int64)
+    else:
+        events = events.round_sig_figs(12)
+    return with_interval(model, rates).with_columns(events=events, lift=multiple(pl.col("rate"), pl.col("overall")))
 
 
 def _means(model: Model, cells: pl.DataFrame) -> pl.DataFrame:
-    weight = pl.col("labelled_weight")
+    weight, is_constant = pl.col("weight"), pl.col("lowest") == pl.col("highest")
     bias = pl.col("error") / weight
     mean = bias + pl.Series([model.node[leaf].estimate[0] for leaf in cells["leaf"]], dtype=pl.Float64)
-    means = cells.with_columns(rate=mean, variance=(pl.col("squared_error") / weight - bias**2).clip(0))
+    means = cells.with_columns(
+        rate=mean.clip("lowest", "highest"),
+        variance=pl.when(is_constant).then(0.0).otherwise((pl.col("squared_error") / weight - bias**2).clip(0)),
+    )
     return means.with_columns(overall=((pl.col("rate") * weight).sum() / weight.sum()).over("group"))
 
 
 def _rates(model: Model, cells: pl.DataFrame, positive: Any) -> pl.DataFrame:
-    names, weight = class_names(model), pl.col("labelled_weight")
+    names, weight = class_names(model), pl.col("weight")
     wanted = [names[at] for _, at in followed(model, positive)]
     ids = [leaf.id for leaf in model.leaves]
     cells = cells.with_columns(wanted=pl.col("leaf").replace_strict(ids, wanted, return_dtype=pl.String))
     rates = cells.group_by("group", "leaf", "wanted").agg(
-        pl.sum("labelled", "labelled_weight", "weight_squares"),
+        pl.sum("labelled", "weight", "weight_squares"),
         rate=(weight * (pl.col("label") == pl.col("wanted"))).sum() / weight.sum(),
     )
     by_class = cells.group_by("group", wanted="label").agg(weight.sum())
     overall = by_class.select("group", "wanted", overall=weight / weight.sum().over("group"))
     return rates.join(overall, ["group", "wanted"], "left", nulls_equal=True)
-
-
-def multiple(rate: pl.Expr, overall: pl.Expr) -> pl.Expr:
-    """`lift`, as an expression."""
-    return pl.when(overall > 0).then(rate / overall)

@@ -1,5 +1,6 @@
 """Each leaf's path as a rule, in a table or beside every scored row."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from pltree.columns import column
 from pltree.export.expression import by_leaf
 from pltree.export.outputs import node_predictions
-from pltree.report.rates import followed, lift, rate_name
+from pltree.report.rates import followed, in_training, observed_columns, rate_name
 from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.report.wording import Wording
 from pltree.tree.conditions import Condition, Interval, walk
@@ -17,21 +18,24 @@ Path = dict[str, Condition]
 
 
 def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
-    """`rate` (or `mean`) and `lift` are as counted in training; `probability` is what the tree predicts."""
-    leaves = followed(model, positive)
-    figures: dict[str, list[float | None]] = {
-        "probability": [leaf.estimate[at] for leaf, at in leaves],
-        rate_name(model): [leaf.counted[at] for leaf, at in leaves],
-        "lift": [lift(model, leaf, at) for leaf, at in leaves],
-    }
-    if model.target.task == "regression":
-        del figures["probability"]
-    return leaf_rules(model).with_columns(
-        pl.Series("rows", [leaf.rows for leaf in model.leaves], pl.Int64),
-        pl.Series("coverage", [leaf.weight / model.root.weight for leaf in model.leaves], pl.Float64),
-        node_predictions(model, model.leaves),
-        *(pl.Series(name, values, pl.Float64) for name, values in figures.items()),
+    """`probability`, or a regression's `prediction`, is the tree's estimate. The rest is as observed in training."""
+    leaves, name = model.leaves, rate_name(model)
+    observed = {figure.meta.output_name(): figure for figure in observed_columns(model)}
+    figures = in_training(model, followed(model, positive)).select(
+        pl.Series("rows", [leaf.rows for leaf in leaves], pl.Int64),
+        (pl.col("weight") / model.root.weight).alias("coverage"),
+        node_predictions(model, leaves),
+        *[pl.col("estimate").alias("probability")] * bool(model.target.classes),
+        observed.pop(name),
+        "lift",
+        *["weight"] * (model.training.weight is not None and "exposure" not in observed),
+        *observed.values(),
+        *(
+            pl.Series(f"quantile_{level}", [leaf.quantiles[at] for leaf in leaves], pl.Float64)
+            for at, level in enumerate(model.target.quantiles)
+        ),
     )
+    return leaf_rules(model).hstack(figures)
 
 
 def leaf_rules(model: Model) -> pl.DataFrame:
@@ -56,14 +60,22 @@ def locate(model: Model) -> pl.Expr:
     return _located(model, _leaf_paths(model), "auto")
 
 
+def needs_exact(model: Model, path: Path) -> pl.Expr:
+    """For rows that follow this path: whether the plain words for it might not hold."""
+    return _with_fit(model, [path], pl.lit(0), [model.feature[name] for name in path]).struct.field("exact")
+
+
 def _leaf_paths(model: Model) -> list[Path]:
     return [path for node, _, path in walk(model) if node.split is None]
 
 
 def _located(model: Model, paths: list[Path], form: str) -> pl.Expr:
+    return _with_fit(model, paths, by_leaf(model, pl.int_range(len(paths), eager=True), form), model.used_features)
+
+
+def _with_fit(model: Model, paths: list[Path], position: pl.Expr, features: Sequence[Feature]) -> pl.Expr:
     # In a struct the leaf is found once, however many of the checks look it up.
-    position = by_leaf(model, pl.int_range(len(paths), eager=True), form)
-    fields = {str(at): feature for at, feature in enumerate(model.used_features)}
+    fields = {str(at): feature for at, feature in enumerate(features)}
     row = pl.struct(position.alias("position"), *(column(feature.name).alias(at) for at, feature in fields.items()))
     wording = Wording(model)
     misfits = [
@@ -80,7 +92,7 @@ def _misfit(values: pl.Expr, feature: Feature, conditions: list[Condition | None
         return pl.lit(pl.Series(table, dtype=dtype)).gather(pl.field("position"))
 
     if feature.kind != "continuous":
-        odd = is_unseen(values, feature)
+        odd = is_unseen(values, feature) if feature.kind == "ordinal" else pl.lit(False)
     elif feature.dtype.is_integer():
         odd = has_fraction(values)
     elif feature.dtype.is_float():

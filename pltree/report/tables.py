@@ -3,16 +3,19 @@
 import polars as pl
 
 from pltree.export.outputs import node_predictions
-from pltree.report.wording import WHOLE, Wording
+from pltree.report.wording import Wording
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import walk
 from pltree.tree.model import Model, Node, ThresholdSplit
 
 
 def nodes(model: Model) -> pl.DataFrame:
-    """`condition` leads from the parent to the node; `feature`, `threshold` and `gain` belong to its own split."""
+    """`condition` leads from the parent to the node; `feature`, `threshold` and `gain` belong to its own split.
+
+    `origin` says whether a person dictated or edited that split, or made the node a leaf.
+    """
     every = model.nodes
-    wording = Wording(model, room=WHOLE)
+    wording = Wording(model)
     return pl.DataFrame(
         [
             pl.Series("node", [node.id for node in every], pl.Int64),
@@ -28,6 +31,7 @@ def nodes(model: Model) -> pl.DataFrame:
             node_predictions(model, every),
             _figures(model, [node.counted for node in every]).alias("counted"),
             _figures(model, [node.estimate for node in every]).alias("estimate"),
+            pl.Series("origin", [node.origin for node in every], pl.String),
         ]
     )
 

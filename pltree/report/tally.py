@@ -1,52 +1,86 @@
-"""One streaming pass over a frame, summed by leaf. Every report on new data starts from these few rows."""
+"""One streaming pass over a frame, summed by leaf. Every report on labelled rows starts from these few rows."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from pltree.columns import column, present, weight_column
+from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import scorable
+from pltree.report.formats import count
+from pltree.report.rates import is_poisson, observed
+from pltree.report.spelling import refuse_near_misses, suspicion
 from pltree.report.truth import Truth, find_labels, label_dtypes, name_labels, require_labels
+from pltree.report.weighting import Weight, Weighting, is_bad, weight_dtypes, weighting
 from pltree.source import Data, reading
-from pltree.tree.model import Model
+from pltree.tree.model import Model, Node
+
+By = str | pl.Expr | None
+
+LABEL, WEIGHT = pl.col("label"), pl.col("weight")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`cells` has a row for each `group`, `leaf` and `label`, with its `rows`, their `weight` and `weight_squares`.
+
+    The label is a class's name, or True for regression, and null if missing. Where the frame has no labels, there
+    is no such column. Regression adds the sums of `_error_sums`. With exposure, a row's label is its rate and its
+    weight includes its exposure.
+    """
+
+    model: Model
+    cells: pl.DataFrame
+    weighting: Weighting
+    rows_without_exposure: int
+
+    def observed(self, positive: Any) -> pl.DataFrame:
+        return observed(self.model, self.cells, positive, weighted=self.weighting.weight is not None)
 
 
 def tally(
-    model: Model,
-    data: Data,
-    *,
-    target: Truth = None,
-    weight: str | None = None,
-    by: str | pl.Expr | None = None,
-    labels_needed: bool = True,
-) -> pl.DataFrame:
-    """A row for each `group`, `leaf` and `label`, with its `rows`, their `weight` and its `weight_squares`.
-
-    The label is a class's name, or True for regression, and null if missing. Where the frame has no labels, there
-    is no such column. Regression adds weighted sums of the leaf's `error`, `squared_error` and `absolute_error`,
-    the root's `baseline_error` (absolute too), and the `lowest` and `highest` label.
-    """
-    rows, schema = scorable(model, data, label_dtypes(model, target))
+    model: Model, data: Data, *, target: Truth = None, weight: Weight = None, by: By = None, labels_needed: bool = True
+) -> Tally:
+    rows, schema = scorable(model, data, {**weight_dtypes(model, weight), **label_dtypes(model, target)})
     labels = (require_labels if labels_needed else find_labels)(model, schema, target)
+    scales = weighting(model, schema, weight)
+    if labels is not None and model.training.exposure is not None:
+        require_columns([model.training.exposure], schema.names(), "the exposure, which turns events into rates")
     regression = model.target.task == "regression"
-    group = grouping(by, schema)
-    weights = pl.lit(1.0, pl.Float64) if weight is None else weight_column(weight, schema)
-    columns = {"group": group, "leaf": leaf_expr(model), "weight": weights}
-    keys, sums = [pl.col("group"), pl.col("leaf")], _weight_sums()
+
+    columns = {
+        "leaf": leaf_expr(model, form="fastest"),
+        "row_weight": scales.weights(schema),
+        "exposure": scales.exposures(schema),
+    }
+    keys, sums = [pl.col("leaf")], _weight_sums(scales)
+    if labels_needed:  # a report on drift shows the harm instead
+        columns["suspicion"], sums["suspicion"] = suspicion(model), pl.sum("suspicion")
+    if by is not None:
+        columns["group"] = grouping(by, schema)
+        keys.append(pl.col("group"))
     with reading(data):
         if labels is not None:
             columns["label"] = _usable(labels, rows, regression)
-            keys.append(
-                pl.when(pl.col("label").is_not_null()).then(True).alias("label") if regression else pl.col("label")
-            )
+            keys.append(pl.when(LABEL.is_not_null()).then(True).alias("label") if regression else LABEL)
             sums |= _error_sums(model) if regression else {}
         # `with_columns` gives constants the frame's length, which `select` alone would not.
-        located = rows.with_columns(**columns).select(*columns).filter(pl.col("weight").ne_missing(0))
-        cells = located.group_by(keys).agg(**sums).collect(engine="streaming")
-    return _checked(model, cells, weight, labels_needed)
+        located = rows.with_columns(**columns).select(*columns)
+        if scales.weight is not None:
+            located = located.filter(pl.col("row_weight").ne_missing(0))
+        if scales.exposure is not None:  # rows with none are summed apart, so that they can be counted
+            keys.append(pl.col("exposure").eq_missing(0).alias("unexposed"))
+            located = located if labels is None else located.with_columns(label=_per_exposure())
+        cells = located.with_columns(weight=_amounts(scales)).group_by(keys).agg(**sums).collect(engine="streaming")
+        if labels_needed:
+            refuse_near_misses(model, rows, cells["suspicion"])
+    cells, unexposed = _exposed(cells if by is not None else cells.with_columns(group=True), scales)
+    return Tally(model, _checked(model, cells, scales, labels_needed), scales, unexposed)
 
 
-def grouping(by: str | pl.Expr | None, schema: pl.Schema) -> pl.Expr:
+def grouping(by: By, schema: pl.Schema) -> pl.Expr:
     if by is None:
         return pl.lit(True)
     if not isinstance(by, str | pl.Expr):
@@ -67,39 +101,83 @@ def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:
     return present(labels, dtype)
 
 
-def _weight_sums() -> dict[str, pl.Expr]:
-    weight = pl.col("weight")
-    return {
-        "rows": pl.len().cast(pl.Int64),
-        "weight": weight.sum(),
-        "weight_squares": (weight * weight).sum(),
-        "bad_weight": (~weight.is_finite() | (weight < 0)).fill_null(True).any(),
-    }
+def _per_exposure() -> pl.Expr:
+    return pl.when(pl.col("exposure") > 0).then(LABEL / pl.col("exposure")).otherwise(LABEL)
+
+
+def _amounts(scales: Weighting) -> pl.Expr:
+    """Null where a weight or an exposure is bad, which is an error unless the row lacks a label anyway."""
+    if scales.weight is None and scales.exposure is None:
+        return pl.col("row_weight")
+    weight, exposure = pl.col("row_weight"), pl.col("exposure")
+    return pl.when(~is_bad(weight) & ~is_bad(exposure)).then(weight * exposure)
+
+
+def _weight_sums(scales: Weighting) -> dict[str, pl.Expr]:
+    """Weight squared over `weight_squares` is Kish's count: as many equal rows, or as much exposure, tell as much."""
+    sums = {"rows": pl.len().cast(pl.Int64), "weight": WEIGHT.sum()}
+    is_plain = scales.weight is None or scales.are_counts
+    sums["weight_squares"] = (WEIGHT if is_plain else WEIGHT * pl.col("row_weight")).sum()
+    if scales.weight is not None:
+        sums["bad_weight"] = is_bad(pl.col("row_weight")).any()
+    if scales.exposure is not None:
+        sums["bad_exposure"] = is_bad(pl.col("exposure")).any()
+    return sums
 
 
 def _error_sums(model: Model) -> dict[str, pl.Expr]:
+    """The `lowest` and `highest` label, and weighted sums. Names with `baseline_` are for the root's answer."""
+
+    def of_leaf(values: list[float]) -> pl.Expr:
+        return pl.col("leaf").replace_strict([leaf.id for leaf in model.leaves], values, return_dtype=pl.Float64)
+
     # Sums of errors, unlike sums of labels, keep their digits when the labels are large and close together.
-    label, weight = pl.col("label"), pl.col("weight")
-    estimates = {leaf.id: leaf.estimate[0] for leaf in model.leaves}
-    error = label - pl.col("leaf").replace_strict(estimates, return_dtype=pl.Float64)
-    return {
-        "error": (weight * error).sum(),
-        "squared_error": (weight * error * error).sum(),
-        "absolute_error": (weight * error.abs()).sum(),
-        "baseline_error": (weight * (label - model.root.estimate[0]).abs()).sum(),
-        "lowest": label.min(),
-        "highest": label.max(),
+    error = LABEL - of_leaf([leaf.estimate[0] for leaf in model.leaves])
+    terms = {
+        "error": error,
+        "squared_error": error * error,
+        "absolute_error": error.abs(),
+        "baseline_absolute_error": (LABEL - model.root.estimate[0]).abs(),
+    }
+    if is_poisson(model):
+        terms |= {"events": LABEL, "saturated": pl.when(LABEL > 0).then(LABEL * LABEL.log())}
+    if levels := range(len(model.target.quantiles)):
+        quantiles = [of_leaf([leaf.quantiles[at] for leaf in model.leaves]) for at in levels]
+        terms |= {f"at_or_below_{at}": LABEL <= quantiles[at] for at in levels}
+        terms["covered"] = LABEL.is_between(quantiles[0], quantiles[-1])
+        terms["baseline_covered"] = _is_covered(model.root)
+    return {name: (WEIGHT * term).sum() for name, term in terms.items()} | {
+        "lowest": LABEL.min(),
+        "highest": LABEL.max(),
     }
 
 
-def _checked(model: Model, cells: pl.DataFrame, weight: str | None, labels_needed: bool) -> pl.DataFrame:
-    counted = cells.drop_nulls("label") if labels_needed else cells
-    if counted["bad_weight"].any():
-        raise PltreeError(f"The weight column {weight!r} has negative, missing or infinite values. Mend or drop them.")
+def _is_covered(node: Node) -> pl.Expr:
+    return LABEL.is_between(node.quantiles[0], node.quantiles[-1])
+
+
+def _exposed(cells: pl.DataFrame, scales: Weighting) -> tuple[pl.DataFrame, int]:
+    """The cells that have exposure, and the number of rows in the others."""
+    if scales.exposure is None:
+        return cells, 0
+    unexposed = cells.filter("unexposed")
+    if "label" in cells and ((unexposed["lowest"] != 0) | (unexposed["highest"] != 0)).any():
+        raise PltreeError(
+            f"Some of the {count(int(unexposed['rows'].sum()), 'row')} where the exposure {scales.exposure!r} is 0 "
+            "have events, which no rate can explain. Mend their exposure, or drop them."
+        )
+    return cells.filter(~pl.col("unexposed")).drop("unexposed"), int(unexposed["rows"].sum())
+
+
+def _checked(model: Model, cells: pl.DataFrame, scales: Weighting, labels_needed: bool) -> pl.DataFrame:
+    counted = cells.drop_nulls("label") if "label" in cells else cells
+    scales.refuse(*(name in counted and counted[name].any() for name in ("bad_weight", "bad_exposure")))
     if labels_needed and counted.is_empty():
         raise PltreeError("There is no row to measure: the frame is empty, or every row lacks a label or a weight.")
     if "lowest" in cells and (cells["lowest"].is_infinite() | cells["highest"].is_infinite()).any():
         raise PltreeError("The labels include infinity. Drop those rows, or set their labels to null.")
+    if is_poisson(model) and "lowest" in cells and (cells["lowest"] < 0).any():
+        raise PltreeError("The labels include a negative count of events. Mend or drop those rows.")
     if "label" in cells and model.target.task == "classification":
         cells = cells.with_columns(name_labels(model, cells["label"]))
-    return cells.drop("bad_weight").with_columns(pl.col("leaf").cast(pl.Int64)).sort("leaf")
+    return cells.with_columns(pl.col("leaf").cast(pl.Int64)).sort("leaf")

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from pltree.report import summary
-from pltree.report.formats import table
+from pltree.report.formats import table, wrapped
 from pltree.report.outline import Outline, outline
-from pltree.report.wording import Wording
+from pltree.report.readings import columns, readings
+from pltree.report.wording import ROOM, Wording
 from pltree.tree.model import Model
 
 OVERVIEW_TIPS = 24
+LINE = 60  # for the branches and their conditions, before the figures
 # Indenting without end would make a deep tree's text grow with the square of its depth.
 DEEPEST_INDENT = 24
 
@@ -34,12 +36,15 @@ def _text(shown: Outline) -> str:
 
 def _tree(shown: Outline) -> str:
     model = shown.model
-    wording = Wording(model)
-    rows = [["", "rows", summary.rate_heading(model), "prediction", ""]]
-    for (node, branch, _), indent in zip(shown.steps, _indents(shown), strict=True):
-        outcome = summary.rate_text(model, node), summary.prediction_text(model, node)
-        rows.append([indent + wording.condition(branch), f"{node.rows:,}", *outcome, shown.ending(node)])
-    return table(rows, "<>><<" if model.target.classes else "<>>><")
+    wording, nodes = Wording(model, room=ROOM), [step.node for step in shown.steps]
+    headings, figures = zip(*columns(model, readings(model, nodes)), strict=True)
+    rows = [["", *headings, ""]]
+    for step, indent, *cells in zip(shown.steps, _indents(shown), *figures, strict=True):
+        first, *rest = wrapped(wording.condition(step.branch), max(LINE - len(indent), LINE // 2))
+        onward = indent.replace("├─", "│ ").replace("└─", "  ") + ("│ " if shown.children(step.node) else "  ")
+        rows.append([indent + first, *cells, shown.ending(step.node)])
+        rows += [[onward + line, *[""] * (len(cells) + 1)] for line in rest]
+    return table(rows, "<" + "".join("<" if heading == "prediction" else ">" for heading in headings) + "<")
 
 
 def _indents(shown: Outline) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """Conditions in words: the one source for text, rules, pictures and `to_dict`.
 
-Plain wording fits rows like those of training. It leaves out missing values where training had none and categories
-that training never saw, and it rounds cuts. Exact wording holds for any row.
+Plain wording fits rows like those of training. It leaves out missing values where training had none, and it rounds
+long cuts. Exact wording holds for any row.
 """
 
 import heapq
 import math
 import sys
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,22 +24,28 @@ from pltree.tree.values import Number, Value
 
 FEWEST_LISTED = 3
 WHOLE = sys.maxsize
+ROOM = 48  # for a list of categories in a printout
 ALL_ROWS = "all rows"
 
 
 @dataclass(frozen=True)
 class Wording:
     model: Model
-    room: int = 48  # characters for a list of categories; what does not fit is only counted
+    room: int = WHOLE  # characters for a list of categories; what does not fit is only counted
     longest: int = WHOLE  # characters for one category
     exact: bool = False
+    states_unseen: bool = True  # whether to say which branch takes new categories
 
     def rule(self, conditions: Iterable[Condition]) -> str:
         """All the conditions of a path, as in `tenure <= 15 and (plan = basic or missing)`."""
-        clauses = [self._alternatives(condition) for condition in conditions]
-        if len(clauses) == 1:
-            return " or ".join(clauses[0])
-        return " and ".join(c[0] if len(c) == 1 else f"({' or '.join(c)})" for c in clauses) or ALL_ROWS
+        return " and ".join(self.clauses(conditions))
+
+    def clauses(self, conditions: Iterable[Condition]) -> list[str]:
+        """The parts of a rule, between which "and" goes."""
+        parts = [self._clause(condition) for condition in conditions]
+        if len(parts) == 1:
+            return [" or ".join(parts[0])]
+        return [part[0] if len(part) == 1 else f"({' or '.join(part)})" for part in parts] or [ALL_ROWS]
 
     def condition(self, condition: Condition | None) -> str:
         return self.rule([condition] if condition else [])
@@ -51,8 +58,25 @@ class Wording:
         return self.exact or feature in self._seen_missing
 
     def cut(self, feature: str, cut: Number) -> Number:
-        """The number that stands for a cut in words."""
-        return cut if self.exact else self._short_cuts[feature][cut]
+        """The number that stands for a cut in words. Cuts that a person chose stay as they are."""
+        own = self.model.feature[feature]
+        if self.exact or own.cuts or own.round_to or not math.isfinite(cut):
+            return cut
+        if not own.dtype.is_float():
+            return math.floor(cut) if own.dtype.is_integer() else cut
+        if (feature, cut) not in self._short_floats:
+            cuts = self._cuts[feature]
+            at = bisect_left(cuts, cut)
+            gaps = [abs(float(other) - float(cut)) for other in cuts[max(at - 1, 0) : at + 2] if other != cut]
+            self._short_floats[feature, cut] = _short_float(float(cut), min(gaps, default=math.inf), own.dtype)
+        return self._short_floats[feature, cut]
+
+    def _clause(self, condition: Condition) -> list[str]:
+        """Remembered, since every leaf below a split repeats its condition."""
+        key = condition, condition.named if isinstance(condition, Categories) else None
+        if key not in self._clauses:
+            self._clauses[key] = self._alternatives(condition)
+        return self._clauses[key]
 
     def _alternatives(self, condition: Condition, named: bool = True) -> list[str]:
         feature = self.model.feature[condition.feature]
@@ -74,7 +98,7 @@ class Wording:
     def _interval(self, feature: Feature, interval: Interval, name: str | None) -> str:
         low, high = (None if cut is None else self.cut(feature.name, cut) for cut in (interval.low, interval.high))
         if feature.dtype.is_integer() and not self.exact and low is not None and high == low + 1:
-            return _equals(name, str(high))
+            return _equals(name, str(math.floor(high)))
         above, up_to = (None if cut is None else value_text(cut, feature.dtype) for cut in (low, high))
         if above is None or up_to is None:
             return _join(name, f"<= {up_to}" if above is None else f"> {above}")
@@ -84,11 +108,17 @@ class Wording:
         values = condition.values
         if not condition.negated:
             return [self._one_of(feature, values, name)]
-        # Name the known values that come this way, unless those that do not are fewer.
-        if feature.kind == "ordinal" or len(feature.categories) <= 2 * len(values) + 1:
+        if feature.kind == "ordinal" or feature.dtype == pl.Boolean:  # every level is known beforehand
             known = frozenset(feature.categories) - values
             if known and (len(known) <= len(values) + 1 or self._run(feature, known)):
                 return [self._one_of(feature, known, name)] + ["unseen"] * (self.exact and feature.dtype != pl.Boolean)
+        elif named := condition.named:
+            # Name the values that come this way, if they are all the known ones that do, and not the longer list.
+            if len(named) + len(values) >= len(feature.categories) and len(named) <= len(values) + 1:
+                return [self._one_of(feature, named, name)] + ["unseen"] * (self.exact or self.states_unseen)
+            # Where lists are cut short, the other branches are in view to say what "other" leaves out.
+            if self.room != WHOLE and len(named) < len(values):
+                return [self._one_of(feature, named, name), "any other"]
         listed = self._listed(feature, values)
         return [_join(name, f"!= {listed}" if len(values) == 1 else f"not in {{{listed}}}")]
 
@@ -115,6 +145,8 @@ class Wording:
     def _listed(self, feature: Feature, values: frozenset[Value]) -> str:
         order = self._ranks[feature.name].__getitem__ if feature.kind == "ordinal" else None
         texts = [self._category(feature, value) for value in heapq.nsmallest(self.room, values, key=order)]
+        if self.room == WHOLE:
+            return ", ".join(texts)
         shown = max(FEWEST_LISTED, sum(end <= self.room for end in accumulate(len(text) + 2 for text in texts)))
         if len(values) <= shown + 1:  # "… 1 more" would save no room
             return ", ".join(texts)
@@ -122,6 +154,10 @@ class Wording:
 
     def _category(self, feature: Feature, value: Value) -> str:
         return shorten(value_text(value, feature.dtype), self.longest)
+
+    @cached_property
+    def _clauses(self) -> dict[object, list[str]]:
+        return {}
 
     @cached_property
     def _ranks(self) -> dict[str, dict[Value, int]]:
@@ -134,31 +170,21 @@ class Wording:
         return at_splits | {feature.name for feature in self.model.features if feature.missing_share}
 
     @cached_property
-    def _short_cuts(self) -> dict[str, dict[Number, Number]]:
+    def _cuts(self) -> dict[str, list[Number]]:
+        """Each feature's, in rising order."""
         cuts: dict[str, set[Number]] = defaultdict(set)
         for node in self.model.nodes:
             if isinstance(node.split, ThresholdSplit):
                 cuts[node.split.feature].update(node.split.cuts)
-        return {name: _shortened(sorted(each), self.model.feature[name].dtype) for name, each in cuts.items()}
+        return {name: sorted(each) for name, each in cuts.items()}
 
-
-def _shortened(cuts: list[Number], dtype: pl.DataType) -> dict[Number, Number]:
-    """A short number for each of a feature's cuts, given in rising order."""
-    if dtype.is_integer():
-        return {cut: math.floor(cut) if math.isfinite(cut) else cut for cut in cuts}
-    if not dtype.is_float():
-        return {cut: cut for cut in cuts}
-    padded = [-math.inf, *map(float, cuts), math.inf]
-    return {
-        cut: _short_float(cut, min(cut - below, above - cut), dtype)
-        for below, cut, above in zip(padded, padded[1:-1], padded[2:], strict=False)
-    }
+    @cached_property
+    def _short_floats(self) -> dict[tuple[str, Number], float]:
+        return {}
 
 
 def _short_float(cut: float, room: float, dtype: pl.DataType) -> float:
     """2.45 for 2.449999988079071. `room` is the distance to the nearest other cut, which must read differently."""
-    if not math.isfinite(cut):
-        return cut
     roundings = [float(f"{cut:.{digits}g}") for digits in range(1, 18)]
     # Between short decimals the midpoint is a short decimal too, apart from the noise of binary floats.
     noise = abs(cut) * (2**-51 if dtype == pl.Float64 else 2**-24)

@@ -1,5 +1,6 @@
 """Classes by the labels that users give, and by the names that outputs show."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -39,6 +40,14 @@ def positive_index(model: Model, positive: Any) -> int:
     if len(model.target.classes) != 2:
         raise PltreeError(f"Say which class is meant, with positive=. The classes are {listing(class_names(model))}.")
     return 1
+
+
+def with_positive(model: Model, positive: Any) -> Model:
+    """The model as if `positive`, where one is given, had been named in training."""
+    if positive is None:
+        return model
+    at = class_index(model, positive)
+    return replace(model, target=replace(model.target, positive=model.target.classes[at]))
 
 
 def require_classes(model: Model) -> None:

@@ -1,7 +1,7 @@
 """What a row must be like to take a branch, or to follow a whole path."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pltree.tree.model import Model, Node, Split, ThresholdSplit
@@ -27,6 +27,8 @@ class Categories:
     missing: bool
     values: frozenset[Value]
     negated: bool = False
+    # If negated, those of the other values that the split itself met and placed. They matter only to the wording.
+    named: frozenset[Value] = field(default=frozenset(), compare=False)
 
 
 Condition = Interval | Categories
@@ -45,6 +47,14 @@ def walk(model: Model) -> Iterator[Step]:
         step = waiting.pop(node.id)
         yield step
         waiting.update((child.node.id, child) for child in steps_below(model, step))
+
+
+def step_to(model: Model, node: int) -> Step:
+    """One node, with the conditions that lead to it."""
+    step = Step(model.root, None, {})
+    for _, branch in model.path(node):
+        step = list(steps_below(model, step))[branch]
+    return step
 
 
 def steps_below(model: Model, step: Step) -> Iterator[Step]:
@@ -71,7 +81,7 @@ def branch_condition(split: Split, branch: int) -> Condition:
         return Interval(split.feature, missing, low, high)
     if branch == split.other:
         elsewhere = frozenset(value for index, group in enumerate(split.groups) if index != branch for value in group)
-        return Categories(split.feature, missing, elsewhere, negated=True)
+        return Categories(split.feature, missing, elsewhere, negated=True, named=frozenset(split.groups[branch]))
     return Categories(split.feature, missing, frozenset(split.groups[branch]))
 
 
@@ -83,7 +93,8 @@ def _both(first: Condition, second: Condition) -> Condition:
         return Interval(first.feature, missing, low, high, first.empty or second.empty)
     assert isinstance(first, Categories) and isinstance(second, Categories), "a feature has one kind of split"
     if first.negated and second.negated:
-        return Categories(first.feature, missing, first.values | second.values, negated=True)
+        excluded = first.values | second.values
+        return Categories(first.feature, missing, excluded, negated=True, named=second.named - excluded)
     listed, other = (second, first) if first.negated else (first, second)
     values = listed.values - other.values if other.negated else listed.values & other.values
     return Categories(first.feature, missing, values)

@@ -8,7 +8,7 @@ import polars as pl
 from pltree.tree.values import Value, to_series
 
 # Text that would read as part of the sentence around it, or as nothing.
-_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"<>=]|[,{}…]| (and|or) |^(missing|unseen|null)$""")
+_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"<>=]|[,{}…]| (and|or) |^(missing|unseen|any other|null)$""")
 
 
 def value_text(value: Value, dtype: pl.DataType) -> str:

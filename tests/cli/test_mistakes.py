@@ -27,7 +27,7 @@ def folder():
         ("fit p.parquet -t sex -o p.parquet", "model.json"),
         ("fit p.parquet -t sex -o nowhere/model.json", "no folder"),
         ("show p.parquet", "p.parquet"),
-        ("show model.json --positive male", "--rules"),
+        ("show model.json --nodes --positive male", "--rules"),
         ("show model.json --rules --max-depth 1", "--max-leaves"),
         ("evaluate model.json p.csv --feature-report --weight year", "--weight"),
         ("predict model.json p.parquet -o ./p.parquet", "also an input"),

@@ -7,11 +7,13 @@ import matplotlib
 import polars as pl
 import pytest
 from matplotlib import font_manager
+from matplotlib.colors import to_rgba
 from random_models import LEAF, build, fan, staircase
-from sketches import nominal, number, phone_plans, sketch
+from sketches import nominal, number, phone_plans, prices, sketch, steered
 
 import pltree
 from pltree import PltreeError
+from pltree.picture.gauge import BAND
 from pltree.tree.model import CategorySplit, Target, ThresholdSplit
 
 NAMES = ["x", "a_rather_long_name_of_a_column_that_goes_on_and_on", "WWWWWWWWWWWW"]
@@ -45,15 +47,16 @@ def frames(figure):
 @pytest.mark.parametrize(
     "tree",
     [
-        random_tree(0, 30, Target("y", "regression", pl.Float64())),
-        random_tree(1, 30, Target("y", "classification", pl.String(), tuple(VALUES))),
+        random_tree(0, 14, Target("y", "regression", pl.Float64())),
+        random_tree(1, 14, Target("y", "classification", pl.String(), tuple(VALUES))),
         fan(pl.String(), VALUES),
         sketch([1, 2]),
     ],
     ids=["regression", "many classes", "multiway", "one leaf"],
 )
-def test_every_node_is_drawn_and_nothing_overlaps(tree):
-    figure = tree.plot()
+@pytest.mark.parametrize("direction", ["down", "right"])
+def test_every_node_is_drawn_and_nothing_overlaps(tree, direction):
+    figure = tree.plot(direction=direction, details=direction == "down")
     cards = [patch.get_window_extent() for patch in frames(figure)]
     words = [text.get_window_extent() for text in figure.axes[0].texts]
     assert len(cards) == tree.nodes().height
@@ -64,12 +67,59 @@ def test_every_node_is_drawn_and_nothing_overlaps(tree):
     assert all(inside(box, figure.bbox) for box in cards + words)
     for boxes in (cards, words):
         assert not any(one.fully_overlaps(other) for one, other in itertools.combinations(boxes, 2))
-    assert all(inside(word, card) for word in words for card in cards if word.fully_overlaps(card))
+    assert all(card.x0 < word.x0 < word.x1 < card.x1 for word in words for card in cards if word.fully_overlaps(card))
 
 
 def test_branches_and_nodes_are_labelled():
-    labels = {"tenure", "<= 15", "> 15", "basic", "missing", "75.0% yes", "leaf 2 · 40 rows"}
+    labels = {
+        "tenure",
+        "<= 15",
+        "> 15",
+        "basic or unseen",
+        "missing",
+        "75.0% yes",
+        "observed 30 of 40",
+        "leaf 2 · predicts yes",
+    }
     assert labels <= set(texts(phone_plans().plot()))
+
+
+def test_a_title_and_the_working_come_on_request():
+    working = {"no: 10, yes: 30", "gini 0.375", "gain 0.096"}
+    tree = steered(phone_plans(), nodes={0: {"gain": 0.0961}})
+    assert working | {"Who leaves?"} <= set(texts(tree.plot(title="Who leaves?", details=True)))
+    assert not working & set(texts(tree.plot()))
+    for text in (tree.to_dot(title="Who leaves?", details=True), tree.to_html(title="Who leaves?", details=True)):
+        assert all(words in text for words in {*working, "Who leaves?"})
+    assert (
+        tree.plot_importances(title="Why?").get_suptitle() == tree.plot_pruning(title="Why?").get_suptitle() == "Why?"
+    )
+
+
+def test_colour_follows_a_rare_rate_against_the_base_rate():
+    leaves = [99_990, 10], [99_860, 140], [9_950, 50], [980, 20], [860, 140]
+    tree = sketch((ThresholdSplit("x", (1.0, 2.0, 3.0, 4.0), 0), *leaves), number("x"))
+    warmth = [red - blue for red, _, blue, _ in (frame.get_facecolor() for frame in frames(tree.plot())[1:])]
+    assert warmth[0] < -0.3 and abs(warmth[1]) < 0.05 and warmth[-1] > 0.6
+    assert all(warmer - cooler > 0.1 for cooler, warmer in itertools.pairwise(warmth))
+
+
+@pytest.mark.parametrize("levels, spreads", [((0.05, 0.5, 0.95), [66, 16, 50]), ((), [2 * 500**0.5, 8, 2 * 184**0.5])])
+def test_regression_nodes_show_their_spread_on_one_scale(levels, spreads):
+    tree = (
+        prices() if levels else steered(prices(), {at: {"quantiles": ()} for at in range(3)}, target={"quantiles": ()})
+    )
+    bands = [patch for patch in tree.plot().axes[0].patches if patch.get_facecolor() == to_rgba(BAND)][1:]
+    assert [band.get_width() / bands[0].get_width() * spreads[0] for band in bands] == pytest.approx(spreads)
+
+
+def test_thirty_leaves_are_legible_on_an_a4_page(flights):
+    rows = flights.head(5_000).select("air_time", "carrier", "dep_time", "origin", "distance")
+    tree = pltree.fit(rows, "air_time", task="regression", algorithm="cart", max_depth=10, max_leaves=30)
+    figure = tree.plot()
+    scale = min(8.27 / figure.get_figwidth(), 11.69 / figure.get_figheight())
+    assert len(frames(figure)) == 59
+    assert scale * min(text.get_size() for text in figure.axes[0].texts) > 6.5
 
 
 @pytest.mark.parametrize(
@@ -150,7 +200,7 @@ def test_a_long_pruning_curve_has_ticks_between_the_powers_of_ten(flights):
 
 
 def test_the_legend_gives_long_class_names_whole():
-    classes = ("compensated_hypothyroid", "compensated_hyperthyroid")
+    classes = ("compensated_hypothyroid", "compensated_hyperthyroid", "negative")
     tree = random_tree(0, 2, Target("y", "classification", pl.String(), classes))
     assert set(classes) <= set(texts(tree.plot(max_depth=0)))
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 import pytest
@@ -14,7 +15,7 @@ ROWS = pl.DataFrame(
     [
         (1, 2, "basic", "yes"),
         (1, 3, "basic", "yes"),
-        (1, 4, "Basic", "no"),
+        (1, 4, "gold", "no"),
         (1, 5, "plus", "yes"),
         (1, 40, None, "no"),
         (2, 50, "plus", "no"),
@@ -92,10 +93,22 @@ def test_a_weight_counts_as_repeated_rows():
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
 def test_feature_report_finds_missing_and_unseen_values(dtype):
     report = TREE.feature_report(ROWS.drop("churn").cast({"plan": dtype, "tenure": pl.Float32}))
-    assert report.rows() == [("tenure", 8, 1 / 8, 0.0, None, None), ("plan", 8, 1 / 8, 0.05, 1 / 8, "Basic")]
+    assert report.rows() == [("tenure", 8, 1 / 8, 0.0, None, None, None), ("plan", 8, 1 / 8, 0.05, 1 / 8, "gold", None)]
 
 
-@pytest.mark.parametrize("report", [TREE.evaluate, TREE.gains, TREE.leaf_report, TREE.feature_report, TREE.explain])
+@pytest.mark.parametrize(
+    "report",
+    [
+        TREE.evaluate,
+        TREE.gains,
+        TREE.leaf_report,
+        TREE.feature_report,
+        TREE.explain,
+        TREE.check,
+        partial(TREE.compare, TREE),
+        lambda rows: TREE.to_html(test=rows),
+    ],
+)
 def test_the_source_runs_once(report):
     runs = []
 
@@ -105,6 +118,15 @@ def test_the_source_runs_once(report):
 
     report(pl.io.plugins.register_io_source(source, schema=ROWS.schema))
     assert len(runs) == 1
+
+
+def test_a_misspelled_category_is_refused_by_a_measure_and_shown_by_a_report_on_drift():
+    rows = ROWS.with_columns(pl.col("plan").replace("gold", "Basic"))
+    for measure in (TREE.evaluate, TREE.gains):
+        with pytest.raises(PltreeError, match="'Basic' where training had 'basic'"):
+            measure(rows)
+    assert TREE.feature_report(rows)["unseen_example"][1] == "Basic"
+    assert TREE.leaf_report(rows).equals(TREE.leaf_report(ROWS))
 
 
 def test_columns_may_have_the_names_that_reports_use():

@@ -32,13 +32,13 @@ def test_print_shows_the_summary_and_the_tree():
         "Ignored:       year (constant)",
         "Top features:  tenure 74%, plan 26%",
         "",
-        "                       rows  P(yes)  prediction",
-        "all rows                200   24.5%  no",
-        "├─ tenure <= 15          70   55.7%  yes",
-        "│  ├─ plan = basic       40   75.0%  yes         leaf 2",
-        "│  ├─ plan = plus        20   25.0%  no          leaf 3",
-        "│  └─ plan is missing    10   40.0%  no          leaf 4",
-        "└─ tenure > 15          130    7.7%  no          leaf 5",
+        "                              observed yes   rate   95% interval  estimate  prediction",
+        "all rows                         49 of 200  24.5%  19.1 to 30.9%     24.5%  no",
+        "├─ tenure <= 15                   39 of 70  55.7%  44.1 to 66.8%     55.7%  yes",
+        "│  ├─ plan = basic or unseen      30 of 40  75.0%  59.8 to 85.8%     75.0%  yes         leaf 2",
+        "│  ├─ plan = plus                  5 of 20  25.0%  11.2 to 46.9%     25.0%  no          leaf 3",
+        "│  └─ plan is missing              4 of 10  40.0%  16.8 to 68.7%     40.0%  no          leaf 4",
+        "└─ tenure > 15                   10 of 130   7.7%   4.2 to 13.6%      7.7%  no          leaf 5",
     ]
 
 
@@ -53,7 +53,7 @@ def test_a_very_deep_tree_is_read_without_recursion():
     tree, rows = staircase(1500)
     assert len(str(tree).splitlines()) < 60
     assert tree.to_text().count("leaf ") == 1501
-    assert max(map(len, tree.to_text().splitlines())) < 150
+    assert max(map(len, tree.to_text().splitlines())) < 170
     assert tree.rules()["rule"].str.len_chars().max() < 50
     assert list(tree.to_dict()) == ["up"]
     assert tree.explain(rows.filter(up=1500)).height == 1501
@@ -69,7 +69,7 @@ def test_a_very_wide_tree_shows_its_largest_branches():
 def test_a_single_leaf():
     tree, rows = sketch([1, 3], number("x")), pl.DataFrame({"churn": ["no", "yes"]})
     assert tree.to_dict() == "yes"
-    assert tree.rules().row(0) == (0, "all rows", 4, 1.0, "yes", 0.75, 0.75, 1.0)
+    assert tree.rules().row(0)[:9] == (0, "all rows", 4, 1.0, "yes", 0.75, 0.75, 1.0, 3)
     assert rows.select(tree.rule_expr())["rule"].to_list() == ["all rows"] * 2
     assert tree.explain({})["estimate"].to_list() == [0.75]
     assert tree.importances().rows() == [("x", 0.0)]
@@ -88,13 +88,14 @@ def test_nodes():
     assert nodes.select("node", "parent", "depth", "condition", "feature", "threshold", "rows").head(3).rows() == [
         (0, None, 0, None, "tenure", 15.5, 200),
         (1, 0, 1, "tenure <= 15", "plan", None, 70),
-        (2, 1, 2, "plan = basic", None, None, 40),
+        (2, 1, 2, "plan = basic or unseen", None, None, 40),
     ]
     assert nodes["counted"][2] == {"no": 0.25, "yes": 0.75}
 
 
 def test_rules_follow_the_second_of_two_classes_or_the_one_asked_for():
-    assert TREE.rules().row(0) == (2, "tenure <= 15 and plan = basic", 40, 0.2, "yes", 0.75, 0.75, 0.75 / 0.245)
+    rule = "tenure <= 15 and (plan = basic or unseen)"
+    assert TREE.rules().row(0)[:8] == (2, rule, 40, 0.2, "yes", 0.75, 0.75, 0.75 / 0.245)
     assert TREE.rules(positive="no")["rate"][0] == 0.25
 
 

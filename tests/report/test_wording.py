@@ -85,17 +85,24 @@ def test_an_ordinal_reads_as_runs():
     assert rules(shape, ordinal("x", list("fedcba"))) == ["x <= e", "d <= x <= c", "x >= b"]
 
 
-def test_the_other_branch_owns_up_to_rare_values():
-    assert rules(choice("a", "b"), nominal("x", "abc")) == ["x in {a, c}", "x = b"]
-    assert rules(choice("a", "b"), nominal("x", "abcde")) == ["x != b", "x = b"]
+def test_a_rule_shows_where_new_values_go():
+    assert rules(choice("a", "b"), nominal("x", "ab")) == ["x = a or unseen", "x = b"]
+    assert rules(choice("abcd", "e"), nominal("x", "abcde")) == ["x != e", "x = e"]
+
+
+def test_a_rule_lists_no_value_that_did_not_reach_its_split():
+    assert rules(choice("a", "b"), nominal("x", "abc")) == ["x != b", "x = b"]
     assert rules(choice("a", "bc"), nominal("x", "abcdefg")) == ["x not in {b, c}", "x in {b, c}"]
+    assert "x = a or any other" in str(sketch(choice("a", "bc"), nominal("x", "abcdefg")))
 
 
-def test_long_lists_are_shortened_in_rules_and_whole_in_nodes():
+def test_long_lists_are_whole_in_rules_and_shortened_only_in_printouts_and_pictures():
     cities = [f"city {number:02}" for number in range(40)]
-    tree = sketch(choice("z", cities), nominal("x", [*cities, "z"]))
-    assert tree.rules()["rule"][1] == f"x in {{{', '.join(cities[:5])}, … 35 more}}"
-    assert tree.nodes()["condition"][2] == f"x in {{{', '.join(cities)}}}"
+    tree, whole = sketch(choice("z", cities), nominal("x", [*cities, "z"])), f"x in {{{', '.join(cities)}}}"
+    scored = pl.DataFrame({"x": ["city 39"]}).select(tree.rule_expr()).item()
+    assert tree.rules()["rule"][1] == tree.nodes()["condition"][2] == scored == whole
+    assert whole in tree.to_html()
+    assert "… 35 more" in str(tree) and "… 36 more" in tree.to_dot()
 
 
 def test_values_that_could_be_misread_are_quoted():

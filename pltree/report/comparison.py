@@ -1,0 +1,182 @@
+"""What a retraining changed, for the rows of one frame."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from pltree.errors import PltreeError, listing
+from pltree.export.expression import leaf_expr
+from pltree.export.scoring import check_schema, feature_dtypes, scorable
+from pltree.report import summary
+from pltree.report.formats import count, percent, printable, table
+from pltree.report.rates import followed, followed_class
+from pltree.report.rules import leaf_rules
+from pltree.report.spelling import refuse_near_misses, suspicion
+from pltree.report.weighting import Weight, Weighting, is_bad, weight_dtypes, weighting
+from pltree.report.wording import ROOM, Wording
+from pltree.source import Data, reading
+from pltree.tree.classes import class_names, with_positive
+from pltree.tree.conditions import step_to
+from pltree.tree.model import Model
+
+PRINTED_MOVES = 3
+CHANGE, SHARE = pl.col("change"), pl.col("share")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """The result of `Tree.compare`. Its `str` is a short summary.
+
+    `moves` has a row for each pair of leaves that share rows, the weightiest first: by `share` times `change`, which
+    is the other tree's estimate less this one's.
+    """
+
+    rows: int
+    moves: pl.DataFrame
+    mean_change: float
+    mean_absolute_change: float
+    changed_share: float | None  # of the rows, whose predicted class is another; None for regression
+    features_added: tuple[str, ...]
+    features_dropped: tuple[str, ...]
+    summary: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as plain values that are valid JSON."""
+        return {**vars(self), "moves": self.moves.to_dicts()}
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
+def compare(model: Model, other: Model, data: Data, *, positive: Any = None, weight: Weight = None) -> Comparison:
+    _require_alike(model, other)
+    if positive is None and model.target.positive is None and other.target.positive is not None:
+        named = class_names(other)[other.target.classes.index(other.target.positive)]
+        positive = named if named in class_names(model) else None
+    followed_class(model, positive)  # a wrong class is refused before the rows are read
+    pairs, scales = _pairs(model, other, data, weight)
+    moves = _moves(model, other, pairs, positive).with_columns(scales.stated())
+
+    flipped = pl.col("prediction") != pl.col("other_prediction") if model.target.classes else pl.lit(False)
+    change, size, changed = moves.select(a=SHARE.dot(CHANGE), b=SHARE.dot(CHANGE.abs()), c=(SHARE * flipped).sum()).row(
+        0
+    )
+    ours, theirs = ([feature.name for feature in each.used_features] for each in (model, other))
+    found = Comparison(
+        rows=int(moves["rows"].sum()),
+        moves=moves,
+        mean_change=change,
+        mean_absolute_change=size,
+        changed_share=changed if model.target.classes else None,
+        features_added=tuple(name for name in theirs if name not in ours),
+        features_dropped=tuple(name for name in ours if name not in theirs),
+    )
+    return replace(found, summary=_summary(with_positive(model, positive), other, found, scales))
+
+
+def _require_alike(model: Model, other: Model) -> None:
+    if model.target.task != other.target.task:
+        raise PltreeError(
+            f"A {model.target.task} tree cannot be compared with a {other.target.task} tree. Fit both with one task=."
+        )
+    if model.target.classes and not set(class_names(model)) & set(class_names(other)):
+        raise PltreeError(
+            f"The trees have no class in common: one has {listing(class_names(model))}, and the other "
+            f"{listing(class_names(other))}. Fit both on the same labels."
+        )
+
+
+def _pairs(model: Model, other: Model, data: Data, weight: Weight) -> tuple[pl.DataFrame, Weighting]:
+    """The `rows` and `share` of each `leaf` and `other_leaf`, in one streaming pass."""
+    rows, schema = scorable(model, data, {**weight_dtypes(model, weight), **feature_dtypes(other)})
+    check_schema(other, schema)
+    scales = weighting(model, schema, weight)
+    amounts = {"weight": scales.weights(schema), "exposure": scales.exposures(schema)}
+    query = (
+        rows.with_columns(
+            leaf=leaf_expr(model, form="fastest"),
+            other_leaf=leaf_expr(other, form="fastest"),
+            suspicion=suspicion(model),
+            other_suspicion=suspicion(other),
+            **amounts,
+        )
+        .group_by(pl.col("leaf", "other_leaf").cast(pl.Int64))
+        .agg(
+            is_bad(pl.col(*amounts)).any(),
+            pl.sum("suspicion", "other_suspicion"),
+            rows=pl.len().cast(pl.Int64),
+            share=(pl.col("weight") * pl.col("exposure")).sum(),
+        )
+    )
+    with reading(data):
+        pairs = query.collect(engine="streaming")
+        refuse_near_misses(model, rows, pairs["suspicion"])
+        refuse_near_misses(other, rows, pairs["other_suspicion"])
+    scales.refuse(pairs["weight"].any(), pairs["exposure"].any())
+    if not pairs["share"].sum():
+        raise PltreeError("There is no row to compare the trees on: the frame is empty, or its weights are all zero.")
+    return pairs.select("leaf", "other_leaf", "rows", SHARE / SHARE.sum()), scales
+
+
+def _moves(model: Model, other: Model, pairs: pl.DataFrame, positive: Any) -> pl.DataFrame:
+    """Classes are matched by name. With many, and none of interest, both estimates are of this tree's prediction."""
+    names = class_names(model) if model.target.classes else [""]
+    theirs = {name: at for at, name in enumerate(class_names(other) if other.target.classes else [""])}
+    position = {leaf.id: at for leaf, at in followed(model, positive)}
+    lines = []
+    for leaf, other_leaf in pairs.select("leaf", "other_leaf").iter_rows():
+        name = names[position[leaf]]
+        other_estimate = other.node[other_leaf].estimate[theirs[name]] if name in theirs else 0.0
+        lines.append((model.node[leaf].estimate[position[leaf]], other_estimate, name))
+    schema = {"estimate": pl.Float64, "other_estimate": pl.Float64, "class": pl.String}
+    moves = (
+        pairs.hstack(pl.DataFrame(lines, schema, orient="row"))
+        .join(_leaves(model), "leaf")
+        .join(_leaves(other).rename(lambda name: f"other_{name}"), "other_leaf")
+        .with_columns(change=pl.col("other_estimate") - pl.col("estimate"))
+        .sort(SHARE * CHANGE.abs(), "rows", "leaf", "other_leaf", descending=[True, True, False, False])
+    )
+    columns = ["leaf", "rule", "other_leaf", "other_rule", "rows", "share", "estimate", "other_estimate", "change"]
+    return moves.select(*columns, *["class", "prediction", "other_prediction"] * bool(model.target.classes))
+
+
+def _leaves(model: Model) -> pl.DataFrame:
+    if not model.target.classes:
+        return leaf_rules(model)
+    names = dict(zip(model.target.classes, class_names(model), strict=True))
+    return leaf_rules(model).with_columns(
+        prediction=pl.Series([names[model.prediction(leaf)] for leaf in model.leaves])
+    )
+
+
+def _summary(model: Model, other: Model, found: Comparison, scales: Weighting) -> str:
+    def change_text(change: float) -> str:
+        text = summary.value_of(model, abs(change))
+        return f"{text.removesuffix('%')} points" if model.target.classes else text
+
+    before, after = found.moves.select(SHARE.dot("estimate").alias("before"), SHARE.dot("other_estimate")).row(0)
+    lines = [("Size", f"{summary.size(model)} -> {summary.size(other)}")]
+    if summary.target_name(model) != summary.target_name(other):
+        lines.append(("Target", f"{summary.target_name(model)} -> {summary.target_name(other)}"))
+    features = {"added": found.features_added, "dropped": found.features_dropped}
+    changes = [f"{verb} {printable(listing(names, summary.MOST_NAMES))}" for verb, names in features.items() if names]
+    lines.append(("Features", "; ".join(changes) or "the same"))
+    means = f"{summary.value_of(model, before)} -> {summary.value_of(model, after)}"
+    lines.append(("Estimate", f"{means} on average ({summary.subject(model)})"))
+    lines.append(("Change", f"{change_text(found.mean_absolute_change)} for the average row, up or down"))
+    if found.changed_share is not None:
+        lines.append(("Predictions", f"{percent(found.changed_share)} get another class"))
+    parts = [f"Compared on {count(found.rows, 'row')}{scales.words}", table([(f"{a}:", b) for a, b in lines], "<<")]
+
+    moved = found.moves.filter(CHANGE != 0)
+    if moved.is_empty():
+        return "\n".join([*parts, "", "Every row has the same estimate as before."])
+    parts.append(f"\nThe weightiest of {count(moved.height, 'move')}:")
+    for move in moved.head(PRINTED_MOVES).iter_rows(named=True):
+        estimates = " -> ".join(summary.value_of(model, move[name]) for name in ("estimate", "other_estimate"))
+        of_class = f" {printable(move['class'])}" if model.target.classes and followed_class(model) is None else ""
+        parts.append(f"  {estimates}{of_class} for {count(move['rows'], 'row')} ({percent(move['share'])})")
+        for word, tree, leaf in (("from", model, move["leaf"]), ("to  ", other, move["other_leaf"])):
+            parts.append(f"    {word} leaf {leaf}: {Wording(tree, room=ROOM).rule(step_to(tree, leaf).path.values())}")
+    return "\n".join(parts)

@@ -1,0 +1,145 @@
+"""The tests on each feature's own values: missing, unseen, and out of range."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from pltree.columns import column
+from pltree.report import unusual
+from pltree.report.formats import percent
+from pltree.report.gate.chance import highest
+from pltree.report.gate.verdict import Problem
+from pltree.report.wording import Wording
+from pltree.tree.model import PERCENTILES, Feature, Model, ThresholdSplit
+from pltree.tree.value_text import value_text
+from pltree.tree.values import Number
+
+# The tolerances, as angles.
+GAPS = 0.15  # missing and unseen values: from none to 2%
+FILLED_GAPS = 0.3  # fewer missing values, as when they are filled with zeros: from 9% to none
+STRAYS = 0.07  # numbers far outside training's: from none to 0.5%
+BULK = 0.45  # numbers beyond a percentile: from 1% to 27%, and from 25% to 68%
+ONE_SIDED = 0.1  # numbers on one side of every cut: from 99% to all
+
+BULK_LEVELS = (1, 99, 25, 75)
+SECONDS_IN_A_YEAR = 366 * 86_400
+
+
+@dataclass(frozen=True)
+class Test:
+    """The batch fails if the share of `among` that are `hits` exceeds `allowed`."""
+
+    check: Literal["missing", "unseen", "range"]
+    feature: str
+    hits: pl.Expr
+    expected: float
+    allowed: float
+    words: str  # what the hits are
+    among: pl.Expr | None = None  # None for all rows
+    example: pl.Expr | None = None  # the hits as text
+
+    def problem(self, share: float, example: str | None) -> Problem:
+        such_as = "" if example is None else f", such as {example!r}"
+        bound = "at most " if self.check == "range" and self.expected else ""
+        against = "" if self.check == "unseen" else f", against {bound}{_share(self.expected)} in training"
+        message = f"{self.feature!r}: {_share(share)} of the values are {self.words}{such_as}{against}."
+        return Problem(self.check, self.feature, share, self.expected, message)
+
+
+def moves_on(feature: Feature) -> bool:
+    """A batch is expected to be later than training, and to cover a shorter time."""
+    return feature.kind == "continuous" and feature.dtype in (pl.Date, pl.Datetime)
+
+
+def tests(model: Model, feature: Feature, dtype: pl.DataType, tolerance: float) -> Iterator[Test]:
+    """Those of one check come with the most telling first."""
+    values, rows = column(feature.name), model.root.rows
+    yield from _missing(model, feature, unusual.is_missing(values, feature), tolerance)
+    if feature.kind != "continuous":
+        # New values turn up ever more rarely, so no more often than they did over the whole of training.
+        expected = len(feature.categories) / rows if feature.kind == "nominal" else 0.0
+        unseen = unusual.is_unseen(values, feature)
+        example = unusual.unseen_text(values, feature, unseen)
+        allowed = highest(expected, rows, GAPS * tolerance)
+        yield Test("unseen", feature.name, unseen, 0.0, allowed, "ones that training never saw", example=example)
+    elif feature.percentiles:
+        yield from _against_percentiles(model, feature, unusual.as_number(values, feature, dtype), tolerance)
+    elif not moves_on(feature):
+        yield from _against_cuts(model, feature, unusual.as_number(values, feature, dtype), tolerance)
+
+
+def _missing(model: Model, feature: Feature, missing: pl.Expr, tolerance: float) -> Iterator[Test]:
+    # Rows without a target, such as cancelled flights, often lack other values too. A batch has such rows.
+    rows, share = model.root.rows, feature.missing_share
+    kept = rows / (rows + model.training.rows_without_target)
+    allowed = highest(share * kept + 1 - kept, rows, GAPS * tolerance)
+    yield Test("missing", feature.name, missing, share, allowed, "missing")
+    if share:
+        allowed = highest(1 - share * kept, rows, FILLED_GAPS * tolerance)
+        yield Test("missing", feature.name, ~missing, 1 - share, allowed, "present")
+
+
+def _against_percentiles(model: Model, feature: Feature, number: pl.Expr, tolerance: float) -> Iterator[Test]:
+    at = dict(zip(PERCENTILES, feature.percentiles, strict=True))
+    rows = max(1, round(model.root.rows * (1 - feature.missing_share)))
+    finite = number.is_finite()
+
+    def test(hits: pl.Expr, among: pl.Expr, expected: float, angle: float, words: str) -> Test:
+        return Test("range", feature.name, hits, expected, highest(expected, rows, angle * tolerance), words, among)
+
+    low, high = _fences(feature)
+    far = finite & (unusual.is_below(number, low) | unusual.is_above(number, high))
+    yield test(far, finite, 0.0, STRAYS, f"far outside {_text(at[0], feature)} to {_text(at[100], feature)}")
+    if feature.dtype.is_numeric():
+        infinite = feature.infinite_share * model.root.rows / rows
+        yield test(number.is_infinite(), number.is_not_null(), infinite, STRAYS, "infinite")
+    for level in () if moves_on(feature) else BULK_LEVELS:
+        side, is_beyond = ("below", unusual.is_below) if level < 50 else ("above", unusual.is_above)
+        beyond = finite & is_beyond(number, float(at[level]))
+        yield test(beyond, finite, min(level, 100 - level) / 100, BULK, f"{side} {_text(at[level], feature)}")
+
+
+def _fences(feature: Feature) -> tuple[float, float]:
+    """Far is beyond the least or the greatest value by the width of training's middle 98%."""
+    least, first, *_, last, greatest = map(float, feature.percentiles)
+    reach = last - first or greatest - least
+    if not moves_on(feature):
+        return least - reach, greatest + reach
+    dtype = feature.dtype
+    per_second = unusual.TICKS_PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1 / 86_400
+    reach = max(reach, SECONDS_IN_A_YEAR * per_second)
+    return least - reach, greatest + reach
+
+
+def _against_cuts(model: Model, feature: Feature, number: pl.Expr, tolerance: float) -> Iterator[Test]:
+    """Without percentiles, the splits still tell that training had rows below the last cut and above the first."""
+    cuts: list[Number] = []
+    below = above = 0
+    for node in model.nodes:
+        if isinstance(split := node.split, ThresholdSplit) and split.feature == feature.name and split.cuts:
+            sizes = [model.node[child].rows for child in node.children]
+            sizes[split.missing] -= node.missing_rows
+            cuts += split.cuts
+            below, above = max(below, sum(sizes[: len(split.cuts)])), max(above, sum(sizes[1:]))
+    if not cuts:
+        return
+    rows, wording = model.root.rows, Wording(model)
+    sides = (
+        (max(cuts), number > float(max(cuts)), below, "above"),
+        (min(cuts), number <= float(min(cuts)), above, "at or below"),
+    )
+    for cut, hits, others, side in sides:
+        # Only a side that has all but emptied counts, since the share of training is just a bound.
+        allowed = max(highest(1 - others / rows, rows, ONE_SIDED * tolerance), 1 - others / rows / 10)
+        words = f"{side} {value_text(wording.cut(feature.name, cut), feature.dtype)} and so past every cut"
+        yield Test("range", feature.name, hits, 1 - others / rows, allowed, words, number.is_not_null())
+
+
+def _text(value: Number, feature: Feature) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else value_text(value, feature.dtype)
+
+
+def _share(share: float) -> str:
+    return "none" if share == 0 else "all" if share == 1 else percent(share)
