@@ -12,6 +12,10 @@ def column(name: str) -> pl.Expr:
     return cs.by_name(name).as_expr() if is_pattern else pl.col(name)
 
 
+def is_text(dtype: pl.DataType | None) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
 def present(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """The values with NaN as null, since both mean missing."""
     return values.fill_nan(None) if dtype.is_float() else values

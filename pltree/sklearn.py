@@ -1,7 +1,7 @@
 """scikit-learn estimators over `pltree.fit`. Needs `pltree[sklearn]`."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -92,7 +92,7 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def apply(self, X: Array) -> Array:
         """Each row's leaf id."""
-        return self._rows(X).select(self.tree_.leaf_expr()).to_series().to_numpy(writable=True)
+        return self._scores(X, lambda tree: tree.leaf_expr(form="fastest")).to_series().to_numpy(writable=True)
 
     def _fit(self, X: Array, y: Array, sample_weight: Array, task: Task, name: object, **changed: Any) -> None:
         with _as_value_errors():
@@ -110,15 +110,14 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
                 frame = frame.with_columns(pl.Series(options["weight"], weights))
             self.tree_: pltree.Tree = pltree.fit(frame, target, task=task, **options)
 
-    def _rows(self, X: Array) -> pl.DataFrame:
-        """Rows to score, under the names that training used."""
+    def _scores(self, X: Array, score: Callable[[pltree.Tree], pl.Expr]) -> pl.DataFrame:
         check_is_fitted(self, "tree_")
         with _as_value_errors():
             frame = self._frame(X, reset=False)
             frame.columns = self._columns
             frame = scorable(self.tree_.model, frame)[0].collect()
             require_exact_spelling(unseen_values(self.tree_.model, frame))
-        return frame
+        return frame.lazy().select(score(self.tree_)).collect(engine="streaming")
 
     def _frame(self, X: Array, reset: bool) -> pl.DataFrame:
         # A frame's dtypes say what each feature is, and would be lost in an array.
@@ -175,12 +174,12 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
         return {k: weight for k, weight in self.class_weight.items() if k in classes or str(k).strip().lower() in names}
 
     def predict(self, X: Array) -> Array:
-        labels = self._rows(X).select(self.tree_.expr()).to_series().to_numpy()
+        labels = self._scores(X, lambda tree: tree.expr(form="fastest")).to_series().to_numpy()
         return labels.astype(self.classes_.dtype)
 
     def predict_proba(self, X: Array) -> Array:
         """A column for each of `classes_`. Class weights move `predict`, but leave these rates true."""
-        learned = self._rows(X).select(self.tree_.proba_expr().struct.unnest()).to_numpy()
+        learned = self._scores(X, lambda tree: tree.proba_expr(form="fastest").struct.unnest()).to_numpy()
         chances = np.zeros((len(learned), len(self.classes_)))  # a class whose rows all weigh nothing is not learned
         chances[:, np.searchsorted(self.classes_, self.tree_.classes)] = learned
         return chances
@@ -195,7 +194,7 @@ class TreeRegressor(RegressorMixin, _TreeEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Array) -> Array:
-        return self._rows(X).select(self.tree_.expr()).to_series().to_numpy(writable=True)
+        return self._scores(X, lambda tree: tree.expr(form="fastest")).to_series().to_numpy(writable=True)
 
 
 def _series(values: Array) -> pl.Series:

@@ -1,3 +1,4 @@
+import datetime as dt
 import itertools
 import math
 
@@ -8,10 +9,13 @@ from hypothesis import strategies as st
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
+import pltree
 from pltree import PltreeError
 from pltree.holdout import train_test_split
 
 WAYS = [{}, {"stratify": "origin"}, {"group_by": "tailnum"}, {"group_by": ["month", "day"]}, {"order_by": "time_hour"}]
+
+DAYS = pl.date_range(dt.date(2023, 6, 1), dt.date(2024, 4, 25), eager=True)
 
 
 def restless(frame):
@@ -107,3 +111,18 @@ def test_periodic_rows_are_sampled_evenly():
 def test_an_impossible_split_is_refused(options, mentions):
     with pytest.raises(PltreeError, match=mentions):
         train_test_split(pl.DataFrame({"x": [1, 2, 3], "same": 1}), **options)
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y", "%d%m%Y", "%b %Y", "%Y-%-m-%-d", "%Y-%b", "%y-%m-%d", "%B"])
+def test_text_that_the_alphabet_does_not_order_in_time_is_refused(form):
+    rows = pl.DataFrame({"day": DAYS.dt.strftime(form), "x": range(len(DAYS))}).with_columns(y=pl.col("x") % 2 == 0)
+    with pytest.raises(PltreeError, match=r"'day'.*to_date"):
+        train_test_split(rows, order_by="day")
+    with pytest.raises(PltreeError, match=r"'day'.*to_date"):
+        pltree.fit(rows, "y", order_by="day")
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y%m%d", "%Y/%m", "FY%Y"])
+def test_text_that_starts_with_the_year_is_in_order(form):
+    train, test = train_test_split(pl.DataFrame({"text": DAYS.dt.strftime(form), "day": DAYS}), order_by="text")
+    assert train["day"].max() < test["day"].min()

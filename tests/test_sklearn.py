@@ -1,5 +1,6 @@
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -65,3 +66,33 @@ def test_probabilities_follow_classes_when_one_weighs_nothing():
 def test_a_bad_option_is_a_value_error_too():
     with pytest.raises(ValueError, match="criterion"):
         TreeRegressor(criterion="gini").fit(np.eye(2), [1, 2])
+
+
+@pytest.mark.parametrize("convert", [LIBRARIES["polars"], LIBRARIES["pandas"]])
+def test_columns_in_another_order_are_refused(penguins, convert):
+    X = penguins.select("bill_length_mm", "bill_depth_mm")
+    model = TreeClassifier(algorithm="cart", max_depth=2).fit(convert(X), penguins["species"])
+    assert list(model.feature_names_in_) == X.columns
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X.select(reversed(X.columns)))
+
+
+def test_categories_in_another_case_are_refused(penguins):
+    model = TreeClassifier(algorithm="cart").fit(penguins.select("island"), penguins["species"])
+    with pytest.raises(ValueError, match="'Biscoe'"):
+        model.predict(penguins.select(pl.col("island").str.to_lowercase()))
+
+
+def test_class_weight_may_name_a_class_that_a_fold_lacks_but_not_misspell_one():
+    X, y = np.zeros((3, 1)), ["no", "no", "yes"]
+    assert TreeClassifier(class_weight={"yes": 5, "maybe": 9}, algorithm="cart").fit(X, y).predict(X)[0] == "yes"
+    with pytest.raises(ValueError, match="'Yes'"):
+        TreeClassifier(class_weight={"Yes": 5}).fit(X, y)
+
+
+@pytest.mark.parametrize("features", [cs.numeric(), [cs.numeric(), "island"]])
+def test_a_notebook_can_show_selectors(penguins, features):
+    model = TreeClassifier(features=features, algorithm="cart", max_depth=1)
+    assert "features=" in make_pipeline(model)._repr_html_()
+    assert "features=" in model.fit(penguins.drop("species"), penguins["species"])._repr_html_()
+    assert model.features is features

@@ -17,7 +17,7 @@ from pltree.source.paths import find_files
 
 # The reports' columns that hold a share of a whole.
 SHARES = re.compile(
-    r"coverage|importance|probability|precision|recall|share_of_total|rate_low|rate_high"
+    r"coverage|importance|probability|precision|recall|share_of_(total|events)|rate_low|rate_high"
     r"|(training_)?(rate|share|missing_share)|(cumulative|unseen|outside)_share"
 )
 RATES = re.compile(r"(training_)?rate(_low|_high)?")  # which, beside an exposure, are events for each unit of it
@@ -41,11 +41,11 @@ def emit_json(value: Any) -> None:
 
 
 def emit_table(frame: pl.DataFrame, as_json: bool) -> None:
-    """Every row in full, with the wide `rule` column last."""
+    """Every row in full, with the wide columns of rules last."""
     if as_json:
         emit_json(frame.to_dicts())
         return
-    columns = sorted(frame, key=lambda series: series.name == "rule")
+    columns = sorted(frame, key=lambda series: series.name in ("rule", "other_rule"))
     cells = [[printable(series.name), *_cells(series, "exposure" in frame)] for series in columns]
     emit(table(list(zip(*cells, strict=True)), "".join("<>"[series.dtype.is_numeric()] for series in columns)))
 

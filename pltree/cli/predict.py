@@ -11,12 +11,11 @@ import polars as pl
 from pltree.atomic import replacing
 from pltree.cli import inputs
 from pltree.cli.output import check_destination, emit, note
-from pltree.columns import column
+from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema
 from pltree.export.unseen import require_exact_spelling
 from pltree.source import reading
-from pltree.source.categories import is_text
 from pltree.source.paths import FORMATS
 from pltree.source.unreadable import require_readable, unreadable_columns
 
@@ -34,6 +33,7 @@ HARMLESS = r"^([-+]([\d.,]+([eE][-+]?\d+)?%?)|[-+=@/\s]+)$"
 @click.option("--proba", is_flag=True, help="Add probability_CLASS for each class, or for --positive alone.")
 @click.option("--leaf", is_flag=True, help="Add the leaf's id.")
 @click.option("--rule", is_flag=True, help="Add the leaf's rule, in words.")
+@click.option("--quantiles", is_flag=True, help="Add quantile_LEVEL for each level that the tree keeps.")
 @click.option("--name", default="prediction", show_default=True, help="The prediction's column.")
 @click.option("--keep", multiple=True, metavar="COLUMNS", help="Copy only these input columns.  [default: all]")
 @inputs.positive_option
@@ -46,6 +46,7 @@ def predict(
     proba: bool,
     leaf: bool,
     rule: bool,
+    quantiles: bool,
     name: str,
     keep: tuple[str, ...],
     positive: str | None,
@@ -69,15 +70,21 @@ def predict(
     check_schema(tree.model, schema)
     kept = _kept(inputs.split_names(keep, schema.names()), schema)
 
-    scores = [tree.expr(positive=None if threshold is None else positive, threshold=threshold).alias(name)]
+    scores = [
+        tree.expr(positive=None if threshold is None else positive, threshold=threshold, form="fastest").alias(name)
+    ]
     if proba and positive is not None:
-        scores.append(tree.proba_expr(positive).alias(f"probability_{positive}"))
+        scores.append(tree.proba_expr(positive, form="fastest").alias(f"probability_{positive}"))
     elif proba:
-        scores.append(tree.proba_expr().name.prefix_fields("probability_").struct.unnest())
+        scores.append(tree.proba_expr(form="fastest").name.prefix_fields("probability_").struct.unnest())
     if leaf:
-        scores.append(tree.leaf_expr())
+        scores.append(tree.leaf_expr(form="fastest"))
     if rule:
-        scores.append(tree.rule_expr())
+        scores.append(tree.rule_expr(form="fastest"))
+    if quantiles:
+        if not tree.model.target.quantiles:
+            raise PltreeError("This tree keeps no quantiles. Fit it with some, as in --quantiles 0.05,0.95.")
+        scores += [tree.quantile_expr(level, form="fastest") for level in tree.model.target.quantiles]
     names = [*kept, *(added for score in scores for added in rows.select(score).collect_schema())]
     if clashes := [clash for clash, count in Counter(names).items() if count > 1]:
         raise PltreeError(f"The output would have {listing(clashes)} twice. Use --name, or --keep other columns.")

@@ -26,7 +26,7 @@ def with_score(model: Model, data: Data, score: pl.Expr, name: str) -> Any:
         unreadable = unreadable_columns(schema)
         frame = (rows.drop(cs.by_name(unreadable)) if unreadable else rows).collect()
         require_exact_spelling(unseen_values(model, frame))
-        return frame.lazy().with_columns(score.alias(name)).collect()
+        return frame.lazy().with_columns(score.alias(name)).collect(engine="streaming")
 
 
 def scorable(

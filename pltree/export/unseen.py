@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from pltree.columns import column
+from pltree.columns import column, is_text
 from pltree.errors import PltreeError
-from pltree.source.categories import is_text, respelled
+from pltree.source.categories import respelled
 from pltree.tree.model import Feature, Model
 
 MOST_NEAR_MISSES = 0.01  # as a share of a column's values
 EXAMPLES = 5
+FEW_ROWS = 100  # which take less time to look up than a query takes to plan
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,14 @@ class Unseen:
 def unseen_values(model: Model, rows: pl.DataFrame | pl.LazyFrame) -> list[Unseen]:
     """For each used feature of text that has any. A LazyFrame is run once, or twice if there are some."""
     schema = rows.collect_schema()
-    features = [f for f in model.used_features if is_text(f.dtype) and is_text(schema.get(f.name)) and f.categories]
+    features = [feature for feature in model.used_features if _may_be_unseen(feature, schema.get(feature.name))]
     if not features:
         return []
-    counts = rows.select(_is_unseen(feature).sum() for feature in features)
-    counted = counts.collect(engine="streaming") if isinstance(counts, pl.LazyFrame) else counts
-    return [_described(f, rows.lazy()) for f, count in zip(features, counted.row(0), strict=True) if count]
+    if isinstance(rows, pl.DataFrame) and rows.height <= FEW_ROWS:
+        counts = [len(set(rows[feature.name]) - {None, *feature.categories}) for feature in features]
+    else:
+        counts = [*rows.lazy().select(_is_unseen(f).sum() for f in features).collect(engine="streaming").row(0)]
+    return [_described(feature, rows.lazy()) for feature, count in zip(features, counts, strict=True) if count]
 
 
 def require_exact_spelling(unseen: list[Unseen]) -> None:
@@ -47,6 +50,12 @@ def require_exact_spelling(unseen: list[Unseen]) -> None:
             )
     if problems:
         raise PltreeError("\n  ".join(["The tree would take known categories for new ones.", *problems]))
+
+
+def _may_be_unseen(feature: Feature, dtype: pl.DataType | None) -> bool:
+    if not (is_text(feature.dtype) and is_text(dtype) and feature.categories):
+        return False
+    return not (isinstance(dtype, pl.Enum) and set(dtype.categories) <= set(feature.categories))
 
 
 def _is_unseen(feature: Feature) -> pl.Expr:

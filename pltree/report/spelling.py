@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from pltree.columns import column
+from pltree.columns import column, is_text
 from pltree.export.unseen import MOST_NEAR_MISSES, require_exact_spelling, unseen_values
-from pltree.source.categories import is_text
 from pltree.tree.model import Model
 
 

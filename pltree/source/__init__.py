@@ -105,7 +105,7 @@ def reading(data: Data) -> Iterator[None]:
             raise (PltreeError if ours[1] == "PltreeError" else SpoiledColumnsError)(ours[2]) from error
         if is_disk_full(error):  # the code that was writing knows where
             raise OSError(errno.ENOSPC, first_line(getattr(error, "strerror", None) or error)) from error
-        if is_files(data) and not origin_of(scan(data)).streamed:
+        if is_files(data):
             # Polars does not say which file held a damaged page, so try them one at a time.
             for file in find_files(data):
                 with naming(file):

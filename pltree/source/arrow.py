@@ -152,13 +152,13 @@ def _schema(schema: Any, names: list[str]) -> pl.Schema:
     """Found by trying the columns together and, if that fails, one by one."""
     import pyarrow as pa
 
-    fields = [schema.field(name) for name in names]
+    types = [schema.field(name).type for name in names]
     try:
-        with muted_panics():
-            return _to_polars(pa.table([pa.nulls(0, f.type) for f in fields], schema=pa.schema(fields)), {}).schema
+        with muted_panics():  # some types fail only once they have a row
+            return _to_polars(pa.table([pa.nulls(1, stored) for stored in types], names), {}).schema
     except (*POLARS_FAILURES, pa.ArrowException):
         if len(names) == 1:
-            return pl.Schema({names[0]: placeholder(fields[0].type)})
+            return pl.Schema({names[0]: placeholder(types[0])})
         return pl.Schema({name: _schema(schema, [name])[name] for name in names})
 
 

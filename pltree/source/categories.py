@@ -3,10 +3,6 @@
 import polars as pl
 
 
-def is_text(dtype: pl.DataType | None) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
-
-
 def respelled(values: pl.Expr, categories: pl.Series, decimal_mark: str = ".") -> pl.Expr:
     """The category that each value stands for, or null unless there is exactly one."""
     keys = pl.DataFrame({"category": categories}).with_columns(key=_key(pl.col("category"), "."))

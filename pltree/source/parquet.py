@@ -14,7 +14,7 @@ from pltree.source.csv.columns import Dtypes
 from pltree.source.partitions import key_texts, key_values
 from pltree.source.paths import UNREADABLE, File, naming, partition_of
 from pltree.source.schema import common_schema, has_values, pandas_index
-from pltree.source.unreadable import muted_panics
+from pltree.source.unreadable import muted_panics, unreadable_columns
 from pltree.tree.values import DECIMAL_DIGITS
 
 WIDENING = pl.ScanCastOptions(
@@ -70,7 +70,8 @@ def scan_files(files: Sequence[File], dtypes: Dtypes, index: bool) -> pl.LazyFra
 
 def read_through(file: File) -> None:
     """Decode every page, in little memory, to see whether it can be done."""
-    for _ in pl.scan_parquet(file.path, glob=False).collect_batches():
+    rows = scan_files([file], {}, index=True)
+    for _ in rows.drop(pl.selectors.by_name(unreadable_columns(rows.collect_schema()))).collect_batches():
         pass
 
 

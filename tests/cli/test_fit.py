@@ -57,8 +57,16 @@ def test_the_target_may_be_sql(run, penguins):
     run("fit p.csv -t 'body_mass_g > 4000' --max-depth 2 -o new.json")
     tree = pltree.load("new.json")
     assert "body_mass_g" not in tree.features
-    scored = json.loads(run("evaluate new.json p.csv -t 'body_mass_g > 4000' --json").stdout)
-    assert scored["confusion"] == tree.evaluate(penguins, target=pl.col("body_mass_g") > 4000).to_dict()["confusion"]
+    expected = tree.evaluate(penguins, target=pl.col("body_mass_g") > 4000).to_dict()["confusion"]
+    for given in ["-t 'body_mass_g > 4000'", ""]:  # the model remembers it
+        assert json.loads(run(f"evaluate new.json p.csv {given} --json").stdout)["confusion"] == expected
+    assert tree.evaluate(penguins).to_dict()["confusion"] == expected
+    with pytest.raises(pltree.PltreeError, match="'body_mass_g > 4000'"):
+        tree.evaluate(penguins.drop("body_mass_g"))
+
+
+def test_sql_that_could_open_a_file_is_no_target(run):
+    assert "no SQL expression" in run("fit p.csv -t \"year in (select year from read_csv('p.csv'))\"", 1).stderr
 
 
 def test_a_refused_csv_trains_with_the_flags_that_the_message_gives(run):

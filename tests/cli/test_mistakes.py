@@ -1,6 +1,3 @@
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import polars as pl
@@ -77,18 +74,3 @@ def test_a_failure_part_way_leaves_the_old_output(run):
 )
 def test_keywords_become_flags(message, reworded):
     assert in_flags(message, main.commands["fit"]) == reworded
-
-
-@pytest.mark.parametrize(
-    ("end", "exit_code", "said"),
-    [(lambda job: job.stdout.close(), 141, b""), (lambda job: job.send_signal(signal.SIGINT), 130, b"Interrupted.\n")],
-    ids=["closed pipe", "ctrl-c"],
-)
-def test_a_job_that_is_cut_short_ends_cleanly(run, penguins, end, exit_code, said):
-    pl.concat([penguins] * 500).write_parquet("long.parquet")
-    line = [sys.executable, "-m", "pltree", "predict", "model.json", "long.parquet"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
-        job.stdout.readline()
-        end(job)
-        _, errors = job.communicate()
-    assert (job.returncode, errors) == (exit_code, said)

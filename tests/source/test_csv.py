@@ -6,21 +6,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from pltree import PltreeError
-from pltree.source import read_csv, scan, scan_csv
-
-
-@pytest.fixture
-def csv(tmp_path):
-    def write(text, name="t.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
-def cells(csv):
-    return lambda *values: csv("x;row\n" + "".join(f"{value};{row}\n" for row, value in enumerate(values)))
+from pltree.source import read_csv, reading, scan, scan_csv
+from pltree.source.csv import passes, profile
+from pltree.source.csv.engine import BATCH_ROWS
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
@@ -42,6 +30,9 @@ def test_a_table_comes_back_as_it_was_written(penguins, csv, separator, above):
         ["12345678901234567890123", "2"],
         ["A", "B", "C", "1"],
         ["18-25", "26-35"],
+        ["20-45-67", "12-11-10"],
+        ["18.00.00", "09.10.11"],
+        ["Gold", "gold"],
     ],
 )
 def test_labels_and_codes_stay_as_typed(cells, values):
@@ -59,6 +50,10 @@ def test_labels_and_codes_stay_as_typed(cells, values):
         (["$5", "$7"], "'$5'", {"nominal": "x"}, ["$5", "$7"]),
         (["01/02/2024"], "date_format='%m/%d/%Y'", {"date_format": "%m/%d/%Y"}, [dt.date(2024, 1, 2)]),
         (["25/02/24"], "date_format='%d/%m/%y'", {"date_format": "%d/%m/%y"}, [dt.date(2024, 2, 25)]),
+        (["13/06/50"], "century", {"date_format": "%d/%m/%y"}, [dt.date(2050, 6, 13)]),
+        (["13.06.99"], "century", {"date_format": "%d.%m.%y"}, [dt.date(1999, 6, 13)]),
+        (["13-06-99"], "century", {"date_format": "%d-%m-%y"}, [dt.date(1999, 6, 13)]),
+        (["13-Jun-99"], "date_format='%d-%B-%y'", {"date_format": "%d-%B-%y"}, [dt.date(1999, 6, 13)]),
         (["2024-01-02", "?"], "null_values=['?']", {"null_values": ["?"]}, [dt.date(2024, 1, 2), None]),
         (["Jan. 5 2024"], "date_format='%d %b %Y'", {"date_format": "%b. %d %Y"}, [dt.date(2024, 1, 5)]),
         (["1/2/2024 9:30"], "date_format=", {"date_format": "%d/%m/%Y %H:%M"}, [dt.datetime(2024, 2, 1, 9, 30)]),
@@ -73,7 +68,7 @@ def test_a_doubtful_column_is_refused_and_the_advice_works(cells, values, advice
 
 
 def test_a_mark_far_down_the_file_is_found(cells):
-    with pytest.raises(PltreeError, match="n/a"):
+    with pytest.raises(PltreeError, match="'n/a' on line 120,002"):
         read_csv(cells(*range(120_000), "n/a"))
 
 
@@ -97,6 +92,9 @@ def test_a_numeric_mark_matches_however_it_is_written(cells):
         (["2024-01-02"], dt.date(2024, 1, 2)),
         (["2024-01-02T03:04:05+01:00"], dt.datetime(2024, 1, 2, 2, 4, 5, tzinfo=dt.UTC)),
         (["2024-01-02 03:04:05", "2024-01-02 03:04:05.5"], dt.datetime(2024, 1, 2, 3, 4, 5, 500_000)),
+        (["5 Jan 2024", "05 March 2024"], dt.date(2024, 3, 5)),
+        (["Jan 5, 2024"], dt.date(2024, 1, 5)),
+        (["1/25/2024 1:30 PM"], dt.datetime(2024, 1, 25, 13, 30)),
         (["03:04:05"], dt.time(3, 4, 5)),
     ],
 )
@@ -173,3 +171,65 @@ def test_any_column_name_works(csv):
 def test_what_is_no_table_is_refused(csv, text, mentions):
     with pytest.raises(PltreeError, match=mentions):
         read_csv(csv(text))
+
+
+def test_true_and_false_are_booleans_in_any_letter_case(cells):
+    assert read_csv(cells("True", "true", "TRUE", "", "False"))["x"].to_list() == [True, True, True, None, False]
+
+
+def test_a_code_that_was_written_as_a_float_is_the_same_code(cells):
+    assert read_csv(cells("1", "1.0", "", "-2.0"), nominal="x")["x"].to_list() == ["1", "1", None, "-2"]
+    assert read_csv(cells("1.0", "1.10"), nominal="x")["x"].to_list() == ["1.0", "1.10"]
+
+
+def test_accents_that_are_stored_in_two_ways_are_one_category(cells):
+    assert read_csv(cells("caf\xe9", "cafe\u0301"))["x"].to_list() == ["caf\xe9"] * 2
+    assert read_csv(cells("cafe\u0301"))["x"].to_list() == ["cafe\u0301"]
+
+
+def test_each_column_has_its_own_date_format(csv):
+    path = csv("eu,us,dots\n25/01/2024,01/25/2024,25.1.2024\n01/02/2024,02/01/2024,1.2.2024\n")
+    assert read_csv(path).row(1) == (dt.date(2024, 2, 1),) * 3
+
+
+def test_two_given_formats_do_not_settle_an_ambiguous_date(cells):
+    with pytest.raises(PltreeError, match="more than one way"):
+        read_csv(cells("01/02/2024"), date_format=["%d/%m/%Y", "%m/%d/%Y"])
+
+
+def test_a_row_of_units_is_named(csv):
+    with pytest.raises(PltreeError, match="on line 2 is no row of data"):
+        read_csv(csv("mass,length\nkg,mm\n1,2\n3,4\n"))
+
+
+@pytest.mark.parametrize("usual", ["7", "7.5", "7.0", "01/02/2024", "2024-01-02", "true", "word", ""])
+@pytest.mark.parametrize("late", ["8", " 8", "007", "8.5", "1" * 30, "nan", "?", "-200", "25/01/2024", "01/25/24", ""])
+def test_a_late_value_counts_as_an_early_one_does(cells, monkeypatch, usual, late):
+    """Early values are profiled in the plain way, and later ones by shortcuts."""
+
+    def outcome():
+        try:
+            rows = read_csv(path, null_values="-200")
+            return rows.schema, repr(rows.rows())
+        except PltreeError as error:
+            return str(error)
+
+    path = cells(usual, usual, usual, late)
+    plain = outcome()
+    monkeypatch.setattr(profile, "FIRST_ROWS", 2)
+    assert outcome() == plain
+
+
+def test_a_large_file_is_read_again_unless_it_has_changed(cells, monkeypatch):
+    monkeypatch.setattr(passes, "KEPT_CELLS", 0)
+    rows = scan_csv(cells(1, 2))
+    assert rows.collect()["x"].to_list() == [1, 2]
+    cells(1, 2, "three")
+    with pytest.raises(PltreeError, match="has changed"), reading(rows):
+        rows.collect()
+
+
+def test_a_line_of_spaces_far_down_loses_and_repeats_no_row(csv):
+    rows = [f"{number},a\n" for number in range(8 * BATCH_ROWS)]
+    path = csv("".join(["x,y\n", *rows[:-5], "  \n", *rows[-5:]]))
+    assert read_csv(path)["x"].equals(pl.int_range(len(rows), eager=True))

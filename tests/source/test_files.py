@@ -176,3 +176,44 @@ def test_what_is_no_table_is_refused(data, mentions, tmp_path, monkeypatch):
     write(tmp_path / "mixed" / "a.parquet", x=[1]).with_suffix(".csv").write_text("x\n1\n")
     with pytest.raises(PltreeError, match=mentions), reading(data):
         scan(data).collect()
+
+
+@pytest.mark.parametrize("data", ["t/*/*.parquet", "t/**/*.parquet", "t/day=1", ["t/day=1/0.parquet"]])
+def test_no_part_of_a_delta_table_is_read_as_plain_files(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "t" / "day=1" / "0.parquet", x=[1])
+    (tmp_path / "t" / "_delta_log").mkdir()
+    with pytest.raises(PltreeError, match="scan_delta"):
+        scan(data)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ipc", "csv"])
+def test_hive_keys_keep_their_zeros_and_follow_a_wanted_dtype(kind, tmp_path):
+    table = pa.table({"x": [1, 2], "area": ["01001", "1001"], "shop": [7, 8], "day": [dt.date(2024, 1, 2)] * 2})
+    keys = ["area", "shop", "day"]
+    pyarrow.dataset.write_dataset(table, tmp_path, format=kind, partitioning=keys, partitioning_flavor="hive")
+    assert scan(tmp_path).collect().rows(named=True) == table.to_pylist()
+    wanted = scan(tmp_path, dtypes={"area": pl.Int64(), "shop": pl.String()}).collect()
+    assert wanted.select("area", "shop").rows() == [(1001, "7"), (1001, "8")]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ipc"])
+@pytest.mark.parametrize("blank", [pl.Series([float("nan")]), pl.Series([None], dtype=pl.Int32), pl.Series([None])])
+@pytest.mark.parametrize("value", ["a", 2**60 + 1, dt.date(2024, 1, 2), True])
+def test_a_column_that_is_all_missing_in_one_file_has_the_dtype_of_the_others(kind, blank, value, tmp_path):
+    for number, x in enumerate([blank, [value], blank]):
+        getattr(pl.DataFrame({"x": x, "n": [number]}), f"write_{kind}")(tmp_path / f"{number}.{kind}")
+    assert_frame_equal(scan(tmp_path).collect(), pl.DataFrame({"x": [None, value, None], "n": [0, 1, 2]}))
+    assert scan(tmp_path).slice(1, 2).collect().rows() == [(value, 1), (None, 2)]
+
+
+@pytest.mark.parametrize(
+    ("data", "rows"),
+    [
+        ({"x": 1, "y": "ab", "z": None}, [(1, "ab", None)]),
+        ({"x": [1, 2.5], "y": "ab"}, [(1, "ab"), (2.5, "ab")]),
+        ([{"x": 1}, {"x": 2, "y": "ab"}], [(1, None), (2, "ab")]),
+    ],
+)
+def test_dicts_are_rows_or_columns(data, rows):
+    assert scan(data).collect().rows() == rows

@@ -6,10 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from pltree.columns import column
+from pltree.columns import column, is_text
 from pltree.errors import PltreeError, require_choice
 from pltree.source.batches import scan_batches
-from pltree.source.categories import is_text
 from pltree.source.csv.columns import Dtypes, Reading, readings, text_reading, with_levels
 from pltree.source.csv.engine import Engine
 from pltree.source.csv.passes import Passes
@@ -109,7 +108,7 @@ def scan_files(
 
     def read(columns: list[str]) -> Iterator[pl.DataFrame]:
         if spoiled := {name: found[name] for name in columns if found[name].spoiled}:
-            raise refusal(files, spoiled, options, text.next_pass(), scoring=dtypes is not None)
+            raise refusal(tables, spoiled, options, text.next_pass(), scoring=dtypes is not None)
         for batch in text.next_pass():
             yield batch.select(found[name].value for name in columns) if columns else pl.DataFrame(height=batch.height)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from pltree.columns import column
-from pltree.source.categories import is_text, respelled, whole_number
+from pltree.columns import column, is_text
+from pltree.source.categories import respelled, whole_number
 from pltree.source.csv.profile import Profile
-from pltree.source.csv.spelling import ISO_FORMATS, Spelling, moment, truth
+from pltree.source.csv.spelling import ISO_FORMATS, Spelling, checked_moment, moment, truth
 
 Dtypes = Mapping[str, pl.DataType | None]
 
@@ -82,9 +82,9 @@ def _numbers(cells: pl.Expr, profile: Profile, spelling: Spelling, wanted: pl.Da
 
 def _dates(cells: pl.Expr, profile: Profile, given: Sequence[str], wanted: pl.DataType | None) -> Reading:
     best = max(profile.dates, key=profile.dates.__getitem__, default=ISO_FORMATS[0])  # the first, so a given one wins
-    value = moment(cells, best, wanted.time_unit if isinstance(wanted, pl.Datetime) else "us")
     if best not in (fitting := profile.date_formats):
-        return Reading(value, spoiled=True)
+        return Reading(moment(cells, best), spoiled=True)
+    value = checked_moment(cells, best, wanted.time_unit if isinstance(wanted, pl.Datetime) else "us")
     if best in given:
         rivals = [form for form in fitting if form in given and sorted(form) == sorted(best)]  # in another order
     else:

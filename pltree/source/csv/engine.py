@@ -49,15 +49,17 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._connection.close()
 
-    def sniff(self, path: Path, skip: int, separator: str | None, quote: str) -> Dialect:
-        """The dialect of a table whose first row comes after `skip` rows.
+    def sniff(self, path: Path, skip: int, separator: str | None, quote: str) -> Dialect | None:
+        """The dialect of a table whose first row comes after `skip` rows, if DuckDB finds one.
 
         Left free, the sniffer would take an apostrophe for a quote, or skip rows until the rest fit.
         """
         fixed = {"skip": skip, "quote": quote} | ({} if separator is None else {"delim": separator})
-        lenient = {"ignore_errors": True, "strict_mode": False, "all_varchar": True, "sample_size": SAMPLE_ROWS}
-        with self._call("sniff_csv", path, **fixed, **lenient) as result:
-            [(found, escape)] = result.select("Delimiter", "Escape").fetchall()
+        try:
+            with self._call("sniff_csv", path, **fixed, all_varchar=True, sample_size=SAMPLE_ROWS) as result:
+                [(found, escape)] = result.select("Delimiter", "Escape").fetchall()
+        except ParseError:
+            return None
         return Dialect(separator or found, quote, escape == "\\")
 
     def cells(self, path: Path, skip: int, dialect: Dialect, width: int) -> Iterator[pl.DataFrame]:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from functools import cached_property
+from itertools import islice
 
 from pltree.errors import listing
 from pltree.source.csv.engine import Dialect
 from pltree.source.csv.lines import NAME_THE_ENCODING, NOT_UTF8, BrokenQuoteError, fits, is_blank, records
+from pltree.source.csv.odd_rows import FIGURES
 from pltree.tree.model import CsvOptions
 
 MOST_TITLE_LINES = 20
@@ -27,7 +29,7 @@ OTHER_FORMATS = {
 }
 
 # The dialect of a table that starts after so many records, given its separator (if known) and its quote.
-Sniffer = Callable[[int, str | None, str], Dialect]
+Sniffer = Callable[[int, str | None, str], Dialect | None]
 
 
 class LayoutError(Exception):
@@ -42,7 +44,7 @@ class Layout:
     title_lines: int  # those that are not blank
     rows: list[list[str]]  # the header or first row, and a sample of those below
 
-    @property
+    @cached_property
     def first_row(self) -> list[str]:
         """Without separators at its end that the other rows lack."""
         first = self.rows[0]
@@ -51,11 +53,18 @@ class Layout:
 
     @property
     def is_table(self) -> bool:
-        """Whether most rows are as wide as the first, and that is no title which a spreadsheet has padded."""
-        first, below = self.first_row, self.rows[1:]
-        is_padded_title = len(first) > 2 and not any(first[1:]) and any(any(row[1:]) for row in below)
-        width = len(first)
-        return width > 1 and not is_padded_title and 2 * sum(fits(row, width) for row in below) >= len(below)
+        """Whether most rows are as wide as the first."""
+        width, below = len(self.first_row), self.rows[1:]
+        return width > 1 and (not below or 2 * sum(fits(row, width) for row in below) > len(below))
+
+    @property
+    def fits_the_next_row(self) -> bool:
+        return all(fits(row, len(self.first_row)) for row in self.rows[1:2])
+
+    @property
+    def starts_with_padded_title(self) -> bool:
+        """A spreadsheet fills a title's line with separators."""
+        return not any(self.first_row[1:]) and any(any(row[1:]) for row in self.rows[1:])
 
 
 def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
@@ -69,11 +78,20 @@ def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
     tried: list[Layout] = []
     # One start past the limit is tried too, or a long title would make the table below it a single column.
     later = [at for at in starts[MOST_TITLE_LINES + 1 :] if any(mark in head[at] for mark in SEPARATORS)]
-    for start in starts[: MOST_TITLE_LINES + 1] + later[:1] if options.skip_rows is None else starts[:1]:
-        tried.append(_starting_at(start, head, options, sniff))
-        if tried[-1].is_table and len(tried[-1].rows) > (len(tried) > 1):
-            _require_titles(tried[:-1], tried[-1])
-            return _with_sure_separator(tried[-1], head, options)
+    starts = starts[: MOST_TITLE_LINES + 1] + later[:1] if options.skip_rows is None else starts[:1]
+    layouts = (_starting_at(start, head, options, sniff) for start in starts)
+    for layout in layouts:
+        if layout.is_table and not layout.fits_the_next_row:
+            # A title's comma may seem to fit the decimal commas in the rows, but not the header between them.
+            below = next(layouts, layout)
+            if below.is_table and below.dialect.separator != layout.dialect.separator:
+                tried.append(layout)
+                layout = below
+        is_title = options.has_header is not False and layout.starts_with_padded_title
+        if layout.is_table and not is_title and (len(layout.rows) > 1 or not tried):
+            _require_titles(tried, layout)
+            return _with_sure_separator(layout, head, options)
+        tried.append(layout)
     return tried[0]  # one column, or else reading it will show which line does not fit
 
 
@@ -81,12 +99,17 @@ def _starting_at(start: int, head: list[str], options: CsvOptions, sniff: Sniffe
     line = head[start].rstrip("\r\n")
     quote = "'" if SINGLE_QUOTED_FIELD.search(line) and '"' not in line else '"'
     above = sum(1 for _ in _records(head[:start], Dialect(options.separator or ",", quote)))
-    if options.separator is None and not any(mark in line for mark in SEPARATORS):
-        dialect = Dialect(";" if options.decimal_comma else ",", quote)
-    else:
-        dialect = sniff(above, options.separator, quote)
     titles = sum(bool(line.strip().strip(SEPARATORS)) for line in head[:start])
-    return Layout(dialect, start, above, titles, _rows(head[start:], dialect) or [[line]])
+    marks = [options.separator] if options.separator else [mark for mark in SEPARATORS if mark in line]
+    if options.decimal_comma and not options.separator and re.fullmatch(r"[-+]?[\d.]*,\d+", line):
+        marks = []  # a column of numbers
+    dialects = [Dialect(mark, quote) for mark in marks or [";" if options.decimal_comma else ","]]
+    # The sniffer has a choice only between marks that are in the line. At a faulty row it gives up, or picks another.
+    if len(marks) > 1 or (marks and any(f"\\{quote}" in line for line in head)):
+        found = sniff(above, marks[0] if len(marks) == 1 else None, quote)
+        dialects = [found, *dialects] if found and found.separator in marks else dialects
+    layouts = [Layout(d, start, above, titles, _rows(head[start:], d) or [[line]]) for d in dialects]
+    return next((layout for layout in layouts if layout.is_table), max(layouts, key=lambda one: len(one.first_row)))
 
 
 def _with_sure_separator(layout: Layout, head: list[str], options: CsvOptions) -> Layout:
@@ -110,19 +133,20 @@ def _require_titles(skipped: list[Layout], table: Layout) -> None:
             f"its table seems to start on line {table.lines_above + 1}, which is too far down for a title. "
             f"If the lines above hold no rows, give skip_rows={table.lines_above}"
         )
-    names = {name.strip() for name in table.first_row}
-    lines = {line.lines_above: [field.strip() for field in line.first_row if field.strip()] for line in skipped}
-    doubtful = [at for at, fields in lines.items() if set(fields) <= names and (len(fields) > 1 or at + 1 in lines)]
-    doubtful += [at for at, below in pairwise(lines) if below == at + 1 and len(lines[at]) == len(lines[below]) > 1]
-    if 2 * len(lines.get(table.lines_above - 1, [])) > len(table.first_row):
-        doubtful.append(table.lines_above - 1)
-    if doubtful:
-        at = min(doubtful)
-        raise LayoutError(
-            f"line {table.lines_above + 1} has {len(table.first_row)} fields, but line {at + 1} has only "
-            f"{listing(lines[at], 5)}. If that is the header, give it and every row the same number of fields. "
-            f"If the lines above line {table.lines_above + 1} are a title, give skip_rows={table.lines_above}"
-        )
+    names, width = {name.strip() for name in table.first_row}, len(table.first_row)
+    filled = {line.lines_above: [field.strip() for field in line.first_row if field.strip()] for line in skipped}
+    for line in skipped:
+        at, fields = line.lines_above, filled[line.lines_above]
+        is_narrower_header = set(fields) <= names and (len(fields) > 1 or at + 1 in filled)
+        is_like_the_next = len(fields) == len(filled.get(at + 1, [])) > 1
+        is_nearly_as_wide = len(fields) >= width or (at + 1 == table.lines_above and 2 * len(fields) > width)
+        is_of_the_table = is_nearly_as_wide and line.dialect.separator == table.dialect.separator
+        if is_narrower_header or is_like_the_next or is_of_the_table or all(map(FIGURES.fullmatch, fields)):
+            raise LayoutError(
+                f"line {table.lines_above + 1} has {width} fields, but line {at + 1} has {listing(fields, 5)}. "
+                "If that is the header or a row, give every line the same number of fields. "
+                f"If the lines above line {table.lines_above + 1} are a title, give skip_rows={table.lines_above}"
+            )
 
 
 def _require_text(head: list[str]) -> None:

@@ -18,7 +18,7 @@ TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计
 def looks_like_data(header: Sequence[str], rows: Sequence[Sequence[str]], null_values: Sequence[str]) -> bool:
     """Whether the names are of a kind with the values below them, and none is a word above a column of figures."""
     figures = recurring = 0
-    below = [[cell.strip() for cell in row[: len(header)]] for row in rows if len(row) >= len(header)]
+    below = [[cell.strip().lstrip("\ufeff") for cell in row[: len(header)]] for row in rows if len(row) >= len(header)]
     for name, *cells in zip(header, *(row for row in below if row != list(header)), strict=True):
         if name in null_values or USUAL_MARK.fullmatch(name):
             continue

@@ -1,10 +1,8 @@
 """How many of each column's values are numbers, dates and so on, counted in one pass over the text."""
 
-import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 import polars as pl
 
@@ -180,9 +178,9 @@ def _count_more_of_the_same(
     if not shortcuts:
         return set()
     counts = batch.select(
-        pl.struct(rows=cells.count(), same=is_same.sum()).alias(name) for name, (cells, is_same, _) in shortcuts.items()
+        pl.struct(rows=cells.count(), same=test).alias(n) for n, (cells, test, _) in shortcuts.items()
     )
-    counted = {name: n["rows"] for name, n in counts.row(0, named=True).items() if n["rows"] == n["same"]}
+    counted = {name: count["rows"] for name, count in counts.row(0, named=True).items() if count["same"]}
     for name, rows in counted.items():
         found[name].dates.update(dict.fromkeys(found[name].date_formats, rows))
         found[name].add(dict.fromkeys(["rows", *shortcuts[name][2]], rows))
@@ -190,17 +188,18 @@ def _count_more_of_the_same(
 
 
 def _shortcut(profile: Profile, cells: pl.Expr, spelling: Spelling) -> tuple[pl.Expr, list[str]] | None:
-    """A test for values like those so far, and the counts that such values add to."""
+    """A test of whether all values are like those so far, and the counts that such values add to."""
     if profile.date_like == profile.rows and (forms := profile.date_formats):
-        return reduce(operator.and_, (moment(cells, form).is_not_null() for form in forms)), ["date_like"]
+        distinct = cells.unique().drop_nulls()
+        return pl.all_horizontal(moment(distinct, form).null_count() == 0 for form in forms), ["date_like"]
     if profile.date_like:
         return None
     if profile.integers == profile.rows:
-        is_integer = spelling.number(cells, pl.Int64()).is_not_null()
-        is_same = is_integer if profile.zero_led else is_integer & ~_is_zero_led(cells)
-        return is_same, ["numbers", "number_like", "integers", "long_integers"]
+        are_integers = spelling.number(cells, pl.Int64()).count() == cells.count()
+        test = are_integers if profile.zero_led else are_integers & ~_is_zero_led(cells).any()
+        return test, ["numbers", "number_like", "integers", "long_integers"]
     if profile.numbers == profile.rows and profile.fractions:
-        return spelling.number(cells, pl.Float64()).is_not_null(), ["numbers", "number_like"]
+        return spelling.number(cells, pl.Float64()).count() == cells.count(), ["numbers", "number_like"]
     return None
 
 

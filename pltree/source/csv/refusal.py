@@ -8,8 +8,7 @@ from pltree.columns import column
 from pltree.errors import SpoiledColumnsError, listing
 from pltree.source.csv.columns import Reading
 from pltree.source.csv.spelling import DATE_LIKE, NUMBER_LIKE, Spelling, in_force
-from pltree.source.csv.text import WHERE_OPTIONS_GO
-from pltree.source.paths import File
+from pltree.source.csv.text import WHERE_OPTIONS_GO, TextFile
 from pltree.tree.model import CsvOptions
 
 EXAMPLES_KEPT = 1_000
@@ -28,7 +27,7 @@ SPELLINGS = {
 
 
 def refusal(
-    files: Sequence[File],
+    tables: Sequence[TextFile],
     spoiled: Mapping[str, Reading],
     given: CsvOptions,
     batches: Iterable[pl.DataFrame],
@@ -36,6 +35,7 @@ def refusal(
 ) -> SpoiledColumnsError:
     spelling = Spelling.of(given)
     odd = _odd_values(spoiled, spelling, batches)
+    places = _places(tables, {name: values[0] for name, values in odd.items()})
     faults, options, numbers, marks = [], [], [], list(spelling.null_values)
     for name, reading in spoiled.items():
         values = odd[name]
@@ -46,7 +46,9 @@ def refusal(
             faults.append(f"{name!r} holds dates such as {values[0]!r}, {doubt}")
             options.append(" or ".join(f"date_format={form!r}" for form in reading.rival_formats))
             continue
-        faults.append(f"{name!r} should hold {kind}, but has {listing(values.head(EXAMPLES_SHOWN).str.head(40))}")
+        first, *more = values.head(EXAMPLES_SHOWN).str.head(40)
+        examples = f"{first!r}{places.get(name, '')}" + (f", and {listing(more)}" if more else "")
+        faults.append(f"{name!r} should hold {kind}, but has {examples}")
         miswritten = values.str.contains(DATE_LIKE if dtype.is_temporal() else NUMBER_LIKE)
         marks += values.filter(~miswritten).to_list()
         if dtype.is_numeric():
@@ -57,15 +59,27 @@ def refusal(
     if len(spelling.null_values) < len(marks := list(dict.fromkeys(marks))) <= MOST_MARKS:
         options.append(f"null_values={marks!r}")
 
-    where = f"{files[0]}" + (f" and the {len(files) - 1:,} files after it" if len(files) > 1 else "")
+    where = f"{tables[0].file}" + (f" and the {len(tables) - 1:,} files after it" if len(tables) > 1 else "")
     lines = [f"Some columns of {where} cannot be read safely:", *(f"  {fault}" for fault in faults[:COLUMNS_SHOWN])]
     if len(faults) > COLUMNS_SHOWN:
         lines.append(f"  and {len(faults) - COLUMNS_SHOWN:,} more")
+    if len(places) > 1 and len(set(places.values())) == 1:
+        lines.append(f"If what is{next(iter(places.values()))} is no row of data, such as units, remove that line.")
     fix = "Correct these values, or make them missing with null_values="
     if options:
         fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
     otherwise = "" if scoring else f" (or, for categories, use nominal={list(spoiled)[:EXAMPLES_SHOWN]!r})"
     return SpoiledColumnsError("\n".join([*lines, f"{fix}{otherwise}.{WHERE_OPTIONS_GO}{in_force(given)}"]))
+
+
+def _places(tables: Sequence[TextFile], values: Mapping[str, str]) -> dict[str, str]:
+    """Where each column first has its value, in words."""
+    places: dict[str, str] = {}
+    for table in tables:
+        lines = table.lines_of({name: value for name, value in values.items() if name not in places})
+        of_file = f" of {table.file.path.name!r}" if len(tables) > 1 else ""
+        places |= {name: f" on line {line:,}{of_file}" for name, line in lines.items()}
+    return places
 
 
 def _odd_values(

@@ -73,14 +73,18 @@ def truth(text: pl.Expr) -> pl.Expr:
     return text.str.to_lowercase().replace_strict(TRUTHS, default=None)
 
 
-def moment(text: pl.Expr, form: str, unit: Literal["ns", "us", "ms"] = "us") -> pl.Expr:
+def moment(text: pl.Expr, form: str) -> pl.Expr:
     """A date, a time or both, according to the format."""
-    form = form.replace(".%f", "%.f")
-    has_day, has_hour = re.search("%-?[YyFD]", form), re.search("%-?[HITR]", form)
     if "%Y" in form:
         text = pl.when(text.str.contains(r"\d{4}")).then(text)  # or 24 would be read as the year 24
+    return checked_moment(text, form, "us")
+
+
+def checked_moment(text: pl.Expr, form: str, unit: Literal["ns", "us", "ms"]) -> pl.Expr:
+    """The same in half the time, for text that `moment` is known to read."""
+    has_day, has_hour = re.search("%-?[YyFD]", form), re.search("%-?[HITR]", form)
     dtype = pl.Time() if not has_day else pl.Datetime(unit) if has_hour else pl.Date()
-    return text.str.strptime(dtype, form, strict=False)
+    return text.str.strptime(dtype, form.replace(".%f", "%.f"), strict=False)
 
 
 def usual_formats(example: str) -> list[str]:

@@ -5,11 +5,10 @@ import shutil
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -17,12 +16,12 @@ import polars as pl
 
 from pltree.errors import PltreeError, is_disk_full, listing
 from pltree.scratch import private_folder
-from pltree.source.csv.engine import BATCH_ROWS, Engine, ParseError
+from pltree.source.csv.engine import BATCH_ROWS, Dialect, Engine, ParseError
 from pltree.source.csv.layout import LayoutError, find_layout
-from pltree.source.csv.lines import first_fault, is_blank, opened, records
+from pltree.source.csv.lines import BrokenQuoteError, first_fault, is_blank, opened, records
 from pltree.source.csv.odd_rows import ends_in_totals, looks_like_data, without_repeats
 from pltree.source.csv.spelling import in_force
-from pltree.source.paths import File, first_line, naming
+from pltree.source.paths import File, naming
 from pltree.tree.model import CsvOptions
 
 WHERE_OPTIONS_GO = " These are options of pltree.scan_csv."
@@ -35,16 +34,14 @@ class TextFile:
         """A first row that has one of the `expected` names is surely a header."""
         self.file, self._path, self._options = file, file.path, options
         if options.encoding is not None:
-            self._decode(options.encoding)
+            self._path = self._decoded(options.encoding)
         with naming(file), opened(self._path) as text:
             head = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), (options.skip_rows or 0) + HEAD_LINES))
         try:
             self.layout = find_layout(head, options, partial(engine.sniff, self._path))
         except LayoutError as error:
             raise self._refusal(str(error)) from None
-        except ParseError as error:
-            raise self._refusal(_explain(error)) from error
-        self._is_tidied = False
+        self._tidy_copy: Path | None = None
         first_row = [name.strip() for name in self.layout.first_row]
         self._header = None if options.has_header is False else first_row
         if self._header is not None:
@@ -58,31 +55,57 @@ class TextFile:
         """The rows as they were typed, with null for an empty field."""
         keys = [pl.lit(value, pl.String).alias(key) for key, value in self._keys.items()]
         for number, rows in enumerate(self._cells(engine)):
-            if number == 0 and rows.height < BATCH_ROWS and (label := ends_in_totals(rows, self._options)):
+            if number == 0 and rows.height < BATCH_ROWS // 2 and (label := ends_in_totals(rows, self._options)):
                 raise self._refusal(f"its last row, {label!r}, holds the sums of the rows above. Remove that row")
             rows.columns = self._columns
             rows = rows if self._header is None else without_repeats(rows, self._header)
             yield rows.with_columns(keys) if keys else rows
 
+    def lines_of(self, values: Mapping[str, str]) -> dict[str, int]:
+        """The first line on which each of these columns has its value."""
+        sought = {at: name for at, name in enumerate(self._columns) if name in values}
+        found: dict[str, int] = {}
+        with self._table_lines() as lines, suppress(BrokenQuoteError):
+            for before, fields in islice(records(lines, self.layout.dialect), self._header is not None, None):
+                for at in [
+                    at for at, name in sought.items() if at < len(fields) and fields[at].strip() == values[name]
+                ]:
+                    found[sought.pop(at)] = self.layout.lines_above + before + 1
+                if not sought:
+                    break
+        return found
+
     def _cells(self, engine: Engine, done: int = 0) -> Iterator[pl.DataFrame]:
         """The rows after the first `done`."""
-        layout, seen = self.layout, 0
-        skip = layout.records_above + (self._header is not None)
+        seen = 0
         try:
-            for rows in engine.cells(self._path, skip, layout.dialect, len(self._columns)):
-                if layout.dialect.quote == "'" and _has_line_breaks(rows):
-                    raise ParseError("two apostrophes enclose rows")
+            for rows in self._parsed(engine):
                 seen += rows.height
                 if seen > done:
                     yield rows.tail(seen - done)
                     done = seen
         except ParseError as error:
             with self._table_lines() as lines:
-                fault = first_fault(lines, layout.lines_above, layout.dialect, len(self._columns))
-            if fault or self._is_tidied:
-                raise self._refusal(fault or _explain(error)) from error
-            self._tidy()
+                fault = first_fault(lines, self.layout.lines_above, self.layout.dialect, len(self._columns))
+            if fault or self._tidy_copy:
+                raise self._refusal(fault or " ".join(str(error).partition("Possible")[0].split())[:300]) from error
+            self._tidy_copy = self._tidied()
             yield from self._cells(engine, done)
+
+    def _parsed(self, engine: Engine) -> Iterator[pl.DataFrame]:
+        """DuckDB's rows, checked. If a title's line ends unlike the rest, it would skip them all without a word."""
+        path, skip, dialect = self._path, self.layout.records_above, self.layout.dialect
+        if self._tidy_copy:
+            path, skip, dialect = self._tidy_copy, 0, Dialect(",")
+        batches = engine.cells(path, skip, dialect, len(self._columns))
+        first = next(batches, pl.DataFrame())
+        found = [(cell or "").strip() for cell in first.row(0)] if first.height else None
+        if found != [cell.strip() for cell in self.layout.first_row]:
+            raise ParseError(f"its table does not start where it seems to, on line {self.layout.lines_above + 1}")
+        for rows in chain([first if self._header is None else first[1:]], batches):
+            if dialect.quote == "'" and _has_line_breaks(rows):
+                raise ParseError("two apostrophes enclose rows")
+            yield rows
 
     def _check_header(self, header: list[str], is_sure: bool) -> None:
         named, line = [name for name in header if name], self.layout.lines_above + 1
@@ -103,23 +126,21 @@ class TextFile:
                 "above the real header with skip_rows= or, if there is none, give has_header=False"
             )
 
-    def _decode(self, encoding: str) -> None:
+    def _decoded(self, encoding: str) -> Path:
         """DuckDB has to download a decoder for most encodings."""
         try:
-            with self._copying() as copy, opened(self._path, encoding) as text:
+            with self._copy() as copy, opened(self._path, encoding) as text:
                 shutil.copyfileobj(text, copy)
         except (LookupError, UnicodeError) as error:
             raise self._refusal(f"{error}. Give another encoding=") from error
+        return Path(copy.name)
 
-    def _tidy(self) -> None:
+    def _tidied(self) -> Path:
         """DuckDB stops at a line of spaces, and where the kind of line end changes, though no row is in doubt."""
-        dialect, width = self.layout.dialect, len(self._columns)
-        with self._copying() as copy, self._table_lines() as lines:
-            rows = (fields for _, fields in records(lines, dialect) if width == 1 or not is_blank(fields))
-            csv.writer(copy).writerows(rows)
-        plain = replace(dialect, separator=",", quote='"', backslashes=False)
-        self.layout = replace(self.layout, dialect=plain, lines_above=0, records_above=0)
-        self._is_tidied = True
+        with self._copy() as copy, self._table_lines() as lines:
+            rows = (fields for _, fields in records(lines, self.layout.dialect))
+            csv.writer(copy).writerows(row for row in rows if len(self._columns) == 1 or not is_blank(row))
+        return Path(copy.name)
 
     @contextmanager
     def _table_lines(self) -> Iterator[Iterator[str]]:
@@ -127,8 +148,8 @@ class TextFile:
             yield islice(text, self.layout.lines_above, None)
 
     @contextmanager
-    def _copying(self) -> Iterator[TextIO]:
-        """Write a private copy, which is read from now on, and which lasts as long as any query on this file."""
+    def _copy(self) -> Iterator[TextIO]:
+        """A private file to write, which lasts as long as any query on this one."""
         with ExitStack() as stack, naming(self.file):
             try:
                 path = Path(stack.enter_context(private_folder()), "copy.csv")
@@ -142,7 +163,6 @@ class TextFile:
                     "Free some space there, or set TMPDIR to another folder."
                 ) from error
             weakref.finalize(self, stack.pop_all().close)
-        self._path = path
 
     def _refusal(self, cause: str) -> PltreeError:
         where = WHERE_OPTIONS_GO if "=" in cause else ""
@@ -151,9 +171,3 @@ class TextFile:
 
 def _has_line_breaks(rows: pl.DataFrame) -> bool:
     return any(rows.select(pl.all().str.contains("[\r\n]").any()).row(0))
-
-
-def _explain(error: ParseError) -> str:
-    if "not possible to automatically detect" in str(error):
-        return "no separator fits its lines. Look for a quote that is never closed, or give separator= or skip_rows="
-    return first_line(" ".join(str(error).partition("Possible")[0].split())[:300])
