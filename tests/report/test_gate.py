@@ -170,6 +170,18 @@ def test_new_values_are_expected_of_a_column_with_many(categories, ok):
     assert tree.check(pl.DataFrame({"x": ["new", "0", "0", "1", "1", "1"] * 500})).ok == ok
 
 
+def test_the_new_values_of_such_a_column_are_no_shift():
+    tree = stump(CategorySplit("x", (("0",), ("1",)), 0, 0), nominal("x", map(str, range(8000))))
+    assert tree.check(pl.DataFrame({"x": ["new"] * 7 + ["0", "1"]}).sample(5000, with_replacement=True, seed=0)).ok
+
+
+def test_a_column_that_is_mostly_zero_may_not_become_all_zero():
+    tree = stump(ThresholdSplit("x", (500.0,), 0), number("x"), left=9500, right=500)
+    tree = steered(tree, features={"x": {"percentiles": (0.0, 0.0, 0.0, 0.0, 0.0, 9000.0, 99_000.0)}})
+    batches = [pl.DataFrame({"x": [0.0] * (5000 - large) + [1000.0] * large}) for large in (250, 50, 0)]
+    assert [found(tree.check(batch)) for batch in batches] == [[], [], [("range", "x")]]
+
+
 def test_infinities_are_fine_if_training_had_them():
     tree, batch = (
         stump(ThresholdSplit("x", (0.5,), 0), number("x")),

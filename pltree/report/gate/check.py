@@ -13,11 +13,12 @@ from pltree.export.scoring import read_batch, schema_problems
 from pltree.export.unseen import MOST_NEAR_MISSES, unseen_values
 from pltree.report.formats import percent
 from pltree.report.gate import values
-from pltree.report.gate.chance import exceeds
 from pltree.report.gate.shift import Shift
 from pltree.report.gate.verdict import PROBLEM_COLUMNS, Problem, Verdict
 from pltree.source import Data, reading
 from pltree.tree.model import CsvOptions, Feature, Model
+
+MANY_UNSEEN = 0.05
 
 
 def check(
@@ -45,7 +46,8 @@ def _verdict(model: Model, rows: pl.LazyFrame, schema: pl.Schema, ignored: list[
     if not size:
         problems.append(Problem("rows", None, None, None, "It has no rows."))
     problems += _failures(tests, counts, size)
-    if _may_be_misspelled(tests, counts, size):
+    unseen = _unseen_shares(tests, counts, size)
+    if max(unseen.values(), default=0) > MOST_NEAR_MISSES:  # worth a second pass
         misspelled = {
             problem.feature: problem for problem in _near_misses(model, rows) if problem.feature not in ignored
         }
@@ -53,8 +55,8 @@ def _verdict(model: Model, rows: pl.LazyFrame, schema: pl.Schema, ignored: list[
             misspelled.values()
         )
     if size and not unfit:
-        # A feature that has failed already would only be blamed twice.
-        free = {*ignored, *(problem.feature or "" for problem in problems)}
+        # New values all go one way, so they must shift a split. A feature that has failed would be blamed twice.
+        free = {*ignored, *(name for name, share in unseen.items() if share > MANY_UNSEEN), *(problem.feature or "" for problem in problems)}
         free |= {feature.name for feature in features if values.moves_on(feature)}
         problems += _shift(model, leaf_rows, free, tolerance)
     return Verdict(size, pl.DataFrame(problems, PROBLEM_COLUMNS, orient="row"), _notes(features, bool(unfit)))
@@ -87,18 +89,16 @@ def _failures(tests: Sequence[values.Test], counts: dict[str, Any], size: int) -
     found: dict[tuple[str, str], Problem] = {}
     for at, test in enumerate(tests):
         hits, among = counts[f"hits {at}"], counts.get(f"among {at}", size)
-        if exceeds(hits, among, test.allowed):
+        if test.fails(hits, among):
             found.setdefault((test.check, test.feature), test.problem(hits / among, counts.get(f"example {at}")))
     return list(found.values())
 
 
-def _may_be_misspelled(tests: Sequence[values.Test], counts: dict[str, Any], size: int) -> bool:
-    """Whether any feature has enough unseen values to be worth a second pass."""
+def _unseen_shares(tests: Sequence[values.Test], counts: dict[str, Any], size: int) -> dict[str, float]:
+    """Of each feature's values that are not missing."""
     missing = {test.feature: counts[f"hits {at}"] for at, test in enumerate(tests) if test.words == "missing"}
-    return any(
-        test.check == "unseen" and counts[f"hits {at}"] > MOST_NEAR_MISSES * (size - missing[test.feature])
-        for at, test in enumerate(tests)
-    )
+    unseen = {test.feature: counts[f"hits {at}"] for at, test in enumerate(tests) if test.check == "unseen"}
+    return {name: rows / (size - missing[name]) for name, rows in unseen.items() if rows}
 
 
 def _near_misses(model: Model, rows: pl.LazyFrame) -> Iterator[Problem]:

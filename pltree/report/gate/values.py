@@ -9,7 +9,7 @@ import polars as pl
 from pltree.columns import column
 from pltree.report import unusual
 from pltree.report.formats import percent
-from pltree.report.gate.chance import highest
+from pltree.report.gate.chance import exceeds, highest
 from pltree.report.gate.verdict import Problem
 from pltree.report.wording import Wording
 from pltree.tree.model import PERCENTILES, Feature, Model, ThresholdSplit
@@ -22,6 +22,7 @@ FILLED_GAPS = 0.3  # fewer missing values, as when they are filled with zeros: f
 STRAYS = 0.07  # numbers far outside training's: from none to 0.5%
 BULK = 0.45  # numbers beyond a percentile: from 1% to 27%, and from 25% to 68%
 ONE_SIDED = 0.1  # numbers on one side of every cut: from 99% to all
+EMPTIED = 10  # which counts only if the other side has shrunk by this factor too
 
 BULK_LEVELS = (1, 99, 25, 75)
 SECONDS_IN_A_YEAR = 366 * 86_400
@@ -29,7 +30,7 @@ SECONDS_IN_A_YEAR = 366 * 86_400
 
 @dataclass(frozen=True)
 class Test:
-    """The batch fails if the share of `among` that are `hits` exceeds `allowed`."""
+    """The batch fails if the share of `among` that are `hits` exceeds `allowed`, and is at least `least`."""
 
     check: Literal["missing", "unseen", "range"]
     feature: str
@@ -39,6 +40,10 @@ class Test:
     words: str  # what the hits are
     among: pl.Expr | None = None  # None for all rows
     example: pl.Expr | None = None  # the hits as text
+    least: float = 0.0
+
+    def fails(self, hits: int, among: int) -> bool:
+        return hits >= self.least * among and exceeds(hits, among, self.allowed)
 
     def problem(self, share: float, example: str | None) -> Problem:
         such_as = "" if example is None else f", such as {example!r}"
@@ -64,10 +69,12 @@ def tests(model: Model, feature: Feature, dtype: pl.DataType, tolerance: float) 
         example = unusual.unseen_text(values, feature, unseen)
         allowed = highest(expected, rows, GAPS * tolerance)
         yield Test("unseen", feature.name, unseen, 0.0, allowed, "ones that training never saw", example=example)
-    elif feature.percentiles:
-        yield from _against_percentiles(model, feature, unusual.as_number(values, feature, dtype), tolerance)
-    elif not moves_on(feature):
-        yield from _against_cuts(model, feature, unusual.as_number(values, feature, dtype), tolerance)
+        return
+    number = unusual.as_number(values, feature, dtype)
+    if feature.percentiles:
+        yield from _against_percentiles(model, feature, number, tolerance)
+    if not moves_on(feature):
+        yield from _against_cuts(model, feature, number, tolerance)
 
 
 def _missing(model: Model, feature: Feature, missing: pl.Expr, tolerance: float) -> Iterator[Test]:
@@ -114,27 +121,31 @@ def _fences(feature: Feature) -> tuple[float, float]:
 
 
 def _against_cuts(model: Model, feature: Feature, number: pl.Expr, tolerance: float) -> Iterator[Test]:
-    """Without percentiles, the splits still tell that training had rows below the last cut and above the first."""
+    """The splits tell, even without percentiles, that training had rows below the last cut and above the first."""
     cuts: list[Number] = []
-    below = above = 0
-    for node in model.nodes:
-        if isinstance(split := node.split, ThresholdSplit) and split.feature == feature.name and split.cuts:
+    below: dict[int, int] = {}  # for each node, how many of its rows must have been so
+    above: dict[int, int] = {}
+    for node in reversed(model.nodes):
+        lows, highs = [below.pop(child) for child in node.children], [above.pop(child) for child in node.children]
+        if isinstance(split := node.split, ThresholdSplit) and split.feature == feature.name:
             sizes = [model.node[child].rows for child in node.children]
             sizes[split.missing] -= node.missing_rows
+            lows, highs = sizes[: len(split.cuts)] + lows[len(split.cuts) :], highs[:1] + sizes[1:]
             cuts += split.cuts
-            below, above = max(below, sum(sizes[: len(split.cuts)])), max(above, sum(sizes[1:]))
+        below[node.id], above[node.id] = sum(lows), sum(highs)
     if not cuts:
         return
     rows, wording = model.root.rows, Wording(model)
     sides = (
-        (max(cuts), number > float(max(cuts)), below, "above"),
-        (min(cuts), number <= float(min(cuts)), above, "at or below"),
+        ("above", max(cuts), number > float(max(cuts)), below[model.root.id] / rows),
+        ("at or below", min(cuts), number <= float(min(cuts)), above[model.root.id] / rows),
     )
-    for cut, hits, others, side in sides:
-        # Only a side that has all but emptied counts, since the share of training is just a bound.
-        allowed = max(highest(1 - others / rows, rows, ONE_SIDED * tolerance), 1 - others / rows / 10)
+    for side, cut, hits, rest in sides:
+        allowed = highest(1 - rest, rows, ONE_SIDED * tolerance)
         words = f"{side} {value_text(wording.cut(feature.name, cut), feature.dtype)} and so past every cut"
-        yield Test("range", feature.name, hits, 1 - others / rows, allowed, words, number.is_not_null())
+        yield Test(
+            "range", feature.name, hits, 1 - rest, allowed, words, number.is_not_null(), least=1 - rest / EMPTIED
+        )
 
 
 def _text(value: Number, feature: Feature) -> str:
