@@ -16,9 +16,9 @@ MOST_TREES = 40
 def pruning_curve(model: Model, test: Tally | None = None) -> pl.DataFrame:
     """`metrics.loss` at each number of `leaves`, in `training` and, if given, on `test`."""
     cells = None if test is None else test.cells.drop_nulls("label")
-    points = []
+    points, pruned = [], model
     for alpha in _spread(pruning_path(model)):
-        pruned = prune(model, ccp_alpha=alpha)
+        pruned = prune(pruned, ccp_alpha=alpha)  # each tree on the path lies within the one before
         training = sum(leaf.weight * _training_loss(model, leaf) for leaf in pruned.leaves) / model.root.weight
         point = {"leaves": len(pruned.leaves), "training": training}
         points.append(point if cells is None else point | {"test": loss(model, cells, _answers(model, pruned))})

@@ -6,6 +6,9 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
+# Anything but Latin letters, punctuation and the lines of a printed tree.
+_MAYBE_WIDE_OR_COMBINING = re.compile("[^\x00-\u02ff\u2010-\u2027\u2500-\u257f]")
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a name can neither steer a terminal nor break a line."""
@@ -78,7 +81,7 @@ def wrapped(text: str, length: int) -> list[str]:
 
 def width(text: str) -> int:
     """In a terminal's columns, where Hangul and Chinese take two each."""
-    if text.isascii():
+    if not _MAYBE_WIDE_OR_COMBINING.search(text):
         return len(text)
     return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 

@@ -56,7 +56,11 @@ def _verdict(model: Model, rows: pl.LazyFrame, schema: pl.Schema, ignored: list[
         )
     if size and not unfit:
         # New values all go one way, so they must shift a split. A feature that has failed would be blamed twice.
-        free = {*ignored, *(name for name, share in unseen.items() if share > MANY_UNSEEN), *(problem.feature or "" for problem in problems)}
+        free = {
+            *ignored,
+            *(name for name, share in unseen.items() if share > MANY_UNSEEN),
+            *(problem.feature or "" for problem in problems),
+        }
         free |= {feature.name for feature in features if values.moves_on(feature)}
         problems += _shift(model, leaf_rows, free, tolerance)
     return Verdict(size, pl.DataFrame(problems, PROBLEM_COLUMNS, orient="row"), _notes(features, bool(unfit)))
@@ -73,15 +77,22 @@ def _ignored(model: Model, ignore: str | Iterable[str]) -> list[str]:
 
 def _count(rows: pl.LazyFrame, leaf: pl.Expr, tests: Sequence[values.Test]) -> tuple[dict[int, int], dict[str, Any]]:
     """The rows in each leaf, and for each test its `hits`, what they are `among`, and an `example`."""
-    columns, totals = {}, {}
+    columns: dict[str, pl.Expr] = {}
+    totals: dict[str, pl.Expr] = {}
+    homes: dict[int, str] = {}  # tests share what they count among, which is then counted once
+    wanted = {}
     for at, test in enumerate(tests):
-        for part, values_of_rows in {"hits": test.hits, "among": test.among, "example": test.example}.items():
-            if values_of_rows is not None:
-                columns[name := f"{part} {at}"] = values_of_rows
-                totals[name] = pl.min(name) if part == "example" else pl.sum(name).cast(pl.Int64)
+        for part, of_rows in {"hits": test.hits, "among": test.among, "example": test.example}.items():
+            if of_rows is not None:
+                name = wanted[f"{part} {at}"] = homes.setdefault(id(of_rows), f"{part} {at}")
+                columns[name], totals[name] = (
+                    of_rows,
+                    pl.min(name) if part == "example" else pl.sum(name).cast(pl.Int64),
+                )
     query = rows.with_columns(leaf=leaf, **columns).group_by("leaf").agg(rows=pl.len().cast(pl.Int64), **totals)
     cells = query.collect(engine="streaming")
-    return dict(cells.select("leaf", "rows").iter_rows()), cells.select(pl.len(), **totals).row(0, named=True)
+    found = cells.select(pl.len(), **totals).row(0, named=True)
+    return dict(cells.select("leaf", "rows").iter_rows()), {key: found[name] for key, name in wanted.items()}
 
 
 def _failures(tests: Sequence[values.Test], counts: dict[str, Any], size: int) -> list[Problem]:

@@ -135,7 +135,7 @@ def _against_cuts(model: Model, feature: Feature, number: pl.Expr, tolerance: fl
         below[node.id], above[node.id] = sum(lows), sum(highs)
     if not cuts:
         return
-    rows, wording = model.root.rows, Wording(model)
+    rows, wording, present = model.root.rows, Wording(model), number.is_not_null()
     sides = (
         ("above", max(cuts), number > float(max(cuts)), below[model.root.id] / rows),
         ("at or below", min(cuts), number <= float(min(cuts)), above[model.root.id] / rows),
@@ -143,9 +143,7 @@ def _against_cuts(model: Model, feature: Feature, number: pl.Expr, tolerance: fl
     for side, cut, hits, rest in sides:
         allowed = highest(1 - rest, rows, ONE_SIDED * tolerance)
         words = f"{side} {value_text(wording.cut(feature.name, cut), feature.dtype)} and so past every cut"
-        yield Test(
-            "range", feature.name, hits, 1 - rest, allowed, words, number.is_not_null(), least=1 - rest / EMPTIED
-        )
+        yield Test("range", feature.name, hits, 1 - rest, allowed, words, present, least=1 - rest / EMPTIED)
 
 
 def _text(value: Number, feature: Feature) -> str:
