@@ -18,7 +18,7 @@ def folding_tree(shown: Outline) -> Html:
     wording, palette = Wording(model, room=ROOM), Palette(model, [node for node in nodes if not shown.children(node)])
     figures = [*columns(model, readings(model, nodes)), ("", [shown.ending(node) for node in nodes])]
     # Each line is laid out alone, so the style sheet must be told how wide the columns are.
-    room = " ".join(f"{min(WIDEST_CELL, max(map(width, [name, *cells]))) + 1}ch" for name, cells in figures)
+    room = " ".join(f"{min(WIDEST_CELL, max(map(width, [name, *cells]))) + 2}ch" for name, cells in figures)
     open_depth = outline(model, most_tips=OVERVIEW_TIPS).depth
     built: dict[int, Html] = {}
     for at, (node, branch, _) in reversed(list(enumerate(shown.steps))):

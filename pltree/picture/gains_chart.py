@@ -24,6 +24,7 @@ class Curve(NamedTuple):
     name: str
     colour: str
     gains: pl.DataFrame
+    width: float = 1.5
 
 
 def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Scene, str]:
@@ -54,7 +55,7 @@ def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Sce
         scene.write(SMALL, left + at * WIDTH, TOP + HEIGHT + 3, f"{at:.0%}", align="center")
     label = f"{_taken(model)} taken, highest estimate first"
     bottom = scene.write(SMALL, left + WIDTH / 2, TOP + HEIGHT + 3 + SMALL.leading, label, align="center")
-    key = [(curve.name, Stroke([], curve.colour, 1.6)) for curve in curves]
+    key = [(curve.name, Stroke([], curve.colour, curve.width)) for curve in curves]
     if is_share:
         key.append(("no model", Stroke([place(0, 0), place(1, 1)], MUTED, 0.7, dashed=True)))
         scene.shapes.append(key[-1][1])
@@ -62,9 +63,9 @@ def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Sce
         steps = curve.gains.select("cumulative_share", up).drop_nulls()
         kept = steps.filter((pl.col("cumulative_share") * MOST_POINTS).floor().is_last_distinct())
         points = [place(*point) for point in kept.iter_rows()]
-        scene.shapes.append(Stroke([place(0, 0)] * is_share + points, curve.colour, 1.6))
+        scene.shapes.append(Stroke([place(0, 0)] * is_share + points, curve.colour, curve.width))
         for point in points if steps.height <= MOST_DOTS else []:
-            scene.dot(*point, 1.9, curve.colour)
+            scene.dot(*point, curve.width / 2 + 1.1, curve.colour)
     scene.width, scene.height = left + WIDTH + 14, _draw_key(scene, key, left, bottom + 3)
     if Palette(model, ()).at is None:
         where = "In training" if test is None else "On the test rows"
@@ -82,7 +83,7 @@ def _curves(model: Model, test: Tally | None) -> list[Curve]:
     palette = Palette(model, ())
     if palette.at is not None:
         tested = [] if test is None else [Curve("test", ORANGE, gains_on(test, None, palette.at))]
-        return [Curve("training", BLUE, trained(palette.at)), *tested]
+        return [Curve("training", BLUE, trained(palette.at), width=2.8), *tested]  # wider, to show where they coincide
     names = class_names(model)
     return [
         Curve(printable(shorten(names[at], 24)), colour, trained(at) if test is None else gains_on(test, names[at], at))

@@ -64,7 +64,7 @@ class Gauge:
                 mark(scene, x + 4.5, top + 1.5)
             scene.write(SMALL, x + 13, top, words)
             x += 23 + scene.span(SMALL, words)
-        start, end = (f"{100 * end:g}%" if model.target.classes else summary.value_of(model, end) for end in self.ends)
+        start, end = map(self._end_text, self.ends)
         scale = f"on a {'log ' * self.is_log}scale from {start} to {end}"
         scene.write(SMALL, x, top, scale)
         return x + scene.span(SMALL, scale)
@@ -77,6 +77,12 @@ class Gauge:
             return node.quantiles[0], node.quantiles[-1]
         deviation = math.sqrt(max(node.impurity, 0)) if math.isfinite(node.impurity) else 0
         return reading.rate - deviation, reading.rate + deviation
+
+    def _end_text(self, end: float) -> str:
+        model = self.palette.model
+        if rate_name(model) == "mean":
+            return summary.value_of(model, end)
+        return f"{100 * end:g}%" if model.target.classes else f"{end:g}"
 
     @cached_property
     def is_log(self) -> bool:

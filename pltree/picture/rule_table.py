@@ -4,10 +4,10 @@ from pltree.picture.folding import swatch
 from pltree.picture.markup import Html, note, tag
 from pltree.picture.palette import Palette
 from pltree.report import summary
-from pltree.report.formats import printable
+from pltree.report.formats import level_name, printable
 from pltree.report.outline import origin_text
 from pltree.report.rates import is_poisson, rate_name
-from pltree.report.readings import Reading, range_heading, readings, readings_on
+from pltree.report.readings import Reading, readings, readings_on
 from pltree.report.tally import Tally
 from pltree.report.wording import Wording
 from pltree.tree.conditions import Condition, walk
@@ -40,7 +40,7 @@ def rule_table(model: Model, test: Tally | None, palette: Palette) -> list[Html]
             ),
             *[tag("td", summary.prediction_text(model, node), class_="words")] * says_class,
             tag("td", tag("strong", reading.estimate_text)),
-            *[tag("td", reading.range)] * bool(model.target.quantiles),
+            *(tag("td", summary.value_of(model, quantile)) for quantile in node.quantiles),
             *_observed(reading),
         ]
         if test is not None:
@@ -50,7 +50,7 @@ def rule_table(model: Model, test: Tally | None, palette: Palette) -> list[Html]
         return tag("tbody", tag("tr", *figures), tag("tr", rule))
 
     own = [tag("th", "leaf", class_="words"), *[tag("th", "predicts", class_="words")] * says_class]
-    own += [tag("th", "estimate"), *[tag("th", range_heading(model))] * bool(model.target.quantiles)]
+    own += [tag("th", "estimate"), *(tag("th", f"{level_name(level)} quantile") for level in model.target.quantiles)]
     name, samples = rate_name(model), ["in training"] + ["on the test rows"] * (test is not None)
     size = "rows" if name == "mean" else "events in exposure" if is_poisson(model) else "count"
     above = [tag("th", colspan=len(own)), *(tag("th", f"observed {at}", colspan=3, class_="sample") for at in samples)]

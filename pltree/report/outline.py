@@ -62,7 +62,7 @@ class Outline:
 
 
 def origin_text(node: Node) -> str:
-    return "" if node.origin is None else f"split {node.origin}" if node.split else node.origin
+    return "" if node.origin is None else f"{node.origin} split below" if node.split else node.origin
 
 
 def outline(model: Model, max_depth: int | None = None, *, most_tips: int | None = None) -> Outline:

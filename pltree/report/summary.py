@@ -94,7 +94,7 @@ def value_of(model: Model, value: float) -> str:
     if model.target.classes:
         return percent(value)
     if is_poisson(model):
-        return figure(value, 3 * model.root.counted[0]) if value > model.root.counted[0] / 10 else f"{value:.2g}"
+        return figure(value, 10 * model.root.counted[0]) if value > model.root.counted[0] / 10 else f"{value:.2g}"
     # Rounded by the target's spread, so that means of 1000000001 and 1000000002 still differ.
     return figure(value, math.sqrt(max(model.root.impurity, 0)))
 

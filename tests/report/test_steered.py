@@ -119,6 +119,7 @@ def test_quantiles_are_in_the_rules_and_on_the_page():
     assert prices().rules().select("quantile_0.05", "quantile_0.5", "quantile_0.95").row(1) == (25, 50, 75)
     for text in (str(prices()), prices().to_html()):
         assert "5% to 95% quantile" in text and "25.00 to 75.00" in text
+    assert "<td>25.00</td><td>50.00</td><td>75.00</td>" in prices().to_html()
 
 
 def test_evaluate_says_what_the_quantiles_cover():
@@ -152,10 +153,10 @@ def test_the_summary_says_what_a_person_decided_and_what_to_check():
         "Note:          One row makes up half of the loss.",
     ]
     assert tree.nodes()["origin"].to_list() == ["dictated", "edited", None, None, None, "edited"]
-    assert lines.splitlines()[1].endswith("split dictated") and lines.endswith("leaf 5, edited")
+    assert lines.splitlines()[1].endswith("dictated split below") and lines.endswith("leaf 5, edited")
     for direction in ("down", "right"):
         words = [text.get_text() for text in tree.plot(direction=direction).axes[0].texts]
-        assert {"split dictated", "split edited"} <= set(words)
+        assert {"dictated split below", "edited split below"} <= set(words)
 
 
 @pytest.mark.parametrize(
