@@ -258,14 +258,24 @@ class Tree:
         self,
         dialect: str = "duckdb",
         *,
-        output: Literal["prediction", "probability", "leaf"] = "prediction",
+        output: Literal["prediction", "probability", "quantile", "leaf", "rule"] = "prediction",
         positive: Any = None,
         threshold: float | None = None,
+        quantile: float | None = None,
+        max_bytes: int | None = None,
     ) -> str:
-        """One CASE expression. Needs `pltree[sql]`."""
+        """One CASE expression. `max_bytes` is the longest statement that the server takes. Needs `pltree[sql]`."""
         from pltree.export.sql import to_sql
 
-        return to_sql(self.model, dialect, output=output, positive=positive, threshold=threshold)
+        return to_sql(
+            self.model,
+            dialect,
+            output=output,
+            positive=positive,
+            threshold=threshold,
+            quantile=quantile,
+            max_bytes=max_bytes,
+        )
 
     def to_text(self, *, max_depth: int | None = None) -> str:
         """The summary and the whole tree, or its first levels. `print(tree)` picks a readable depth."""

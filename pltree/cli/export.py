@@ -7,6 +7,7 @@ import click
 
 from pltree.atomic import write_text
 from pltree.cli import inputs
+from pltree.cli.evaluate import chosen_weight, weight_options
 from pltree.cli.output import check_destination, emit, note
 from pltree.errors import PltreeError, listing
 from pltree.fitted import Tree
@@ -15,13 +16,13 @@ ENDINGS = {".sql": "sql", ".py": "python", ".dot": "dot", ".gv": "dot", ".html":
 ENDINGS |= {".png": "picture", ".svg": "picture", ".pdf": "picture", ".json": "model"}
 # The options that mean something for each kind of export. Any other is refused, not ignored.
 OPTIONS = {
-    "sql": {"dialect", "value", "positive", "threshold"},
+    "sql": {"dialect", "value", "positive", "threshold", "quantile", "max_bytes"},
     "python": {"positive", "threshold"},
-    "dot": {"max_depth"},
-    "html": {"test", "target"},
-    "tree picture": {"plot", "max_depth"},
-    "importances picture": {"plot"},
-    "pruning picture": {"plot", "test", "target"},
+    "dot": {"max_depth", "positive", "title", "details"},
+    "html": {"test", "target", "weight", "positive", "title", "details"},
+    "tree picture": {"plot", "max_depth", "positive", "title", "details", "direction"},
+    "importances picture": {"plot", "title"},
+    "pruning picture": {"plot", "test", "target", "weight", "title"},
     "model": set(),
 }
 
@@ -33,13 +34,23 @@ OPTIONS = {
     "--format", "kind", type=click.Choice(["sql", "python", "dot", "html"]), help="For stdout, or another ending."
 )
 @click.option("--dialect", help="SQL: such as postgres or sqlite.  [default: duckdb]")
-@click.option("--value", type=click.Choice(["prediction", "probability", "leaf"]), help="SQL: what it computes.")
+@click.option(
+    "--value",
+    type=click.Choice(["prediction", "probability", "quantile", "leaf", "rule"]),
+    help="SQL: what it computes.",
+)
+@click.option("--quantile", type=float, metavar="LEVEL", help="SQL: this quantile of the leaf, such as 0.95.")
+@click.option("--max-bytes", type=int, help="SQL: the longest statement that the server takes.")
 @inputs.positive_option
 @inputs.threshold_option
 @click.option("--plot", type=click.Choice(["tree", "importances", "pruning"]), help="Pictures: what to draw.")
 @click.option("--max-depth", type=int, help="Pictures and DOT: draw this many levels.")
+@click.option("--title", help="Pictures, DOT and HTML: the heading.")
+@click.option("--details", is_flag=True, default=None, help="Show each node's class counts, impurity and gain.")
+@click.option("--direction", type=click.Choice(["auto", "down", "right"]), help="Pictures: how the tree is laid out.")
 @click.option("--test", multiple=True, metavar="FILES", help="HTML and the pruning plot: rows to evaluate on.")
 @inputs.truth_option
+@weight_options
 @inputs.max_leaves_option
 @inputs.ccp_alpha_option
 @inputs.csv_options
@@ -49,6 +60,7 @@ def export(
     kind: str | None,
     max_leaves: int | None,
     ccp_alpha: float | None,
+    unweighted: bool,
     csv: inputs.CsvOptions,
     **given: Any,
 ) -> None:
@@ -57,11 +69,13 @@ def export(
     \b
     Examples:
       pltree export model.json --format sql --dialect postgres
+      pltree export model.json --format sql --value rule
       pltree export model.json -o scoring.py
       pltree export model.json -o tree.png --max-depth 3
       pltree export model.json -o report.html --test test.parquet
       pltree export model.json --max-leaves 10 -o small.json
     """
+    given["weight"] = chosen_weight(given["weight"], unweighted)
     options = {name: value for name, value in given.items() if value not in (None, ())}
     kind = _kind(output, kind, options.get("plot", "tree"))
     if idle := sorted(options.keys() - OPTIONS[kind]):

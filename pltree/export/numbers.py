@@ -17,6 +17,7 @@ import polars.selectors as cs
 
 from pltree.export.dtypes import TimeUnit, in_unit
 from pltree.export.lookup import lookup
+from pltree.tree.model import Feature
 from pltree.tree.values import DECIMAL_DIGITS, Number
 
 Reader = Callable[[pl.Expr], pl.Expr]
@@ -61,6 +62,15 @@ def position_readers(dtype: pl.DataType, values: Sequence[Number]) -> Readers:
 def spelled(value: Number) -> Decimal:
     """The number that a value stands for: the float 0.1 means one tenth, as it does to whoever typed it."""
     return Decimal(repr(value) if isinstance(value, float) and abs(value) < FLOATS_HOLD_INTEGERS_BELOW else value)
+
+
+def whole_below_half(feature: Feature, cut: Number) -> int | None:
+    """22 for the cut 22.5 between two integers, which the rule shows as 22. Exports write `22 + 0.5`.
+
+    The half tells where a float goes, should one arrive. A cut that was asked for is shown as it was asked.
+    """
+    asked = feature.round_to or feature.cuts
+    return math.floor(cut) if feature.dtype.is_integer() and cut % 1 == 0.5 and not asked else None
 
 
 def floats_suffice(values: Iterable[Number], dtype: pl.DataType) -> bool:

@@ -37,7 +37,7 @@ def quantile_index(model: Model, level: float) -> int:
     for at, kept in enumerate(levels):
         if isinstance(level, Real) and math.isclose(level, kept, rel_tol=TIE):
             return at
-    raise PltreeError(f"This tree keeps the quantiles {listing(levels)}, and not {level!r}. Choose one, or fit again.")
+    raise PltreeError(f"This tree keeps the quantiles {listing(levels)}, not {level!r}. Choose one, or fit again.")
 
 
 def node_predictions(model: Model, nodes: Sequence[Node]) -> pl.Series:

@@ -9,7 +9,7 @@ import polars as pl
 
 from pltree.export.chains import LINKS_PER_PIECE, Chain, Link, to_chain
 from pltree.export.dtypes import is_text
-from pltree.export.outputs import predictions
+from pltree.export.outputs import predictions, quantiles
 from pltree.export.python_conditions import Conditions
 from pltree.export.python_helpers import helpers_for
 from pltree.export.source_code import Brackets, Calls, Code, Names, lay_out, literal
@@ -18,7 +18,8 @@ from pltree.tree.conditions import Categories
 from pltree.tree.model import Model
 from pltree.tree.values import Value, to_values
 
-RESERVED = ["pl", "cs", "float", "node", "leaf", "prediction", "probability", "PREDICTIONS", "PROBABILITIES", "CLASSES"]
+RESERVED = ["pl", "cs", "float", "node", "leaf", "prediction", "probability", "quantile"]
+RESERVED += ["PREDICTIONS", "PROBABILITIES", "CLASSES", "QUANTILES", "TARGET"]
 
 HEADER = '''"""A decision tree as Polars expressions, written by pltree. It needs only Polars.
 
@@ -39,12 +40,26 @@ PROBABILITY = '''def probability() -> pl.Expr:
 NO_PROBABILITY = """def probability() -> pl.Expr:
     raise ValueError("A regression tree has no probabilities. Use prediction().")"""
 
+QUANTILE = '''def quantile(level: float) -> pl.Expr:
+    """The leaf's quantile at one of the levels in `QUANTILES`."""
+    if level not in QUANTILES:
+        raise ValueError(f"This tree keeps the quantiles {list(QUANTILES)}.")
+    values = leaf().replace_strict(QUANTILES[level], return_dtype=pl.Float64)
+    return values.alias(f"quantile_{level}")'''
+
+ABOUT_HALVES = "A cut such as `22 + 0.5` is the rule's 22. The half matters only for floats."
+
 
 def to_python(model: Model, *, positive: Any = None, threshold: float | None = None) -> str:
     answers = predictions(model, positive, threshold)
     conditions = Conditions(model, Names(RESERVED))
     classifies = model.target.task == "classification"
-    functions = [_prediction(answers.dtype), PROBABILITY if classifies else NO_PROBABILITY, _leaf(model, conditions)]
+    functions = [
+        _prediction(model, answers.dtype),
+        PROBABILITY if classifies else NO_PROBABILITY,
+        *[QUANTILE] * bool(model.target.quantiles),
+        _leaf(model, conditions),
+    ]
     helpers = helpers_for(functions[-1])
 
     opening = [HEADER + ("\nfrom polars import selectors as cs" if helpers else "")]
@@ -55,11 +70,12 @@ def to_python(model: Model, *, positive: Any = None, threshold: float | None = N
     return "\n\n\n".join(["\n\n".join(opening), *functions, *helpers, "\n".join(tables)]) + "\n"
 
 
-def _prediction(dtype: pl.DataType) -> str:
+def _prediction(model: Model, dtype: pl.DataType) -> str:
     """Values that Python cannot write as they are go through a plainer dtype."""
     plain = pl.Int64 if dtype.is_temporal() else pl.String if is_text(dtype) or dtype.is_decimal() else dtype
     lines = [
         "def prediction() -> pl.Expr:",
+        *['    """The expected count for one unit of exposure."""'] * (model.training.exposure is not None),
         f"    values = leaf().replace_strict(PREDICTIONS, return_dtype=pl.{plain})",
     ]
     if plain != dtype:
@@ -80,14 +96,22 @@ def _dtype(dtype: pl.DataType) -> Code:
 
 def _tables(model: Model, answers: pl.Series) -> Iterator[str]:
     ids = [leaf.id for leaf in model.leaves]
-    labels = [literal(f"{answer:f}" if isinstance(answer, Decimal) else answer) for answer in to_values(answers)]
-    entries: list[Code] = [f"{leaf}: {label}" for leaf, label in zip(ids, labels, strict=True)]
+    entries = _by_leaf(ids, answers)
     yield from lay_out(Brackets("{", entries, "}"), before="PREDICTIONS = ")
     if model.target.task == "classification":
         yield ""
         yield from lay_out(Brackets("[", [literal(name) for name in class_names(model)], "]"), before="CLASSES = ")
         entries = [Brackets(f"{leaf.id}: [", [literal(x) for x in leaf.estimate], "]") for leaf in model.leaves]
         yield from lay_out(Brackets("{", entries, "}"), before="PROBABILITIES = ")
+    if levels := model.target.quantiles:
+        yield ""
+        entries = [Brackets(f"{level}: {{", _by_leaf(ids, quantiles(model, level)), "}") for level in levels]
+        yield from lay_out(Brackets("{", entries, "}"), before="QUANTILES = ")
+
+
+def _by_leaf(ids: list[int], answers: pl.Series) -> list[Code]:
+    texts = (literal(f"{answer:f}" if isinstance(answer, Decimal) else answer) for answer in to_values(answers))
+    return [f"{leaf}: {text}" for leaf, text in zip(ids, texts, strict=True)]
 
 
 def _leaf(model: Model, conditions: Conditions) -> str:
@@ -99,6 +123,7 @@ def _leaf(model: Model, conditions: Conditions) -> str:
             "def leaf() -> pl.Expr:",
             '    """The id of the row\'s leaf. Each test\'s `fill_null` answers for a missing value."""',
             *conditions.variables,
+            *[f"    # {ABOUT_HALVES}"] * conditions.has_halves,
             *lay_out(route, 1, "node = "),
             '    return node.cast(pl.Int64).alias("leaf")',
         ]

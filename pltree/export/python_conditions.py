@@ -25,6 +25,7 @@ class Conditions:
         self._times: dict[tuple[pl.DataType, int], str] = {}
         self.variables: list[str] = []
         self.constants: list[str] = []
+        self.has_halves = False
 
     def test(self, test: Condition) -> str:
         if isinstance(test, Interval):
@@ -54,7 +55,7 @@ class Conditions:
 
     def _bound(self, name: str, sign: str, cut: Any) -> str:
         if self._is_plain(name, [cut]) or not -(2**127) <= cut < 2**128:
-            return f"({self._column(name)} {sign} {self._value(name, cut)})"
+            return f"({self._column(name)} {sign} {self._cut(name, cut)})"
         whole = numbers.floor(cut)
         integer = str(whole) if whole < 2**127 else f"pl.lit({whole}, pl.UInt128)"
         forms = [literal(name), integer, literal(f"{numbers.spelled(cut):f}"), literal(numbers.float_at_most(cut))]
@@ -92,6 +93,13 @@ class Conditions:
             self._columns[name] = self._names.new(name.lower(), "column")
             self.variables += lay_out(_reading(self._features[name]), 1, f"{self._columns[name]} = ")
         return self._columns[name]
+
+    def _cut(self, name: str, cut: Number) -> str:
+        """As the rule shows it."""
+        if (whole := numbers.whole_below_half(self._features[name], cut)) is not None:
+            self.has_halves = True
+            return f"{whole} + 0.5"
+        return self._value(name, cut).removesuffix(".0")
 
     def _value(self, name: str, value: Any) -> str:
         dtype = self._features[name].dtype

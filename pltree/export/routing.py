@@ -36,7 +36,7 @@ _built: dict[int, dict[Hashable, Any]] = {}
 
 
 def once(model: Model, key: Hashable, build: Callable[[], T]) -> T:
-    """Building can take longer than scoring, so its result is kept while the model lives."""
+    """Building can take longer than scoring, so it is kept while the model lives. It may not refer to the model."""
     if id(model) not in _built:  # hashing a model would be as slow as building
         _built[id(model)] = {}
         weakref.finalize(model, _built.pop, id(model), None)

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+import struct
 from decimal import Decimal
 from fractions import Fraction
 from typing import NoReturn
@@ -11,10 +12,12 @@ import polars as pl
 
 from pltree.errors import PltreeError, import_extra, require_choice
 from pltree.export.dialects import DIALECTS
-from pltree.export.numbers import TICKS_PER_SECOND, floats_suffice
-from pltree.tree.values import Value
+from pltree.export.numbers import TICKS_PER_SECOND, float_at_most, floats_suffice, floor, whole_below_half
+from pltree.tree.model import Feature
+from pltree.tree.values import Number, Value
 
 EPOCH = dt.datetime(1970, 1, 1)
+SMALL = 2**20  # every kind of number has room for the halves below this
 
 
 class Terms:
@@ -34,7 +37,30 @@ class Terms:
             self.refuse(f"the column name {name!r}", "Rename it and fit again")
         # SQLite reads an unknown name in double quotes as text, but refuses one in MySQL's backticks.
         quoting = "mysql" if self.name == "sqlite" else self.name
-        return str(self._sqlglot.exp.to_identifier(name, quoted=True).sql(quoting))
+        return str(self._sqlglot.exp.to_identifier(self.stored_name(name), quoted=True).sql(quoting))
+
+    def stored_name(self, name: str) -> str:
+        """A plain lower-case name is taken for one that was created without quotes."""
+        return name.upper() if self.dialect.upper_case_names and re.fullmatch("[a-z_][a-z0-9_$]*", name) else name
+
+    def cut(self, feature: Feature, cut: Number) -> str:
+        """A threshold as the rule shows it, in a form that the engine compares exactly with any kind of number."""
+        dtype = feature.dtype
+        if dtype.is_temporal() or math.isinf(cut):
+            return self.value(cut, dtype)
+        if isinstance(dtype, pl.Decimal):
+            return self._decimal_cut(cut, dtype)
+        if (whole := whole_below_half(feature, cut)) is not None and abs(whole) < SMALL:
+            return f"{whole} + {self._float(0.5, dtype)}"
+        if cut == int(cut) and abs(int(cut)) < 2**53:
+            # Against a 4-byte float, some engines round an integer to one.
+            survives = self.dialect.bare_fractions == "all" or struct.unpack("f", struct.pack("f", cut)) == (cut,)
+            return str(int(cut)) if survives else self.dialect.double.format(f"{int(cut)}e0")
+        return self.value(float_at_most(cut) if dtype.is_float() else cut, dtype)
+
+    def category(self, value: Value, dtype: pl.DataType) -> str:
+        literal = self.value(value, dtype)
+        return self.dialect.unicode_text.format(literal) if isinstance(value, str) and not value.isascii() else literal
 
     def as_double(self, number: str) -> str:
         return f"CAST({number} AS {self._sqlglot.exp.DataType.build('DOUBLE').sql(self.name)})"
@@ -43,9 +69,7 @@ class Terms:
         if isinstance(value, bool):
             return self.dialect.booleans[value]
         if isinstance(value, str):
-            if re.search(self.dialect.unwritable, value):
-                self.refuse(f"the text {value!r}")
-            return self.dialect.text_prefix + str(self._generator.sql(self._sqlglot.exp.Literal.string(value)))
+            return self._text(value)
         if dtype.is_temporal():
             return self._temporal(int(value), dtype)
         if isinstance(value, float):
@@ -58,17 +82,38 @@ class Terms:
             return self._float(float(value), dtype)
         if not -(10**38) < value < 10**38 and not self.dialect.executed:
             self.refuse(f"the number {value}")
-        return self.dialect.decimal.format(f"{Decimal(value):f}")
+        template = isinstance(value, int) and self.dialect.wide_integer
+        return (template or self.dialect.decimal).format(f"{Decimal(value):f}")
+
+    def _text(self, text: str) -> str:
+        if re.search(self.dialect.unwritable, text):
+            self.refuse(f"the text {text!r}")
+        if (template := self.dialect.hex_text) and len(parts := re.split(r"([\\\x00-\x1f]+)", text)) > 1:
+            spelled = (
+                template.format(x.encode().hex()) if at % 2 else self._text(x) for at, x in enumerate(parts) if x
+            )
+            return f"CONCAT({', '.join(spelled)})"
+        return self.dialect.text_prefix + str(self._generator.sql(self._sqlglot.exp.Literal.string(text)))
+
+    def _decimal_cut(self, cut: Number, dtype: pl.Decimal) -> str:
+        """A cut midway between two Decimals has one digit more than they do, for which the engine may have no room."""
+        floored = Decimal(f"{floor(cut, 10**dtype.scale)}e-{dtype.scale}")
+        if self.dialect.exact_decimals:
+            return self.value(cut, dtype)
+        if floored != cut and floats_suffice([cut], dtype):
+            return self._double(float(cut))
+        return self.value(cut if -int(Decimal(cut).as_tuple().exponent) <= dtype.scale else floored, dtype)
 
     def _float(self, value: float, dtype: pl.DataType) -> str:
         if math.isinf(value):
             return (self.dialect.infinity or self.refuse("an infinity")).format("-" if value < 0 else "")
-        # Without an exponent a number is a DECIMAL, which engines convert to the column's type, with rounding
-        # or overflow. Small halves come to no harm, and read better so.
-        if abs(value) < 2**20 and (2 * value).is_integer() and dtype not in (pl.Int128, pl.UInt128):
-            return repr(value)
         if self.name == "sqlite" and not _is_easy_to_parse(value):
             return _from_integers(value)
+        is_small_half = abs(value) < SMALL and (2 * value).is_integer() and dtype not in (pl.Int128, pl.UInt128)
+        bare = {"all": True, "halves": is_small_half, "none": False}[self.dialect.bare_fractions]
+        return repr(value) if bare else self._double(value)
+
+    def _double(self, value: float) -> str:
         return self.dialect.double.format(repr(value) if "e" in repr(value) else f"{value!r}e0")
 
     def _temporal(self, ticks: int, dtype: pl.DataType) -> str:
@@ -100,7 +145,8 @@ class Terms:
 
 def _is_easy_to_parse(value: float) -> bool:
     """SQLite can misread a number by one bit if it is extreme, or lies nearly midway between two floats."""
-    return 1e-20 < abs(value) < 1e20 and abs(Fraction(repr(value)) - Fraction(value)) < 0.49 * math.ulp(value)
+    error = abs(Fraction(repr(value)) - Fraction(value))
+    return not value or (1e-20 < abs(value) < 1e20 and error < 0.49 * math.ulp(value))
 
 
 def _from_integers(value: float) -> str:

@@ -1,15 +1,19 @@
 """One row's way through the tree."""
 
+import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError
+from pltree.export.one_row import leaf_of
+from pltree.export.routing import once
 from pltree.export.scoring import scorable
-from pltree.report.rates import followed
-from pltree.report.rules import locate
+from pltree.report.rates import followed, in_training, observed_columns
+from pltree.report.rules import needs_exact
 from pltree.report.wording import Wording
 from pltree.source import Data, reading
 from pltree.tree.conditions import Step, steps_below
@@ -21,22 +25,26 @@ from pltree.tree.values import to_values
 def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
     """A line for each node from the root to the row's leaf. The first estimate plus every `change` is the last."""
     frame = _one_row(model, row)
-    with reading(row):
-        place = frame.select(locate(model)).item()
-    leaf, at = followed(model, positive)[place["position"]]
-    wording = Wording(model, exact=place["exact"])
-
+    leaf = leaf_of(model, frame)
     steps = [Step(model.root, None, {})]
     for _, branch in model.path(leaf.id):
         steps.append(list(steps_below(model, steps[-1]))[branch])
+
+    # A wording looks over the whole tree once, so it is kept. It must not keep the model alive in turn.
+    wording = once(model, Wording, lambda: Wording(weakref.proxy(model)))
+    if frame.select(needs_exact(wording, steps[-1].path)).item():
+        wording = replace(wording, exact=True)
     values = {name: _value(frame, name) for name in steps[-1].path}
     lines = [
         (node.id, wording.condition(test), test and test.feature, test and values[test.feature], node.rows)
         for node, test, _ in steps
     ]
     schema = {"node": pl.Int64, "condition": pl.String, "feature": pl.String, "value": pl.String, "rows": pl.Int64}
-    estimate = pl.Series("estimate", [step.node.estimate[at] for step in steps], pl.Float64)
-    return pl.DataFrame(lines, schema, orient="row").with_columns(estimate, change=estimate.diff())
+    [(_, at)] = followed(model, positive, [leaf])
+    figures = in_training(model, [(step.node, at) for step in steps]).select(
+        "estimate", pl.col("estimate").diff().alias("change"), *observed_columns(model)
+    )
+    return pl.DataFrame(lines, schema, orient="row").hstack(figures)
 
 
 def _one_row(model: Model, row: Data | Mapping[str, Any]) -> pl.DataFrame:

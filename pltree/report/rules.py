@@ -47,37 +47,24 @@ def leaf_rules(model: Model) -> pl.DataFrame:
 
 def rule_expr(model: Model, *, form: str = "auto") -> pl.Expr:
     """The leaf's rule as `rules` has it, or in exact words for a row of which that would not be true."""
-    paths = _leaf_paths(model)
+    paths = [path for node, _, path in walk(model) if node.split is None]
     wordings = Wording(model), Wording(model, exact=True)
     texts = pl.Series([wording.rule(path.values()) for path in paths for wording in wordings])
     leaf, exact = pl.field("position"), pl.field("exact")
-    located = _located(model, paths, form)
+    position = by_leaf(model, pl.int_range(len(paths), eager=True), form)
+    located = _with_fit(wordings[0], paths, position, model.used_features)
     return located.struct.with_fields(rule=pl.lit(texts).gather(2 * leaf + exact)).struct.field("rule")
 
 
-def locate(model: Model) -> pl.Expr:
-    """A struct: the `position` of the row's leaf in `model.leaves`, and whether the row needs `exact` wording."""
-    return _located(model, _leaf_paths(model), "auto")
-
-
-def needs_exact(model: Model, path: Path) -> pl.Expr:
+def needs_exact(wording: Wording, path: Path) -> pl.Expr:
     """For rows that follow this path: whether the plain words for it might not hold."""
-    return _with_fit(model, [path], pl.lit(0), [model.feature[name] for name in path]).struct.field("exact")
+    return _with_fit(wording, [path], pl.lit(0), [wording.model.feature[name] for name in path]).struct.field("exact")
 
 
-def _leaf_paths(model: Model) -> list[Path]:
-    return [path for node, _, path in walk(model) if node.split is None]
-
-
-def _located(model: Model, paths: list[Path], form: str) -> pl.Expr:
-    return _with_fit(model, paths, by_leaf(model, pl.int_range(len(paths), eager=True), form), model.used_features)
-
-
-def _with_fit(model: Model, paths: list[Path], position: pl.Expr, features: Sequence[Feature]) -> pl.Expr:
+def _with_fit(wording: Wording, paths: list[Path], position: pl.Expr, features: Sequence[Feature]) -> pl.Expr:
     # In a struct the leaf is found once, however many of the checks look it up.
     fields = {str(at): feature for at, feature in enumerate(features)}
     row = pl.struct(position.alias("position"), *(column(feature.name).alias(at) for at, feature in fields.items()))
-    wording = Wording(model)
     misfits = [
         _misfit(pl.field(field), feature, [path.get(feature.name) for path in paths], wording)
         for field, feature in fields.items()

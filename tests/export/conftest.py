@@ -1,30 +1,17 @@
 """Each way to run an exported tree, as a function from a tree and a frame to a list of answers."""
 
-import contextlib
 import os
 import pickle
-import sqlite3
 import subprocess
 
-import duckdb
 import polars as pl
-import psycopg
 import pytest
+import sql_engines
 
 from pltree.export import routing
+from pltree.export.dialects import DIALECTS
 
-POSTGRES_TYPES = {
-    pl.Float64: "double precision",
-    pl.Float32: "real",
-    pl.Int32: "integer",
-    pl.Int64: "bigint",
-    pl.UInt128: "numeric",
-    pl.Decimal: "numeric",
-    pl.Boolean: "boolean",
-    pl.Date: "date",
-    pl.Time: "time",
-    pl.Duration: "interval",
-}
+ENGINES_SCRIPT = "tests/export/engines.sh"
 
 RUN_JOBS = """
 import pickle, sys
@@ -40,8 +27,8 @@ pickle.dump(answers, sys.stdout.buffer)
 """
 
 
-def setting(name, purpose):
-    return os.environ.get(name) or pytest.skip(f"Set {name} to {purpose}; .ci/run does.")
+def setting(name, purpose, script=".ci/run"):
+    return os.environ.get(name) or pytest.skip(f"Set {name} to {purpose}; {script} does.")
 
 
 @pytest.fixture
@@ -51,70 +38,50 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(routing, "WALK_COST", 0)
 
 
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
-
-
-def plain_rows(frame):
-    columns = [frame.get_column(name).to_list() for name in frame.columns]
-    return list(zip(range(frame.height), *columns, strict=True))
-
-
 @pytest.fixture(scope="session")
 def on_duckdb():
-    def run(sql, frame):
-        # DuckDB takes no 128-bit integers from Arrow, so those travel as text.
-        wide = [name for name, dtype in frame.schema.items() if dtype == pl.UInt128]
-        sent = {f"c{at}": column.alias("c") for at, column in enumerate(frame)}
-        sent = pl.DataFrame(sent).cast({pl.UInt128: pl.String}).to_arrow()
-        columns = (f"c{at}{'::UHUGEINT' * (name in wide)} AS {quoted(name)}" for at, name in enumerate(frame.columns))
-        database.register("sent", sent)
-        return [x for (x,) in database.execute(f"SELECT {sql} FROM (SELECT {', '.join(columns)} FROM sent)").fetchall()]
-
-    with duckdb.connect() as database:
+    with sql_engines.on_duckdb() as run:
         yield run
 
 
 @pytest.fixture(scope="session")
 def on_sqlite():
-    def run(sql, frame):
-        stored = [float if dtype.is_decimal() else str if dtype == pl.Date else None for dtype in frame.dtypes]
-        rows = [
-            [store(x) if store and x is not None else x for x, store in zip(row[1:], stored, strict=True)]
-            for row in plain_rows(frame)
-        ]
-        with contextlib.closing(sqlite3.connect(":memory:")) as database:
-            database.execute(f"CREATE TABLE t ({', '.join(map(quoted, frame.columns))})")
-            database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * frame.width)})", rows)
-            return [x for (x,) in database.execute(f"SELECT {sql} FROM t ORDER BY rowid")]
-
-    return run
+    with sql_engines.on_sqlite() as run:
+        yield run
 
 
 @pytest.fixture(scope="session")
 def on_postgres():
-    def column_type(dtype):
-        if dtype == pl.Datetime:
-            return "timestamptz" if dtype.time_zone else "timestamp"
-        return POSTGRES_TYPES.get(dtype.base_type(), "text")
-
-    def run(sql, frame):
-        columns = ", ".join(f"{quoted(name)} {column_type(dtype)}" for name, dtype in frame.schema.items())
-        with database.transaction(force_rollback=True):
-            database.execute(f"CREATE TEMPORARY TABLE t (position integer, {columns})")
-            with database.cursor().copy("COPY t FROM STDIN") as copy:
-                for row in plain_rows(frame):
-                    copy.write_row(row)
-            return [x for (x,) in database.execute(f"SELECT {sql} FROM t ORDER BY position")]
-
-    with psycopg.connect(
-        setting("PLTREE_TEST_POSTGRES", "a PostgreSQL connection string"), autocommit=True
-    ) as database:
-        database.execute("SET TIME ZONE 'America/New_York'")  # no answer may depend on it
+    with sql_engines.on_postgres(setting("PLTREE_TEST_POSTGRES", "a PostgreSQL connection string")) as run:
         yield run
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
+@pytest.fixture(scope="session")
+def mysql_address():
+    return setting("PLTREE_TEST_MYSQL", "mysql://user:password@host:port/database", ENGINES_SCRIPT)
+
+
+@pytest.fixture(scope="session")
+def on_mysql(mysql_address):
+    with sql_engines.on_mysql(mysql_address) as run:
+        yield run
+
+
+@pytest.fixture(scope="session")
+def on_clickhouse():
+    setting("PLTREE_TEST_CLICKHOUSE", "1", ENGINES_SCRIPT)
+    with sql_engines.on_clickhouse() as run:
+        yield run
+
+
+@pytest.fixture(scope="session")
+def on_spark():
+    setting("PLTREE_TEST_SPARK", "1", ENGINES_SCRIPT)
+    with sql_engines.on_spark() as run:
+        yield run
+
+
+@pytest.fixture(params=[name for name, dialect in DIALECTS.items() if dialect.executed])
 def on_sql(request):
     execute = request.getfixturevalue(f"on_{request.param}")
 

@@ -5,12 +5,17 @@ import pickle
 import pytest
 from random_models import NAMES, POOLS, generated, random_case, walk
 
+from pltree.export.one_row import leaf_of
+
 SEEDS = range(30)
 # What an engine has no type for is refused, as test_sql.py shows.
 BEYOND = {
     "duckdb": set(),
     "postgres": {"nanoseconds"},
     "sqlite": {"uint128", "wide decimal", "datetime", "zoned", "nanoseconds", "duration", "time"},
+    "mysql": {"float", "float32", "zoned", "nanoseconds", "duration"},
+    "clickhouse": {"datetime", "nanoseconds", "duration", "time"},
+    "spark": {"uint128", "nanoseconds", "duration", "time"},
 }
 
 
@@ -30,6 +35,12 @@ def test_expressions(form, as_if_large):
         expected, leaf = walk(tree, rows), tree.leaf_expr(form=form)
         assert rows.select(leaf)["leaf"].to_list() == expected
         assert rows.lazy().select(leaf).collect(engine="streaming")["leaf"].to_list() == expected
+
+
+def test_explain():
+    for tree, rows in cases():
+        assert [tree.explain(row)["node"][-1] for row in rows[:3].iter_slices(1)] == walk(tree, rows[:3])
+        assert [leaf_of(tree.model, row).id for row in rows.iter_slices(1)] == walk(tree, rows)
 
 
 def test_saved_model():

@@ -10,6 +10,8 @@ import pytest
 from random_models import POOLS, fan, generated, stump
 
 from pltree import PltreeError
+from pltree.export.one_row import leaf_of
+from pltree.export.scoring import check_schema
 from pltree.tree.values import to_series
 
 BIG = 2**60
@@ -50,11 +52,14 @@ CODES = [
 ]
 
 
-@pytest.fixture(params=["nested", "auto", "table", "fastest", "python"])
+@pytest.fixture(params=["nested", "auto", "table", "fastest", "python", "one row"])
 def branches(request, as_if_large):
     """For a tree of one split: the branch that each value takes."""
 
     def run(tree, values):
+        if request.param == "one row":
+            check_schema(tree.model, pl.Schema({"x": values.dtype}))
+            return [leaf_of(tree.model, row).id - 1 for row in values.to_frame("x").iter_slices(1)]
         leaf = generated(tree).leaf() if request.param == "python" else tree.leaf_expr(form=request.param)
         return (values.to_frame("x").lazy().select(leaf).collect()["leaf"] - 1).to_list()
 
@@ -140,7 +145,7 @@ def test_any_other_change_is_an_error_that_names_the_column(branches, trained):
     tree = fan(dtype, values[:1]) if trained in ("boolean", "text") else stump(dtype, values[2])
     others = [to_series(POOLS[pool][1], POOLS[pool][0]) for pool in UNLIKE if pool != trained]
     for column in [*others, pl.Series([[1]]), pl.Series([{"a": 1}]), pl.Series([b"1"])]:
-        with pytest.raises(pl.exceptions.PolarsError, match="column 'x'"):
+        with pytest.raises((pl.exceptions.PolarsError, PltreeError), match=r"[Cc]olumn 'x'"):
             branches(tree, column)
         with pytest.raises(PltreeError, match="'x'"):
             tree.predict(column.to_frame("x"))

@@ -33,6 +33,38 @@ def large(flights):
     return pltree.fit(rows.head(8000).drop("tailnum", "dest"), "y", algorithm="cart", max_depth=25), rows.head(9000)
 
 
+def test_an_ordinary_tree_prints_and_plans_as_a_when_then_on_its_columns(penguins):
+    tree = pltree.fit(penguins, "species", features=["island", "bill_length_mm"], algorithm="cart", max_leaves=5)
+    for expr in (tree.expr(), tree.leaf_expr(), tree.proba_expr("Gentoo")):
+        plan = penguins.lazy().select(expr).explain()
+        assert str(expr).count(".when(") == plan.count("when(") == tree.n_leaves - 1
+        assert len(str(expr)) < 250 * tree.n_leaves
+        assert 'col("bill_length_mm")' in plan and "struct" not in plan and "cs." not in plan
+    assert all(f'("{label}")' in str(tree.expr()) for label in tree.classes)
+
+
+@pytest.mark.parametrize(
+    "dtype, cut, shown", [(pl.Int64(), 500, "(500)"), (pl.Float32(), 0.3, "(0.3)"), (pl.Date(), 1, "(1970-01-02)")]
+)
+def test_a_round_cut_prints_as_it_was_asked(dtype, cut, shown):
+    assert f'(col("x")) <= {shown}' in str(stump(dtype, cut).leaf_expr())
+
+
+def test_a_wrong_dtype_is_named_among_columns_that_fit():
+    shape = (ThresholdSplit("a", (0.5,), 0), LEAF, (ThresholdSplit("b", (0.5,), 0), LEAF, LEAF))
+    tree = build([Feature(name, "continuous", pl.Int64()) for name in "ab"], shape)
+    with pytest.raises(pl.exceptions.PolarsError, match="column 'b' must hold numbers"):
+        pl.LazyFrame({"a": [1], "b": [True]}).select(tree.expr()).explain()
+
+
+def test_the_walk_keeps_the_order_of_rows_across_batches_and_schemas(large, monkeypatch):
+    monkeypatch.setattr("pltree.export.walk.BATCH_ROWS", 700)
+    tree, rows = large[0].prune(max_leaves=300), large[1]
+    for frame in (rows, rows.cast({pl.selectors.numeric(): pl.Float32})):
+        assert leaves(tree, frame, "fastest") == walk(tree, frame)
+    assert "python_udf" in tree.predict(rows.lazy()).explain()
+
+
 def test_the_forms_agree_on_a_large_tree(large):
     tree, rows = large
     expected = walk(tree, rows)
@@ -115,7 +147,7 @@ def test_a_form_that_cannot_take_the_tree_is_refused(monkeypatch):
 def test_an_expression_is_kept_no_longer_than_its_model():
     gc.collect()
     tree, before = stump(pl.Int64(), 1.5), set(routing._built)
-    tree.expr()
+    tree.expr(), tree.expr(form="table"), tree.explain({"x": 1})
     assert set(routing._built) > before
     del tree
     gc.collect()

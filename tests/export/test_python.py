@@ -38,6 +38,12 @@ def test_a_test_reads_as_the_tree_s_own():
     assert "pl.when((bill_length <= 43.25).fill_null(False)).then(1).otherwise(2)" in source
 
 
+def test_a_cut_on_integers_reads_as_the_rule_and_places_floats_as_the_tree_does():
+    tree, rows = stump(pl.Int64(), -3.5, 22.5, 30.0), pl.DataFrame({"x": [-3.5, -3.4, 22.5, 22.6, 30.1]})
+    assert all(f"x <= {cut})" in tree.to_python() for cut in ("-4 + 0.5", "22 + 0.5", "30"))
+    assert rows.select(generated(tree).leaf())["leaf"].to_list() == [1, 2, 2, 3, 4]
+
+
 def test_a_threshold_is_built_in(late_flights):
     tree, rows = late_flights
     expected = rows.select(tree.expr(threshold=0.2))

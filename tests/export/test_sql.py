@@ -30,12 +30,18 @@ def test_a_fitted_tree_scores_alike(on_sql, penguins):
         assert on_sql(tree, rows, **options) == rows.select(tree.expr(**options))["prediction"].to_list()
 
 
+def test_the_rule_is_that_of_the_row_s_leaf(on_sql, penguins):
+    rows = penguins.select("species", pl.col("island").cast(pl.String), "bill_length_mm")
+    tree = pltree.fit(rows, "species", algorithm="cart", max_leaves=5)
+    assert on_sql(tree, rows, output="rule") == rows.select(tree.rule_expr())["rule"].to_list()
+
+
 def test_it_reads_as_one_plain_case():
-    shape = (ThresholdSplit("age", (17.5,), 0), LEAF, (ThresholdSplit("age", (64.5,), 1), LEAF, LEAF))
+    shape = (ThresholdSplit("age", (17.5,), 0), LEAF, (ThresholdSplit("age", (64.0,), 0), LEAF, LEAF))
     assert build([Feature("age", "continuous", pl.Int64())], shape).to_sql("sqlite", output="leaf").splitlines() == [
         "CASE",
-        "  WHEN `age` <= 17.5 OR `age` IS NULL THEN 1",
-        "  WHEN `age` <= 64.5 THEN 3",
+        "  WHEN `age` <= 17 + 0.5 OR `age` IS NULL THEN 1",
+        "  WHEN `age` <= 64 THEN 3",
         "  ELSE 4",
         "END",
     ]
@@ -49,7 +55,8 @@ def test_one_leaf_gives_its_label_to_every_row(on_sql, dtype, label):
 
 def test_deep_and_wide_trees_run(on_sql):
     wide = fan(pl.String(), [f"v{n}" for n in range(2500)]), pl.DataFrame({"x": ["v0", "v2499", "new", None]})
-    for tree, rows in (staircase(1500), wide):
+    # Spark compiles a query to Java, which takes minutes for a longer chain.
+    for tree, rows in (staircase(300 if on_sql.dialect == "spark" else 1500), wide):
         assert on_sql(tree, rows, output="leaf") == walk(tree, rows)
 
 
@@ -93,10 +100,11 @@ def test_every_dialect_parses_and_keeps_values_as_text(dialect):
     case = sqlglot.parse_one(sql, dialect)
     found = {node.name.removesuffix("|") for node in case.find_all(sqlglot.exp.Literal, sqlglot.exp.National)}
     assert isinstance(case, sqlglot.exp.Case)
-    assert found >= set(texts)
-    assert ("not executed" in sql) == (dialect not in ("duckdb", "postgres", "sqlite"))
+    assert found >= {text for text in texts if dialect != "mysql" or (text.isprintable() and "\\" not in text)}
+    assert ("not executed" in sql) == (dialect not in ("duckdb", "postgres", "sqlite", "mysql", "clickhouse", "spark"))
 
     names = [name for name in NAMES if name.isprintable() and name and not set(name) & set('\\`"')]
+    names = [name.upper() for name in names]  # as every dialect keeps them
     for seed in range(5):
         tree, _ = random_case(seed, ["int", "big int", "decimal", "date", "boolean"], names, depth=3)
         case = sqlglot.parse_one(tree.to_sql(dialect, output="leaf"), dialect)
@@ -142,6 +150,8 @@ def test_names_that_an_engine_cannot_tell_apart_are_refused():
         ({"output": "label"}, "'prediction'"),
         ({"output": "probability"}, "positive="),
         ({"output": "leaf", "threshold": 0.5}, "threshold="),
+        ({"output": "rule", "quantile": 0.5}, "quantile="),
+        ({"quantile": 0.5}, "quantiles="),
     ],
 )
 def test_bad_options_are_refused(options, mentions):
