@@ -111,7 +111,7 @@ def _details(model: Model, node: Node) -> list[str]:
     counts += [f"… {len(present) - MOST_COUNTS} more"] * (len(present) > MOST_COUNTS)
 
     def number(value: float) -> str:
-        return f"{value:z.3f}" if model.target.classes and not 0 < value < 0.01 else figure(value)
+        return figure(value) if not model.target.classes else f"{value:.2g}" if 0 < value < 0.01 else f"{value:z.3f}"
 
     name = "impurity" if is_poisson(model) else IMPURITIES[model.training.criterion]
     gain_name = "gain ratio" if model.training.criterion == "gain_ratio" else "gain"

@@ -205,6 +205,14 @@ def test_a_batch_may_be_like_the_weighted_population_or_like_the_rows():
     assert [tree.check(batch).ok for batch in batches] == [True, True, False]
 
 
+def test_people_are_like_the_table_that_counted_them():
+    tree = stump(ThresholdSplit("x", (0.5,), 0), number("x", missing_share=0.3), weight="w", weights_are_counts=True)
+    weights = {0: {"weight": 1e6}, 1: {"weight": 990_000.0}, 2: {"weight": 10_000.0}}
+    tree = steered(tree, weights, {"x": {"percentiles": (0.0, 0.0, 0.2, 0.5, 0.8, 1.0, 1.0)}})
+    assert tree.check(pl.DataFrame({"x": [0.0] * 990 + [1.0] * 10})).ok
+    assert found(tree.check(pl.DataFrame({"x": [None] * 1000}))) == [("missing", "x")]
+
+
 @pytest.mark.parametrize("trained, arrives", [(pl.Date, pl.Date), (pl.Datetime("us"), pl.Datetime("ms"))])
 def test_time_may_move_on_but_not_jump(trained, arrives):
     days = pl.DataFrame({"day": pl.date_range(date(2024, 1, 1), date(2024, 12, 31), eager=True)}).cast(trained)

@@ -24,6 +24,7 @@ BULK = 0.45  # numbers beyond a percentile: from 1% to 27%, and from 25% to 68%
 ONE_SIDED = 0.1  # numbers on one side of every cut: from 99% to all
 EMPTIED = 10  # which counts only if the other side has shrunk by this factor too
 
+NEARLY_ALL = 0.9
 BULK_LEVELS = (1, 99, 25, 75)
 SECONDS_IN_A_YEAR = 366 * 86_400
 
@@ -61,10 +62,12 @@ def moves_on(feature: Feature) -> bool:
 def tests(model: Model, feature: Feature, dtype: pl.DataType, tolerance: float) -> Iterator[Test]:
     """Those of one check come with the most telling first."""
     values, rows = column(feature.name), model.root.rows
-    yield from _missing(model, feature, unusual.is_missing(values, feature), tolerance)
+    # The rows of a table of counts tell which values occur, but not how common each is.
+    knows_shares = not model.training.weights_are_counts
+    yield from _missing(model, feature, unusual.is_missing(values, feature), tolerance, knows_shares)
     if feature.kind != "continuous":
         # New values turn up ever more rarely, so no more often than they did over the whole of training.
-        expected = len(feature.categories) / rows if feature.kind == "nominal" else 0.0
+        expected = len(feature.categories) / rows * model.training.design_effect if feature.kind == "nominal" else 0.0
         unseen = unusual.is_unseen(values, feature)
         example = unusual.unseen_text(values, feature, unseen)
         allowed = highest(expected, rows, GAPS * tolerance)
@@ -72,40 +75,46 @@ def tests(model: Model, feature: Feature, dtype: pl.DataType, tolerance: float) 
         return
     number = unusual.as_number(values, feature, dtype)
     if feature.percentiles:
-        yield from _against_percentiles(model, feature, number, tolerance)
-    if not moves_on(feature):
+        yield from _strays(model, feature, number, tolerance)
+    if knows_shares and not moves_on(feature):
+        yield from _against_bulk(model, feature, number, tolerance)
         yield from _against_cuts(model, feature, number, tolerance)
 
 
-def _missing(model: Model, feature: Feature, missing: pl.Expr, tolerance: float) -> Iterator[Test]:
+def _missing(model: Model, feature: Feature, missing: pl.Expr, tolerance: float, knows_shares: bool) -> Iterator[Test]:
     # Rows without a target, such as cancelled flights, often lack other values too. A batch has such rows.
     rows, share = model.root.rows, feature.missing_share
     kept = rows / (rows + model.training.rows_without_target)
-    allowed = highest(share * kept + 1 - kept, rows, GAPS * tolerance)
+    allowed = highest(share * kept + 1 - kept, rows, GAPS * tolerance) if knows_shares or not share else NEARLY_ALL
     yield Test("missing", feature.name, missing, share, allowed, "missing")
-    if share:
+    if share and knows_shares:
         allowed = highest(1 - share * kept, rows, FILLED_GAPS * tolerance)
         yield Test("missing", feature.name, ~missing, 1 - share, allowed, "present")
 
 
-def _against_percentiles(model: Model, feature: Feature, number: pl.Expr, tolerance: float) -> Iterator[Test]:
-    at = dict(zip(PERCENTILES, feature.percentiles, strict=True))
-    rows = max(1, round(model.root.rows * (1 - feature.missing_share)))
-    finite = number.is_finite()
-
-    def test(hits: pl.Expr, among: pl.Expr, expected: float, angle: float, words: str) -> Test:
-        return Test("range", feature.name, hits, expected, highest(expected, rows, angle * tolerance), words, among)
-
-    low, high = _fences(feature)
-    far = finite & (unusual.is_below(number, low) | unusual.is_above(number, high))
-    yield test(far, finite, 0.0, STRAYS, f"far outside {_text(at[0], feature)} to {_text(at[100], feature)}")
+def _strays(model: Model, feature: Feature, number: pl.Expr, tolerance: float) -> Iterator[Test]:
+    rows, present = _rows_with_values(model, feature), number.is_not_null()
+    (low, high), (least, *_, greatest) = _fences(feature), feature.percentiles
+    far = number.is_finite() & (unusual.is_below(number, low) | unusual.is_above(number, high))
+    words = f"far outside {_text(least, feature)} to {_text(greatest, feature)}"
+    yield Test("range", feature.name, far, 0.0, highest(0, rows, STRAYS * tolerance), words, present)
     if feature.dtype.is_numeric():
-        infinite = feature.infinite_share * model.root.rows / rows
-        yield test(number.is_infinite(), number.is_not_null(), infinite, STRAYS, "infinite")
-    for level in () if moves_on(feature) else BULK_LEVELS:
+        share = feature.infinite_share * model.root.rows / rows
+        allowed = highest(share, rows, STRAYS * tolerance)
+        yield Test("range", feature.name, number.is_infinite(), share, allowed, "infinite", present)
+
+
+def _against_bulk(model: Model, feature: Feature, number: pl.Expr, tolerance: float) -> Iterator[Test]:
+    at, finite = dict(zip(PERCENTILES, feature.percentiles, strict=False)), number.is_finite()
+    for level in BULK_LEVELS if at else ():
         side, is_beyond = ("below", unusual.is_below) if level < 50 else ("above", unusual.is_above)
-        beyond = finite & is_beyond(number, float(at[level]))
-        yield test(beyond, finite, min(level, 100 - level) / 100, BULK, f"{side} {_text(at[level], feature)}")
+        beyond, share = finite & is_beyond(number, float(at[level])), min(level, 100 - level) / 100
+        allowed = highest(share, _rows_with_values(model, feature), BULK * tolerance)
+        yield Test("range", feature.name, beyond, share, allowed, f"{side} {_text(at[level], feature)}", finite)
+
+
+def _rows_with_values(model: Model, feature: Feature) -> int:
+    return max(1, round(model.root.rows * (1 - feature.missing_share)))
 
 
 def _fences(feature: Feature) -> tuple[float, float]:
