@@ -14,6 +14,7 @@ from pltree.tree.conditions import Condition, walk
 from pltree.tree.model import Model
 
 MOST_RULES = 500
+UNBROKEN = 32  # a condition this short stays on one line
 HIGHER, LOWER = "▲", "▼"
 
 
@@ -61,7 +62,8 @@ def rule_table(model: Model, test: Tally | None, palette: Palette) -> list[Html]
 
 def _rule(wording: Wording, conditions: list[Condition]) -> list[str]:
     """The words that join the conditions are set apart, so that the eye can find each one."""
-    parts = [part for clause in wording.clauses(conditions) for part in (tag("em", " and "), clause)]
+    clauses = [tag("span", text) if len(text) <= UNBROKEN else text for text in wording.clauses(conditions)]
+    parts = [part for clause in clauses for part in (tag("em", " and "), clause)]
     return parts[1:]
 
 
