@@ -124,9 +124,10 @@ class Tree:
 
     def rule_expr(self, *, form: Form = "auto") -> pl.Expr:
         """The `rule`: the path to the row's leaf, in words."""
+        from pltree.export.routing import once
         from pltree.report.rules import rule_expr
 
-        return rule_expr(self.model, form=form)
+        return once(self.model, ("rule_expr", form), lambda: rule_expr(self.model, form=form))
 
     def node_filter(self, node: int) -> pl.Expr:
         """True for the rows that reach a node, so `frame.filter(...)` shows that node's working."""

@@ -90,6 +90,8 @@ def _heading(reading: Reading, answer: str, event: str | None, feature: str | No
 
 def _observed(reading: Reading) -> list[str]:
     model = reading.model
+    if reading.rate is None:
+        return ["no rows observed"]
     rows = [count(reading.rows, "row")] * (not has_plain_counts(model))
     if rate_name(model) == "mean":
         lines = [f"observed {reading.rate_text}", f"({reading.interval})"]

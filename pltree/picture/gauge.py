@@ -46,7 +46,8 @@ class Gauge:
         _band(scene, x(low), x(high), top)
         _overall(scene, x(reading.model.root.counted[self.palette.at]), top)
         _estimate(scene, x(reading.estimate), top)
-        _observed(scene, x(reading.rate), top)
+        if reading.rate is not None:
+            _observed(scene, x(reading.rate), top)
 
     def draw_key(self, scene: Scene, top: float) -> float:
         """Returns its width."""
@@ -71,6 +72,8 @@ class Gauge:
 
     def band(self, reading: Reading) -> tuple[float, float]:
         node = reading.node
+        if reading.rate is None:
+            return reading.estimate, reading.estimate
         if rate_name(reading.model) == "rate":
             return reading.low or 0.0, reading.high or 0.0
         if len(node.quantiles) > 1:
@@ -108,7 +111,7 @@ class Gauge:
 
     @cached_property
     def _points(self) -> list[float]:
-        return [value for reading in self.readings for value in (reading.rate, reading.estimate)]
+        return [value for reading in self.readings for value in (reading.rate, reading.estimate) if value is not None]
 
 
 def _band(scene: Scene, left: float, right: float, top: float) -> None:

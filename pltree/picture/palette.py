@@ -55,7 +55,7 @@ class Palette:
         """The classes' colours with their observed shares."""
         parts = [(colour, node.counted[at]) for at, colour in self.colours.items()]
         parts.append((OTHER, 1 - sum(share for _, share in parts)))
-        return [(colour, share) for colour, share in parts if share > 1e-9]
+        return [(colour, share) for colour, share in parts if share > 1e-9 and node.rows]
 
     def fill(self, node: Node) -> str:
         if self.at is not None:

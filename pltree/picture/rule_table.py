@@ -90,7 +90,7 @@ def _notes(model: Model, table: Html, ranked: list[Reading]) -> list[str]:
     if total > MOST_RULES:
         words.append(f"The {MOST_RULES} largest of {total:,} leaves; rules() has them all.")
     words.append(f"Figures are the {summary.subject(model)}{weighted}.")
-    if any(reading.estimate != reading.rate for reading in ranked):
+    if any(reading.rate not in (None, reading.estimate) for reading in ranked):
         words.append("The estimate, which is what the tree answers, is drawn towards larger groups where rows are few.")
     words.append("The rules were chosen to fit the training rows, so expect less extreme figures on new ones.")
     if f">{HIGHER} " in table or f">{LOWER} " in table:

@@ -26,7 +26,7 @@ def with_interval(model: Model, observed: pl.DataFrame) -> pl.DataFrame:
         low, high = _garwood(observed)
     else:
         low, high = _student(model)
-    return observed.with_columns(low=low, high=high)
+    return observed.with_columns(low=pl.when(EVIDENCE > 0).then(low), high=pl.when(EVIDENCE > 0).then(high))
 
 
 def _wilson() -> tuple[pl.Expr, pl.Expr]:

@@ -40,7 +40,10 @@ def followed(model: Model, positive: Any, nodes: Sequence[Node] | None = None) -
 
 
 def in_training(model: Model, nodes: Followed) -> pl.DataFrame:
-    """A row for each node: `weight`, `events`, `rate`, `low`, `high`, `estimate` and `lift`."""
+    """A row for each node: `weight`, `events`, `rate`, `low`, `high`, `estimate` and `lift`.
+
+    After a refit a node may have no rows, and then nothing was observed but its 0 events.
+    """
     lines = [
         (
             node.weight,
@@ -53,7 +56,8 @@ def in_training(model: Model, nodes: Followed) -> pl.DataFrame:
         for node, at in nodes
     ]
     schema = dict.fromkeys(["weight", "rate", "estimate", "overall", "evidence", "variance"], pl.Float64)
-    return _completed(model, pl.DataFrame(lines, schema, orient="row"), model.training.weight is not None)
+    figures = pl.DataFrame(lines, schema, orient="row").with_columns(pl.when(pl.col("weight") > 0).then("rate"))
+    return _completed(model, figures, model.training.weight is not None)
 
 
 def observed(model: Model, cells: pl.DataFrame, positive: Any, weighted: bool) -> pl.DataFrame:
@@ -87,7 +91,7 @@ def _evidence(model: Model, node: Node) -> float:
 
 
 def _completed(model: Model, rates: pl.DataFrame, weighted: bool) -> pl.DataFrame:
-    events = pl.col("rate") * pl.col("weight")
+    events = pl.col("rate").fill_null(0) * pl.col("weight")
     if rate_name(model) == "mean":
         events = pl.lit(None, pl.Float64)
     elif model.target.classes and not weighted:

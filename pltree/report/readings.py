@@ -23,7 +23,7 @@ class Reading:
     rows: int
     weight: float
     events: float | None
-    rate: float
+    rate: float | None  # None, like all that follows, if there are no rows
     low: float | None
     high: float | None
     lift: float | None
@@ -37,7 +37,7 @@ class Reading:
 
     @property
     def rate_text(self) -> str:
-        return summary.value_of(self.model, self.rate)
+        return "-" if self.rate is None else summary.value_of(self.model, self.rate)
 
     @property
     def estimate_text(self) -> str:

@@ -8,6 +8,7 @@ import polars as pl
 from pltree.columns import column
 from pltree.export.expression import by_leaf
 from pltree.export.outputs import node_predictions
+from pltree.export.routing import once
 from pltree.report.rates import followed, in_training, observed_columns, rate_name
 from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.report.wording import Wording
@@ -40,9 +41,13 @@ def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
 
 def leaf_rules(model: Model) -> pl.DataFrame:
     """The columns `leaf` and `rule`, with which every report by leaf starts."""
-    wording = Wording(model)
-    rows = [(node.id, wording.rule(path.values())) for node, _, path in walk(model) if node.split is None]
-    return pl.DataFrame(rows, {"leaf": pl.Int64, "rule": pl.String}, orient="row")
+
+    def build() -> pl.DataFrame:
+        wording = Wording(model)
+        rows = [(node.id, wording.rule(path.values())) for node, _, path in walk(model) if node.split is None]
+        return pl.DataFrame(rows, {"leaf": pl.Int64, "rule": pl.String}, orient="row")
+
+    return once(model, "rules", build).clone()
 
 
 def rule_expr(model: Model, *, form: str = "auto") -> pl.Expr:

@@ -1,5 +1,7 @@
 """The model as DataFrames."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from pltree.export.outputs import node_predictions
@@ -29,7 +31,9 @@ def nodes(model: Model) -> pl.DataFrame:
             pl.Series("impurity", [node.impurity for node in every], pl.Float64),
             pl.Series("gain", [node.gain for node in every], pl.Float64),
             node_predictions(model, every),
-            _figures(model, [node.counted for node in every]).alias("counted"),
+            _figures(model, [node.counted if node.rows else (None,) * len(node.counted) for node in every]).alias(
+                "counted"
+            ),
             _figures(model, [node.estimate for node in every]).alias("estimate"),
             pl.Series("origin", [node.origin for node in every], pl.String),
         ]
@@ -56,7 +60,7 @@ def _threshold(model: Model, node: Node) -> float | None:
     return None
 
 
-def _figures(model: Model, figures: list[tuple[float, ...]]) -> pl.Series:
+def _figures(model: Model, figures: Sequence[tuple[float | None, ...]]) -> pl.Series:
     """The mean, or a struct with each class's share."""
     if model.target.task == "regression":
         return pl.Series([mean for (mean,) in figures], dtype=pl.Float64)

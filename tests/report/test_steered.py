@@ -1,5 +1,6 @@
 """Reports on trees with a class of interest, exposure, quantiles, constraints and edits."""
 
+import re
 from datetime import date
 
 import polars as pl
@@ -9,6 +10,10 @@ from sketches import CLAIMS, claims, number, phone_plans, prices, sketch, steere
 from sklearn import metrics
 
 from pltree import PltreeError
+from pltree.picture.gains_chart import gains_chart
+from pltree.picture.palette import Palette
+from pltree.picture.rule_table import rule_table
+from pltree.picture.svg import measure, to_svg
 from pltree.report.curve import pruning_curve
 from pltree.report.tally import tally
 from pltree.tree.model import Target, ThresholdSplit, Validation
@@ -128,6 +133,32 @@ def test_evaluate_says_what_the_quantiles_cover():
     assert (result.coverage, result.baseline["coverage"]) == (6 / 8, 4 / 8)
     assert result.quantiles.rows() == [(0.05, 3 / 8), (0.5, 4 / 8), (0.95, 7 / 8)]
     assert "coverage of the 90% range" in str(result)
+
+
+@pytest.mark.parametrize(
+    "tree, rows",
+    [(phone_plans(), CUSTOMERS), (POISSON, CLAIMS), (prices(), pl.DataFrame({"x": [0.0, 1.0], "price": 1}))],
+)
+def test_a_node_that_a_refit_left_empty_has_an_estimate_and_nothing_observed(tree, rows):
+    first = tree.model.root.children[0]
+    emptied = [first, *tree.model.node[first].children]
+    tree = steered(tree, {node: {"rows": 0, "weight": 0.0, "impurity": 0.0} for node in emptied})
+    name = "mean" if "price" in rows else "rate"
+    assert tree.rules().select("rows", name, f"{name}_low", f"{name}_high", "lift").row(0) == (
+        0,
+        None,
+        None,
+        None,
+        None,
+    )
+    assert tree.leaf_report(rows).select("training_share", f"training_{name}").row(0) == (0, None)
+    assert not tree.check(pl.concat([rows[:1]] * 500)).ok
+    assert "no rows observed" in tree.to_dot(details=True)
+    drawn = [text.get_text() for side in ("down", "right") for text in tree.plot(direction=side).axes[0].texts]
+    model, counted = tree.model, tally(tree.model, rows)
+    page = [*rule_table(model, counted, Palette(model, model.leaves)), to_svg(*gains_chart(model, counted, measure))]
+    for text in (str(tree), tree._repr_html_(), str(tree.compare(tree, rows)), *page, *drawn):
+        assert not re.search(r"\b(nan|inf)\b", text)
 
 
 def test_the_summary_says_what_a_person_decided_and_what_to_check():
