@@ -81,7 +81,7 @@ class Tree:
         return [feature.name for feature in self.model.used_features]
 
     def prune(self, *, ccp_alpha: float | None = None, max_leaves: int | None = None) -> "Tree":
-        """A smaller tree with the same node ids."""
+        """A smaller tree with the same node ids. Dictated and edited splits stay, with those above them."""
         from pltree.tree.pruning import prune
 
         return Tree(prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves), self._target)

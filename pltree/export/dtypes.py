@@ -46,7 +46,7 @@ def accepted(dtype: pl.DataType) -> tuple[cs.Selector, str]:
     if dtype.is_numeric():
         return cs.numeric(), "numbers"
     if is_text(dtype):
-        return TEXT, "text (String, Categorical or Enum)"
+        return TEXT, "text"
     if isinstance(dtype, pl.Datetime | pl.Duration):
         in_any_unit = reduce(operator.or_, (in_unit(dtype, unit) for unit in get_args(TimeUnit)))
         if isinstance(dtype, pl.Duration):

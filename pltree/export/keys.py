@@ -35,16 +35,15 @@ class NumberKey:
         self.cuts = dict(zip(cuts, keys, strict=True))
         ceilings = pl.Series([*keys, math.inf], dtype=pl.Float64)
         ranked = numbers.rank_readers(feature.dtype, cuts)
-        self._readers: numbers.Readers = [
-            (as_they_are & cs.float(), lambda values: values),
-            (as_they_are - cs.float(), lambda values: values.to_physical().cast(pl.Float64)),
-        ]
+        self._readers: numbers.Readers = [(as_they_are, pl.Expr.to_physical)]
         self._readers += [(dtypes - as_they_are, partial(_ceiling, ceilings, rank)) for dtypes, rank in ranked]
 
-    def read(self, dtype: pl.DataType | None = None) -> pl.Expr:
-        """Given the column's dtype, a Float32 stays one."""
-        key = _read(self.feature, self._readers, dtype)
-        return (key if dtype == pl.Float32 else key.cast(pl.Float64)).fill_null(math.nan)
+    def read(self, dtype: pl.DataType | None = None, floats: type[pl.DataType] = pl.Float64) -> pl.Expr:
+        return _read(self.feature, self._readers, dtype).cast(floats).fill_null(math.nan)
+
+    def fits_float32(self, dtype: pl.DataType) -> bool:
+        """Whether no value of `dtype` crosses a cut when its key is a Float32."""
+        return dtype == pl.Float32 or (dtype.is_integer() and all(abs(key) < 2**24 for key in self.cuts.values()))
 
 
 class CategoryKey:

@@ -23,11 +23,11 @@ from pltree.export.keys import CategoryKey
 from pltree.export.nested import Question
 from pltree.tree.conditions import Categories, Interval
 from pltree.tree.model import Feature, Model
-from pltree.tree.values import DECIMAL_DIGITS, Number, Value
+from pltree.tree.values import DECIMAL_DIGITS, Number
 
 Comparison = Callable[[pl.Expr, Any], pl.Expr]
 
-FEW_CODES = 16
+NAN = pl.lit(math.nan, pl.Float64)  # in Polars it equals itself, and unlike `is_nan` that works on Decimals too
 
 
 def question(model: Model, link: Link) -> Question:
@@ -43,7 +43,7 @@ def _within(feature: Feature, test: Interval, meets_missing: bool) -> Question:
 
     def above(cut: Number) -> pl.Expr:
         greater = _compare(feature, operator.gt, cut)
-        return greater & (column(feature.name) != math.nan) if feature.dtype.is_numeric() else greater
+        return greater & (column(feature.name) != NAN) if feature.dtype.is_numeric() else greater
 
     low, high, takes_missing = test.low, test.high, test.missing and meets_missing
     if low is not None and high is not None:
@@ -68,7 +68,7 @@ def _among(feature: Feature, test: Categories, meets_missing: bool) -> Question:
 
 def _is_missing(feature: Feature) -> pl.Expr:
     values = column(feature.name)
-    return values.is_null() | (values == math.nan) if feature.dtype.is_numeric() else values.is_null()
+    return values.is_null() | (values == NAN) if feature.dtype.is_numeric() else values.is_null()
 
 
 def _compare(feature: Feature, compare: Comparison, cut: Number) -> pl.Expr:
@@ -81,17 +81,13 @@ def _compare(feature: Feature, compare: Comparison, cut: Number) -> pl.Expr:
         ]
         values = column(name).cast(dtype, strict=False) if exact else column(name)
         usual = compare(values, pl.lit(cut, dtype))
-    elif _is_small_whole(cut):
+    elif 0 <= cut < 2**32 and cut == int(cut):  # Polars compares a UInt32 exactly with every kind of number
         exact, usual = [], compare(column(name), pl.lit(int(cut), pl.UInt32))
     else:
         exact = [*_compare_decimals(name, compare, cut), *_compare_integers(name, compare, cut)]
-        usual = compare(column(name), pl.lit(numbers.float_at_most(cut), pl.Float64))  # typed, or Float32 narrows it
+        limit = pl.lit(numbers.float_at_most(cut), pl.Float64)  # typed, or a Float32 column would narrow it
+        usual = compare(column(name), limit)
     return pl.coalesce(*exact, usual) if exact else usual
-
-
-def _is_small_whole(value: Any) -> bool:
-    """Whether it is a UInt32, which Polars compares exactly with every kind of number."""
-    return bool(0 <= value < 2**32 and value == int(value))
 
 
 def _compare_decimals(name: str, compare: Comparison, cut: Number) -> list[pl.Expr]:
@@ -114,12 +110,15 @@ def _compare_integers(name: str, compare: Comparison, cut: Number) -> list[pl.Ex
     return ways
 
 
-def _is_in(feature: Feature, values: Sequence[Value]) -> pl.Expr:
+def _is_in(feature: Feature, values: Sequence[Any]) -> pl.Expr:
     name, dtype = feature.name, feature.dtype
     if is_text(dtype) and len(values) > 1:
         return column(name).cast(pl.String).is_in(values)  # Polars 1 refuses values that an Enum lacks
     if is_text(dtype) or dtype == pl.Boolean:
         return reduce(operator.or_, (column(name) == value for value in values))
-    if dtype.is_numeric() and len(values) <= FEW_CODES and all(map(_is_small_whole, values)):
-        return reduce(operator.or_, (column(name) == pl.lit(int(value), pl.UInt32) for value in values))
+    if dtype.is_numeric() and all(
+        abs(value) < numbers.FLOATS_HOLD_INTEGERS_BELOW and not value % 1 for value in values
+    ):
+        whole = column(name).cast(pl.Int64, strict=False)
+        return whole.is_in([int(value) for value in values]) & (whole == column(name))
     return CategoryKey(feature, values).read() < len(values)

@@ -22,14 +22,15 @@ Form = Literal["auto", "nested", "table", "fastest"]
 T = TypeVar("T")
 
 PLAIN_LEAVES = 128
+# Up to so many leaves, the plain form and then the nested one on keys were measured to beat the walk.
+FASTEST_PLAIN_LEAVES = 48
+FASTEST_NESTED_LEAVES = 200
 # Past these, Polars takes many seconds to plan the form.
 MAX_NESTED_LEAVES = 30_000
 MAX_STEPS = 2_000
 # Measured costs, in comparisons of the nested form.
 STEP_COST = 75
 KEY_COST = 20
-WALK_COST = 64
-LIST_COST = 40
 KEPT_PER_MODEL = 64
 
 _built: dict[int, dict[Hashable, Any]] = {}
@@ -76,11 +77,11 @@ def _leaf_position(model: Model, form: str) -> pl.Expr:
     """The position of each row's leaf in `model.leaves`."""
     if model.root.split is None:
         return pl.row_index() * 0  # a literal would select a single row
-    if _is_plain(model, form) or (form == "fastest" and _nested_beats_the_walk(model)):
+    if _is_plain(model, form) or (form == "fastest" and _plain_is_fastest(model)):
         return _plain(model, pl.int_range(len(model.leaves), eager=True))
     table = once(model, Table, partial(Table, model))
-    if form == "fastest":
-        return pl.coalesce(walk.leaf_position(table), *guards(model.used_features))
+    if form == "fastest" and len(model.leaves) > FASTEST_NESTED_LEAVES:
+        return pl.coalesce(walk.leaf_position(model, table), *guards(model.used_features))
     if form == "table" and table.root.steps > MAX_STEPS:
         raise PltreeError(
             f'form="table" takes at most {MAX_STEPS:,} steps, and this tree needs {table.root.steps:,}. '
@@ -89,12 +90,12 @@ def _leaf_position(model: Model, form: str) -> pl.Expr:
     return keyed.leaf_position(model, table, table.root.steps if form == "table" else _cheapest_steps(model, table))
 
 
-def _nested_beats_the_walk(model: Model) -> bool:
-    """The walk reads each nominal column once, where the nested form reads it for each test."""
-    if len(model.leaves) > WALK_COST:
+def _plain_is_fastest(model: Model) -> bool:
+    """Keys take longer to plan, but they read a nominal column once, where the plain form reads it for each test."""
+    if len(model.leaves) > FASTEST_PLAIN_LEAVES:
         return False
-    lists = [node.split.feature for node in model.nodes if isinstance(node.split, CategorySplit)]
-    return len(model.leaves) + LIST_COST * (len(lists) - len(set(lists))) <= WALK_COST
+    nominals = [node.split.feature for node in model.nodes if isinstance(node.split, CategorySplit)]
+    return len(nominals) <= 2 * len(set(nominals))
 
 
 def _cheapest_steps(model: Model, table: Table) -> int:

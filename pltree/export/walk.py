@@ -3,30 +3,55 @@
 Unlike the steps of an expression, these stay in the cache, and stop for the rows that have reached a leaf.
 """
 
+import heapq
 import math
+from functools import partial
 
 import polars as pl
 
 from pltree.columns import column
+from pltree.export import plain
+from pltree.export.chains import to_chain
+from pltree.export.nested import literals, when_then
 from pltree.export.table import SLOTS_PER_COMPARISON, Table
+from pltree.tree.model import Model, ThresholdSplit
 
 BATCH_ROWS = 100_000
+NESTED_TESTS = 7
 STEPS_BETWEEN_CHECKS = 2
 SHARE_WORTH_DROPPING = 0.2
 ONE, TWO = pl.Series([1], dtype=pl.UInt32), pl.Series([2], dtype=pl.UInt32)
 
 
-def leaf_position(table: Table) -> pl.Expr:
+def leaf_position(model: Model, table: Table) -> pl.Expr:
     walks: dict[tuple[pl.DataType, ...], _Walk] = {}
+    names = [key.feature.name for key in table.keys.all]
+    start = max(names, key=len) + " start"  # a name that no column has
 
     def walk(columns: pl.Series) -> pl.Series:
         rows = columns.struct.unnest()
         if (dtypes := tuple(rows.dtypes)) not in walks:
             walks[dtypes] = _Walk(table, rows.schema)
-        return pl.concat([ONE.clear(), *map(walks[dtypes].leaves, rows.iter_slices(BATCH_ROWS))])
+        leaves = (walks[dtypes].leaves(batch, batch.get_column(start)) for batch in rows.iter_slices(BATCH_ROWS))
+        return pl.concat([ONE.clear(), *leaves])
 
-    columns = pl.struct(column(key.feature.name) for key in table.keys.all)
+    columns = pl.struct(*map(column, names), _first_slot(model, table).alias(start))
     return columns.map_batches(walk, return_dtype=pl.UInt32, is_elementwise=True)
+
+
+def _first_slot(model: Model, table: Table) -> pl.Expr:
+    """Where the walk starts. A step costs as much as several nested comparisons, so the busiest ones are nested."""
+    waiting, starts, nested = [(0, model.root.id)], [], 0
+    while waiting:
+        node = model.node[heapq.heappop(waiting)[1]]
+        if isinstance(node.split, ThresholdSplit) and (nested := nested + len(node.children) - 1) <= NESTED_TESTS:
+            for child in node.children:
+                heapq.heappush(waiting, (-model.node[child].rows, child))
+        else:
+            starts.append(node.id)
+    slots = literals(pl.Series([table.entries[node].slot for node in starts]))
+    answers = dict(zip(starts, slots, strict=True))
+    return when_then(to_chain(model, answers), partial(plain.question, model), answers).cast(pl.UInt32)
 
 
 class _Walk:
@@ -35,28 +60,29 @@ class _Walk:
     def __init__(self, table: Table, schema: pl.Schema) -> None:
         self._table = table
         self._columns, self._cuts, self._next = table.slots.get_columns()
-        readings = [key.read(schema[key.feature.name]).alias(key.name) for key in table.keys.all]
-        if pl.Float64 not in pl.LazyFrame(schema=schema).select(readings).collect_schema().dtypes():
-            self._cuts = _float32_at_most(self._cuts)  # which spares a copy of every column
-        self._readings = [reading.cast(self._cuts.dtype) for reading in readings]
-        self._root = pl.Series([table.root.slot], dtype=pl.UInt32)
+        floats: type[pl.DataType] = pl.Float64
+        if all(key.fits_float32(schema[name]) for name, key in table.keys.numbers.items()):
+            floats, self._cuts = pl.Float32, _float32_at_most(self._cuts)  # half as much to copy
+        self._readings = [key.read(schema[name], floats).alias(key.name) for name, key in table.keys.numbers.items()]
+        self._readings += [
+            key.read(schema[name]).cast(floats).alias(key.name) for name, key in table.keys.categories.items()
+        ]
         self._rows = pl.int_range(BATCH_ROWS, dtype=pl.UInt32, eager=True)
 
-    def leaves(self, batch: pl.DataFrame) -> pl.Series:
+    def leaves(self, batch: pl.DataFrame, slots: pl.Series) -> pl.Series:
         keys = pl.concat(batch.select_seq(self._readings).get_columns(), rechunk=True)  # one column after another
         offsets, has_missing = self._columns * batch.height, math.isnan(keys.sum())
-        rows, slots = self._rows.head(batch.height), self._root.new_from_index(0, batch.height)
-        done_rows, done_slots = [], []
-        while len(rows):
-            for _ in range(STEPS_BETWEEN_CHECKS):
-                slots = self._step(slots, keys[offsets[slots] + rows], has_missing)
+        rows, reached = self._rows.head(batch.height), slots.clone()
+        while True:
             done = slots < self._table.leaves * SLOTS_PER_COMPARISON
             if done.sum() >= SHARE_WORTH_DROPPING * len(rows):
-                done_rows.append(rows.filter(done))
-                done_slots.append(slots.filter(done))
+                is_first = len(rows) == batch.height
+                reached = slots.clone() if is_first else reached.scatter(rows.filter(done), slots.filter(done))
                 rows, slots = rows.filter(~done), slots.filter(~done)
-        in_order = self._root.new_from_index(0, batch.height).scatter(pl.concat(done_rows), pl.concat(done_slots))
-        return in_order // SLOTS_PER_COMPARISON
+            if not len(rows):
+                return reached // SLOTS_PER_COMPARISON
+            for _ in range(STEPS_BETWEEN_CHECKS):
+                slots = self._step(slots, keys[offsets[slots] + rows], has_missing)
 
     def _step(self, slots: pl.Series, values: pl.Series, has_missing: bool) -> pl.Series:
         cuts = self._cuts[slots]

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import sql_engines
 
-from pltree.export import routing
+from pltree.export import routing, walk
 from pltree.export.dialects import DIALECTS
 
 ENGINES_SCRIPT = "tests/export/engines.sh"
@@ -34,8 +34,9 @@ def setting(name, purpose, script=".ci/run"):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Makes "auto" and "fastest" route a small tree as they do a large one."""
-    monkeypatch.setattr(routing, "PLAIN_LEAVES", 0)
-    monkeypatch.setattr(routing, "WALK_COST", 0)
+    for limit in ("PLAIN_LEAVES", "FASTEST_PLAIN_LEAVES", "FASTEST_NESTED_LEAVES"):
+        monkeypatch.setattr(routing, limit, 0)
+    monkeypatch.setattr(walk, "NESTED_TESTS", 0)
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,7 @@ CUTS = [
     (pl.Decimal(38, 0), (Decimal("0.5"), Decimal(f"{BIG}.5"), Decimal(10**38 - 2))),
 ]
 CODES = [
-    (pl.Int64(), [0, 1, 98, 100]),
+    (pl.Int64(), [-128, 0, 1, 97, 100, 2**24 + 1]),
     (pl.Int64(), [-(2**63), 1, 100, BIG, BIG + 1]),
     (pl.Float64(), [-math.inf, 0.0, 0.5, 97.5, 2.0**60]),
     (pl.Decimal(10, 2), [Decimal("0.50"), Decimal("1.00")]),

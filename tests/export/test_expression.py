@@ -50,6 +50,12 @@ def test_a_round_cut_prints_as_it_was_asked(dtype, cut, shown):
     assert f'(col("x")) <= {shown}' in str(stump(dtype, cut).leaf_expr())
 
 
+def test_integer_codes_print_as_a_list():
+    split = CategorySplit("zip", ((10001, 94105), ()), missing=1, other=1)
+    tree = build([Feature("zip", "nominal", pl.Int32())], (split, LEAF, LEAF))
+    assert "is_in([[10001, 94105]])" in str(tree.expr())
+
+
 def test_a_wrong_dtype_is_named_among_columns_that_fit():
     shape = (ThresholdSplit("a", (0.5,), 0), LEAF, (ThresholdSplit("b", (0.5,), 0), LEAF, LEAF))
     tree = build([Feature(name, "continuous", pl.Int64()) for name in "ab"], shape)
@@ -79,7 +85,7 @@ def test_auto_walks_a_table_only_for_a_large_tree(large):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_scoring_streams_and_reads_only_the_columns_used(large, form, tmp_path):
-    tree, rows = large[0].prune(max_leaves=150), large[1]
+    tree, rows = large[0].prune(max_leaves=250), large[1]
     rows.write_parquet(tmp_path / "rows.parquet", row_group_size=1000)
     job = pl.scan_parquet(tmp_path / "rows.parquet").with_columns(tree.expr(form=form), tree.proba_expr(form=form))
 
