@@ -36,8 +36,8 @@ def guards(features: Iterable[Feature]) -> list[pl.Expr]:
     for words, group in alike.items():
         names = [feature.name for feature in group]
         misfits = cs.by_name(names) - accepted(group[0].dtype)[0] - cs.by_dtype(pl.Null)
-        columns = " or ".join(f"column {name!r}" for name in names)
-        checks.append(misfits.as_expr().struct.field(f"pltree: {columns} must hold {words}. Cast it first."))
+        columns = " or ".join(map(repr, names))
+        checks.append(misfits.as_expr().struct.field(f"pltree: column {columns} must hold {words}. Cast it first."))
     return checks
 
 

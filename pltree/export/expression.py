@@ -11,8 +11,6 @@ from pltree.export.routing import by_leaf, once
 from pltree.tree.classes import class_index
 from pltree.tree.model import Model
 
-__all__ = ["by_leaf", "leaf_expr", "node_filter", "prediction_expr", "probability_expr", "quantile_expr"]
-
 
 def prediction_expr(
     model: Model, *, positive: Any = None, threshold: float | None = None, form: str = "auto"

@@ -9,7 +9,6 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -115,10 +114,8 @@ def _is_in(feature: Feature, values: Sequence[Any]) -> pl.Expr:
     if is_text(dtype) and len(values) > 1:
         return column(name).cast(pl.String).is_in(values)  # Polars 1 refuses values that an Enum lacks
     if is_text(dtype) or dtype == pl.Boolean:
-        return reduce(operator.or_, (column(name) == value for value in values))
-    if dtype.is_numeric() and all(
-        abs(value) < numbers.FLOATS_HOLD_INTEGERS_BELOW and not value % 1 for value in values
-    ):
+        return column(name).eq(values[0]) if len(values) == 1 else column(name).is_not_null()
+    if dtype.is_numeric() and all(-(2**53) < value < 2**53 and value == int(value) for value in values):
         whole = column(name).cast(pl.Int64, strict=False)
         return whole.is_in([int(value) for value in values]) & (whole == column(name))
     return CategoryKey(feature, values).read() < len(values)

@@ -59,7 +59,7 @@ def test_integer_codes_print_as_a_list():
 def test_a_wrong_dtype_is_named_among_columns_that_fit():
     shape = (ThresholdSplit("a", (0.5,), 0), LEAF, (ThresholdSplit("b", (0.5,), 0), LEAF, LEAF))
     tree = build([Feature(name, "continuous", pl.Int64()) for name in "ab"], shape)
-    with pytest.raises(pl.exceptions.PolarsError, match="column 'b' must hold numbers"):
+    with pytest.raises(pl.exceptions.PolarsError, match="'b' must hold numbers"):
         pl.LazyFrame({"a": [1], "b": [True]}).select(tree.expr()).explain()
 
 
