@@ -12,6 +12,8 @@ from pltree.scratch import temporary
 
 FilePath = str | os.PathLike[str]
 
+PROBE_BYTES = 65_536
+
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
@@ -24,7 +26,12 @@ def replacing(path: FilePath) -> Iterator[Path]:
         with temporary(draft):
             old = final.stat() if final.exists() else None
             draft.touch(mode=0o666 if old is None else 0o600, exist_ok=False)  # a private file is never briefly public
-            yield draft
+            try:
+                yield draft
+            except Exception:
+                with draft.open("ab") as more:  # a writer may hide that the disk is full, which this brings out
+                    more.write(bytes(PROBE_BYTES))
+                raise
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
             if old is not None:

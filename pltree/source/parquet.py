@@ -1,6 +1,9 @@
 """Parquet files as a single Polars scan, which pickles and reads any slice without the rows before it."""
 
+import datetime as dt
+import io
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
@@ -47,8 +50,6 @@ def scan_files(files: Sequence[File], dtypes: Dtypes, index: bool) -> pl.LazyFra
         described = [_describe(file) for file in files]
     except UNREADABLE:
         return arrow.scan_files(files, ThroughArrow(), dtypes, index)  # which also names a file that is damaged
-    if any(_is_too_long(dtype) for schema, _ in described for dtype in schema.dtypes()):
-        return arrow.scan_files(files, ThroughArrow(), dtypes, index)
     stored = {name for _, names in described for name in names}
     # pandas stores an index only where it is no plain range, so some files may have one and others not.
     everywhere = stored.intersection(*(schema for schema, _ in described))
@@ -93,20 +94,31 @@ def _scan(files: Sequence[File], schema: pl.Schema, blank: list[str], keys: list
 
 
 def _describe(file: File) -> tuple[pl.Schema, list[str]]:
-    """A file's schema, and which of its columns are a pandas index."""
+    """A file's schema, and which of its columns are a pandas index. Fails if Polars cannot read all its types."""
     with muted_panics():
         schema = pl.scan_parquet(file.path, glob=False).collect_schema()
+    if any(isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > DECIMAL_DIGITS for dtype in schema.dtypes()):
+        raise pl.exceptions.SchemaError("a Decimal has too many digits")
     metadata = pl.read_parquet_metadata(file.path)
     if pl.Datetime("ns") in schema.dtypes() and "ARROW:schema" not in metadata:
         with naming(file, ValueError), _open(file) as opened:
-            for field in opened.schema:
-                if field.physical_type == "INT96" and field.path in schema:
-                    schema[field.path] = pl.Datetime("us")  # as in `_open`
+            int96 = [field.path for field in opened.schema if field.physical_type == "INT96" and field.path in schema]
+        if int96 and not _reads_int96():
+            raise pl.exceptions.SchemaError("INT96 would be clipped to the range of nanoseconds")
+        schema.update(dict.fromkeys(int96, pl.Datetime("us")))  # as in `_open`
     return schema, pandas_index(metadata.get("pandas"))
 
 
-def _is_too_long(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > DECIMAL_DIGITS
+@cache
+def _reads_int96() -> bool:
+    """Whether Polars can read Spark's timestamps in microseconds, which Polars 1 cannot."""
+    import pyarrow.parquet
+
+    first, content = dt.datetime.min, io.BytesIO()
+    table = pyarrow.table({"at": [first]})
+    pyarrow.parquet.write_table(table, content, use_deprecated_int96_timestamps=True, store_schema=False)
+    rows = pl.scan_parquet(content.getvalue(), schema={"at": pl.Datetime("us")}, cast_options=WIDENING)
+    return bool(rows.collect().item() == first)
 
 
 def _holds_values(file: File, name: str) -> bool:

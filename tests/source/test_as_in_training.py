@@ -120,3 +120,10 @@ def test_predict_leaves_other_columns_as_typed(csv):
 def test_predict_takes_a_dict():
     assert predictions(fit(PLANS), {"plan": "Gold"}) == ["yes"]
     assert predictions(fit(PLANS), {"plan": ["Silver", "Gold"]}) == ["no", "yes"]
+
+
+def test_in_a_csv_a_name_may_be_in_another_case_unless_that_is_ambiguous(csv):
+    assert predictions(fit(PLANS), csv("PLAN,n\nGold,1\n")) == ["yes"]
+    assert predictions(fit(PLANS), csv("PLAN,plan\nGold,Silver\n")) == ["no"]
+    with pytest.raises(pltree.PltreeError, match="No column 'plan'"):
+        fit(PLANS).predict(csv("PLAN,Plan\nGold,Silver\n"))

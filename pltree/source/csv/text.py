@@ -31,7 +31,7 @@ LONGEST_LINE = 2_000_000  # which is DuckDB's limit too
 
 class TextFile:
     def __init__(self, file: File, options: CsvOptions, engine: Engine, expected: Collection[str]) -> None:
-        """A first row that has one of the `expected` names is surely a header."""
+        """A first row that has one of the `expected` names is surely a header. They match in any letter case."""
         self.file, self._path, self._options = file, file.path, options
         if options.encoding is not None:
             self._path = self._decoded(options.encoding)
@@ -44,9 +44,10 @@ class TextFile:
         self._tidy_copy: Path | None = None
         first_row = [name.strip() for name in self.layout.first_row]
         self._header = None if options.has_header is False else first_row
+        names = [""] * len(first_row) if self._header is None else _as_expected(self._header, expected)
         if self._header is not None:
-            self._check_header(self._header, options.has_header or any(name in expected for name in first_row))
-        self._columns = [name or f"column_{at + 1}" for at, name in enumerate(self._header or [""] * len(first_row))]
+            self._check_header(self._header, options.has_header or any(name in expected for name in names))
+        self._columns = [name or f"column_{at + 1}" for at, name in enumerate(names)]
         self.index = self._columns[0] if self._header and not self._header[0] else None
         self._keys = {key: value for key, value in file.partition.items() if key not in self._columns}
         self.names = [*self._columns, *self._keys]
@@ -167,6 +168,15 @@ class TextFile:
     def _refusal(self, cause: str) -> PltreeError:
         where = WHERE_OPTIONS_GO if "=" in cause else ""
         return PltreeError(f"Cannot read {self.file} as CSV: {cause}.{where}{in_force(self._options)}")
+
+
+def _as_expected(header: list[str], expected: Collection[str]) -> list[str]:
+    """A name becomes an expected one that it differs from only in case or spaces, unless either has a rival."""
+    absent = [name for name in expected if name not in header]
+    spare = [name for name in header if name not in expected]
+    absences, spares = (Counter(name.strip().lower() for name in names) for names in (absent, spare))
+    spelling = {key: name for name in absent if absences[key := name.strip().lower()] == spares[key] == 1}
+    return [name if name in expected else spelling.get(name.lower(), name) for name in header]
 
 
 def _has_line_breaks(rows: pl.DataFrame) -> bool:
