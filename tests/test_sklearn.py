@@ -2,11 +2,13 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
+import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data, parametrize_with_checks
+from sklearn.utils.fixes import parse_version
 
 import pltree
 from pltree.sklearn import TreeClassifier, TreeRegressor
@@ -45,6 +47,8 @@ def test_the_wrapper_predicts_as_the_tree_does(penguins, convert):
 @pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)
 def test_a_pipeline_in_a_grid_search(penguins, convert):
     X, y = convert(penguins.drop("species")), convert(penguins["species"])
+    if isinstance(X, pl.DataFrame) and parse_version(sklearn.__version__) < parse_version("1.9"):
+        pytest.skip("ColumnTransformer itself does not know the frames of Polars 2")
     fill = make_column_transformer((SimpleImputer(), [1, 2]), remainder="passthrough")
     pipeline = make_pipeline(fill, TreeClassifier(algorithm="cart"))
     search = GridSearchCV(pipeline, {"treeclassifier__max_depth": [1, 3]}, cv=2).fit(X, y)
