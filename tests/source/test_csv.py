@@ -233,3 +233,12 @@ def test_a_line_of_spaces_far_down_loses_and_repeats_no_row(csv):
     rows = [f"{number},a\n" for number in range(8 * BATCH_ROWS)]
     path = csv("".join(["x,y\n", *rows[:-5], "  \n", *rows[-5:]]))
     assert read_csv(path)["x"].equals(pl.int_range(len(rows), eager=True))
+
+
+def test_what_comes_after_many_words_is_still_noticed(cells, monkeypatch):
+    monkeypatch.setattr(profile, "FIRST_ROWS", 20)
+    words = [f"word{number}" for number in range(20)]
+    assert read_csv(cells(*words, "late "))["x"][-1] == "late"
+    for late, kind in [("7", "numbers"), ("Jan 5, 2024", "dates")]:
+        with pytest.raises(PltreeError, match=f"should hold {kind}"):
+            read_csv(cells(*words, *[late] * 200))

@@ -21,6 +21,7 @@ from pltree.source.csv.spelling import (
 
 FEW_MARKS = 10
 FIRST_ROWS = 2_000  # these show which shortcut each column can take
+PLAIN_WORDS = r"^[A-Za-z]([ -~]*[!-~])?$"  # no number, and nothing to strip or normalise
 FIRST_VALUES = 200  # a date format that reads none of these is not tried on the rest
 
 
@@ -162,7 +163,7 @@ def _count_dates(distinct: pl.DataFrame, profile: Profile, spelling: Spelling) -
 def _count_more_of_the_same(
     batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling, wanted: Mapping[str, pl.DataType | None]
 ) -> set[str]:
-    """The shortcut: where a column has been all integers, all floats or all dates, one cast shows that it still is.
+    """The shortcut: where a column has been integers, floats, dates or many words, one test shows that it still is.
 
     Returns the columns that it has counted.
     """
@@ -200,6 +201,8 @@ def _shortcut(profile: Profile, cells: pl.Expr, spelling: Spelling) -> tuple[pl.
         return test, ["numbers", "number_like", "integers", "long_integers"]
     if profile.numbers == profile.rows and profile.fractions:
         return spelling.number(cells, pl.Float64()).count() == cells.count(), ["numbers", "number_like"]
+    if len(profile.some_others) > FEW_MARKS and not profile.truths and not spelling.date_formats:
+        return (cells.str.contains(PLAIN_WORDS) & ~cells.str.contains(DATE_LIKE)).all(), []
     return None
 
 
