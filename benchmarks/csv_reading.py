@@ -1,4 +1,4 @@
-"""`pltree.read_csv` against DuckDB's own reader, on generated files: `uv run benchmarks/csv_reading.py`."""
+"""`read_csv` and `scan_csv` against DuckDB's own reader, on generated files: `uv run benchmarks/csv_reading.py`."""
 
 import sys
 import tempfile
@@ -12,7 +12,7 @@ import synthetic
 import pltree
 
 RUNS = 3
-LIMIT = 3  # times DuckDB's seconds, on the large files
+LIMIT = 3  # for `read_csv` on the large files, in times DuckDB's seconds
 DATA = Path(__file__).parent.parent / "data"
 
 
@@ -54,8 +54,12 @@ def with_duckdb(pattern):
         return connection.read_csv(pattern).to_arrow_table()
 
 
+def scanned(pattern):
+    return pltree.scan_csv(pattern).collect()
+
+
 def main(words):
-    print("| files | MB | pltree, s | DuckDB, s | ratio |\n| --- | --- | --- | --- | --- |")
+    print("| files | MB | DuckDB, s | `read_csv`, times that | `scan_csv` |\n| --- | --- | --- | --- | --- |")
     over = []
     for case, (tables, is_limited) in CASES.items():
         if not all(word in case for word in words):
@@ -64,8 +68,8 @@ def main(words):
             for number, table in enumerate(tables()):
                 table.write_csv(Path(folder, f"{number}.csv"))
             size = sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e6
-            ours, theirs = (seconds(read, f"{folder}/*.csv") for read in (pltree.read_csv, with_duckdb))
-        print(f"| {case} | {size:.3g} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.1f} |", flush=True)
+            theirs, ours, lazy = (seconds(read, f"{folder}/*.csv") for read in (with_duckdb, pltree.read_csv, scanned))
+        print(f"| {case} | {size:.3g} | {theirs:.2f} | {ours / theirs:.1f} | {lazy / theirs:.1f} |", flush=True)
         over += [case] if is_limited and ours > LIMIT * theirs else []
     if over:
         sys.exit(f"Over {LIMIT} times DuckDB's time: {'; '.join(over)}.")

@@ -85,7 +85,7 @@ def scan(
 
 def read_csv(source: Paths, **options: Any) -> pl.DataFrame:
     """Read CSV files into memory, with the options of `scan_csv`. Needs `pltree[csv]`."""
-    rows = scan_csv(source, **options)
+    rows = scan_csv(source, **{"cache": True, **options})
     with reading(rows):
         return marked(rows.collect(), origin_of(rows))
 

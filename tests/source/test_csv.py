@@ -222,11 +222,12 @@ def test_a_late_value_counts_as_an_early_one_does(cells, monkeypatch, usual, lat
 
 def test_a_large_file_is_read_again_unless_it_has_changed(cells, monkeypatch):
     monkeypatch.setattr(passes, "KEPT_CELLS", 0)
-    rows = scan_csv(cells(1, 2))
+    rows, cached = scan_csv(path := cells(1, 2)), scan_csv(path, cache=True)
     assert rows.collect()["x"].to_list() == [1, 2]
     cells(1, 2, "three")
     with pytest.raises(PltreeError, match="has changed"), reading(rows):
         rows.collect()
+    assert cached.collect()["x"].to_list() == [1, 2]
 
 
 def test_a_line_of_spaces_far_down_loses_and_repeats_no_row(csv):

@@ -41,6 +41,7 @@ def scan_csv(
     dtypes: Dtypes | None = None,
     infer_schema: bool = True,
     index: bool = False,
+    cache: bool = False,
 ) -> pl.LazyFrame:
     """Scan CSV files, with separators, title rows and dates detected. Needs `pltree[csv]`.
 
@@ -71,11 +72,13 @@ def scan_csv(
         If False, every column that is not in `dtypes` stays text.
     index
         Keep a first column that has no name, which is how pandas and R write row labels.
+    cache
+        Keep the text in memory, up to 50 million cells, so that queries need not parse it again.
     """
     marks, formats = _several(null_values), _several(date_format)
     options = CsvOptions(marks, bool(decimal_comma), thousands, formats, encoding, separator, skip_rows, has_header)
     others: Others = "detected" if infer_schema else "text"
-    return scan_files(find_files(source), options, _several(nominal), None, dtypes, others, index)
+    return scan_files(find_files(source), options, _several(nominal), None, dtypes, others, index, cache)
 
 
 def scan_files(
@@ -86,6 +89,7 @@ def scan_files(
     dtypes: Dtypes | None,
     others: Others,
     index: bool,
+    cache: bool = False,
 ) -> pl.LazyFrame:
     """Read the files once, to check every line and see what each column holds. Each query then reads them again."""
     options = _checked(options)
@@ -95,7 +99,7 @@ def scan_files(
         require_same_columns(files, [table.names for table in tables])
         names = [name for name in tables[0].names if index or name != tables[0].index]
         in_question = [n for n in names if not is_text(wanted.get(n)) and (others == "detected" or n in wanted)]
-        text = Passes(tables, names)
+        text = Passes(tables, names, cache)
         counted = profiles(text.first_pass(engine), in_question, spelling, dict.fromkeys(nominal, pl.String()) | wanted)
 
     found = {name: text_reading(name, wanted.get(name), spelling) for name in names if name not in counted}

@@ -10,12 +10,14 @@ from pltree.source.csv.text import TextFile
 from pltree.source.paths import File, naming
 
 KEPT_CELLS = 2_000_000  # up to so many stay in memory, which spares small files a second reading
+CACHED_CELLS = 50_000_000  # the same on request, which is about a gigabyte
 
 
 class Passes:
-    def __init__(self, tables: Sequence[TextFile], names: list[str]) -> None:
+    def __init__(self, tables: Sequence[TextFile], names: list[str], cache: bool) -> None:
         self._tables, self._names = tables, names
         self._versions = [_version(table.file) for table in tables]
+        self._most_cells = CACHED_CELLS if cache else KEPT_CELLS
         self._kept: list[pl.DataFrame] | None = None
 
     def first_pass(self, engine: Engine) -> Iterator[pl.DataFrame]:
@@ -23,9 +25,9 @@ class Passes:
         cells = 0
         for batch in self._read(engine):
             cells += batch.height * batch.width
-            kept = [*kept, batch] if cells <= KEPT_CELLS else []
+            kept = [*kept, batch] if cells <= self._most_cells else []
             yield batch
-        self._kept = kept if cells <= KEPT_CELLS else None
+        self._kept = kept if cells <= self._most_cells else None
 
     def next_pass(self) -> Iterator[pl.DataFrame]:
         if self._kept is not None:
