@@ -33,7 +33,9 @@ def convert(peer: DecisionTreeClassifier, schema: pl.Schema) -> Tree:
         missing = 0 if grown.missing_go_to_left[at] else 1
         split = ThresholdSplit(names[grown.feature[at]], (float(grown.threshold[at]),), missing) if children else None
         rows, shares = int(grown.n_node_samples[at]), tuple(grown.value[at, 0].tolist())
-        nodes.append(Node(at, rows, rows, shares, shares, grown.impurity[at], split=split, children=children))
+        nodes.append(
+            Node(at, rows, float(rows), shares, shares, float(grown.impurity[at]), split=split, children=children)
+        )
         todo += reversed(children)
     features = tuple(Feature(name, "continuous", dtype) for name, dtype in schema.items())
     target = Target("y", "classification", pl.Boolean(), (False, True))

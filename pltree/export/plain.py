@@ -26,7 +26,7 @@ from pltree.tree.values import DECIMAL_DIGITS, Number
 
 Comparison = Callable[[pl.Expr, Any], pl.Expr]
 
-NAN = pl.lit(math.nan, pl.Float64)  # in Polars it equals itself, and unlike `is_nan` that works on Decimals too
+NAN = pl.lit(math.nan, pl.Float32)  # in Polars it equals itself, and unlike `is_nan` that works on Decimals too
 
 
 def question(model: Model, link: Link) -> Question:
