@@ -8,10 +8,10 @@ from collections import Counter
 from unittest.mock import patch
 
 import synthetic
-
-import pltree
 from pltree.learn.grow.routes import Routes
 from pltree.learn.rows.local import LocalStore
+
+import pltree
 
 SHARD_ROWS = 2_000_000
 

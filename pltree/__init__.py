@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pltree.holdout import train_test_split
     from pltree.learn.fit import fit
     from pltree.learn.impurity import entropy, gini
-    from pltree.learn.working import rank_splits, split_table
+    from pltree.learn.inspect import rank_splits, split_table
     from pltree.picture.split_curve import plot_split
     from pltree.source import read_csv, scan_csv
 
@@ -38,10 +38,10 @@ _HOMES = {
     "gini": "learn.impurity",
     "load": "fitted",
     "plot_split": "picture.split_curve",
-    "rank_splits": "learn.working",
+    "rank_splits": "learn.inspect",
     "read_csv": "source",
     "scan_csv": "source",
-    "split_table": "learn.working",
+    "split_table": "learn.inspect",
     "train_test_split": "holdout",
 }
 

@@ -86,6 +86,27 @@ class Tree:
 
         return Tree(prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves), self._target)
 
+    def collapse(self, node: int) -> "Tree":
+        """The tree with that node as a leaf. It needs no data."""
+        from pltree.learn.steer.edit import collapse
+
+        return Tree(collapse(self.model, node), self._target)
+
+    def split(self, node: int, feature: str, data: Data, at: Any = None, *, target: Truth = None) -> "Tree":
+        """That node split on `feature`: `at` a threshold, with a list of values going left, or at its best.
+
+        Every node is counted anew on `data`.
+        """
+        from pltree.learn.steer.edit import split
+
+        return Tree(split(self.model, node, feature, data, at, self._truth(target)), self._target)
+
+    def refit(self, data: Data, *, target: Truth = None) -> "Tree":
+        """The same rules, with counts and estimates from these rows."""
+        from pltree.learn.steer.edit import refit
+
+        return Tree(refit(self.model, data, self._truth(target)), self._target)
+
     def pruning_path(self) -> pl.DataFrame:
         """Each `ccp_alpha` at which the tree shrinks, with the `leaves` and total `impurity` that remain."""
         from pltree.tree.pruning import pruning_path

@@ -1,1 +1,1 @@
-"""Learning, in stages: features -> encoding -> counts -> split search -> growth -> pruning."""
+"""The learner. docs/how-it-works.md gives a reading order; `grow.py` is the place to start."""

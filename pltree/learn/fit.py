@@ -1,8 +1,9 @@
 """`pltree.fit`: the stages of learning, one after the other."""
 
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -11,18 +12,16 @@ from pltree.atomic import FilePath
 from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
-from pltree.learn.count.class_weights import ClassWeight
-from pltree.learn.finish.decoding import renumbered
-from pltree.learn.finish.given_rows import GivenRows
+from pltree.learn.encode.class_weights import ClassWeight
+from pltree.learn.finish.last_steps import GivenRows, finished
 from pltree.learn.finish.sizing import sized_tree
-from pltree.learn.options import Bins, Options, Pruning
-from pltree.learn.prepare import Folding, prepare
+from pltree.learn.options import Bins, Options, Pruning, criterion_with
+from pltree.learn.prepare import Folding, Job, encoded, prepare
 from pltree.learn.progress import progress_bar
-from pltree.learn.rows.cluster import cluster_store
-from pltree.learn.rows.local import local_store
-from pltree.learn.rows.memory import Budget, memory_budget
-from pltree.learn.rows.roles import Columns, Roles, assign_roles, names_among
-from pltree.learn.rows.store import Store
+from pltree.learn.roles import Columns, assign_roles, names_among
+from pltree.learn.steer.dictate import Start, starting_tree
+from pltree.learn.steer.steering import Steering
+from pltree.learn.store.reading import Place, unchanging
 from pltree.tree.model import Algorithm, Criterion, Task
 
 if TYPE_CHECKING:
@@ -39,6 +38,13 @@ def fit(
     task: Task | None = None,
     weight: str | None = None,
     class_weight: ClassWeight = None,
+    exposure: str | None = None,
+    positive: Any = None,
+    monotone: Mapping[str, int] | None = None,
+    round_to: Mapping[str, Any] | None = None,
+    cuts: Mapping[str, Collection[Any]] | None = None,
+    start: Start = None,
+    quantiles: Collection[float] | None = None,
     algorithm: Algorithm = "auto",
     criterion: Criterion | None = None,
     multiway: bool | None = None,
@@ -78,6 +84,17 @@ def fit(
         Needed only if the target holds integers other than 0 and 1.
     weight, class_weight
         A column of row weights; "balanced" or a dict of class to factor.
+    exposure
+        A column such as years insured. The target is then a count, and the tree predicts its rate by Poisson loss.
+    positive
+        The class of interest, which rates, metrics and exports then default to.
+    monotone, round_to, cuts
+        For each feature named: 1 if the prediction may never fall as it rises, or -1; a step of which its thresholds
+        are multiples; a list of the only thresholds allowed.
+    start
+        The splits to grow below: a feature, `(feature, at)` or a `Tree`.
+    quantiles
+        For a regression, the levels at which each leaf keeps a quantile that is calibrated on held-out rows.
     algorithm
         A preset for the options below. For each of them, None means the preset's choice.
     criterion, multiway, discretize, max_bins, lookahead
@@ -100,7 +117,7 @@ def fit(
     """
     options = Options(
         algorithm=algorithm,
-        criterion=criterion,
+        criterion=criterion_with(exposure, criterion),
         multiway=multiway,
         discretize=discretize,
         max_depth=max_depth,
@@ -114,39 +131,48 @@ def fit(
         lookahead=lookahead,
         seed=seed,
     )
-    folding = _folding(options, validation=validation, order_by=order_by, group_by=group_by)
-    budget = memory_budget(memory_limit)
-    with progress_bar(progress) as report, ExitStack() as cleanup:
-        with source.reading(data):
-            frame = source.scan(data, nominal=names_among(nominal), target=target if isinstance(target, str) else None)
-            origin = source.origin_of(frame)
-            roles = assign_roles(
-                frame.collect_schema(),
-                target,
-                features=features,
-                exclude=exclude,
-                nominal=nominal,
-                task=task,
-                weight=weight,
-                fold_by=group_by if order_by is None else order_by,
-            )
-            given = None if validation is None else GivenRows.checked(validation, roles, origin.csv)
-            if order_by is not None:
-                source.require_order(frame, column(order_by))
-            report(0.0, "Reading")
-            store = cleanup.enter_context(open_store(data, frame, roles, budget, temp_dir, client))
-            report(0.1, "Encoding")
-            prepared = prepare(store, roles, options, budget, class_weight, folding)
-        training = replace(prepared.training, csv=origin.csv, title_lines=origin.title_lines)
-        model = sized_tree(replace(prepared, training=training), given, report)
-    return Tree(replace(model, nodes=renumbered(model.nodes)), roles.target if roles.target_text else None)
+    steering = Steering(positive=positive, monotone=monotone, round_to=round_to, cuts=cuts, quantiles=quantiles)
+    folding = _folding(options, bool(steering.levels()), validation=validation, order_by=order_by, group_by=group_by)
+    place = Place(memory_limit, temp_dir, client)
+    with progress_bar(progress) as report, ExitStack() as cleanup, unchanging(data), source.reading(data):
+        frame = source.scan(data, nominal=names_among(nominal), target=target if isinstance(target, str) else None)
+        origin = source.origin_of(frame)
+        roles = assign_roles(
+            frame.collect_schema(),
+            target,
+            features=features,
+            exclude=exclude,
+            nominal=nominal,
+            task=options.task_for(task),
+            weight=weight,
+            exposure=exposure,
+            fold_by=group_by if order_by is None else order_by,
+        )
+        roles = steering.applied_to(roles)
+        job = Job(roles, options, place.budget, steering, class_weight, folding)
+        given = None if validation is None else GivenRows.checked(validation, roles, origin.csv, place)
+        if order_by is not None:
+            source.require_order(frame, column(order_by))
+
+        report(0.0, "Reading")
+        rows = place.rows(frame, roles, cleanup, rereadable=source.is_files(data) and not origin.streamed)
+        report(0.1, "Encoding")
+        rows, prepared = prepare(rows, replace(job, start=starting_tree(start, rows, job)))
+        prepared = replace(
+            prepared, training=replace(prepared.training, csv=origin.csv, title_lines=origin.title_lines)
+        )
+        # Only a tree that was grown on drawn-in outliers needs the rows as they were read again.
+        as_read, rows = rows if prepared.fences else None, encoded(rows, prepared)
+        sized = sized_tree(rows, prepared, given.recount if given else None, report)
+        model = finished(sized, prepared, as_read, given)
+    return Tree(model, roles.target if roles.target_text else None)
 
 
-def _folding(options: Options, **given: object) -> Folding | None:
+def _folding(options: Options, has_quantiles: bool, **given: object) -> Folding | None:
     names = [name for name, value in given.items() if value is not None]
     if len(names) > 1:
         raise PltreeError(f"{' and '.join(names)} each say what to validate on. Give one of them.")
-    if options.pruning != "cv":
+    if options.pruning != "cv" and not has_quantiles:
         if names:
             raise PltreeError(
                 f'{names[0]} says what prune="cv" validates on. Pass prune="cv", or leave {names[0]} out.'
@@ -154,23 +180,3 @@ def _folding(options: Options, **given: object) -> Folding | None:
         return None
     foldings: dict[str, Folding] = {"validation": "given", "order_by": "latest", "group_by": "groups"}
     return foldings[names[0]] if names else "random"
-
-
-def open_store(
-    data: source.Data,
-    frame: pl.LazyFrame,
-    roles: Roles,
-    budget: Budget,
-    temp_dir: FilePath | None = None,
-    client: "Client | None" = None,
-) -> AbstractContextManager[Store]:
-    if client is None:
-        return local_store(
-            frame, roles, budget, temp_dir, source.is_files(data) and not source.origin_of(frame).streamed
-        )
-    if not source.is_files(data):
-        raise PltreeError(
-            "With a client, the workers read the rows themselves, so data must be Parquet files that they can all "
-            "reach. Write the frame with sink_parquet, and pass the path."
-        )
-    return cluster_store(client, roles.select(frame), frame.select(pl.len()).collect().item(), budget)

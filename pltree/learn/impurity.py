@@ -3,7 +3,7 @@
 import polars as pl
 
 from pltree.columns import column
-from pltree.learn.count import criteria
+from pltree.learn.criteria import impurity_term
 from pltree.tree.model import Criterion
 
 
@@ -27,4 +27,4 @@ def entropy(name: str | pl.Expr) -> pl.Expr:
 
 def _impurity(criterion: Criterion, name: str | pl.Expr) -> pl.Expr:
     counts = (column(name) if isinstance(name, str) else name).drop_nulls().drop_nans().unique_counts().sort()
-    return criteria.IMPURITY_TERMS[criterion](counts / counts.cast(pl.Float64).sum()).sum().abs()
+    return impurity_term(criterion, counts / counts.cast(pl.Float64).sum()).sum().abs()

@@ -13,20 +13,50 @@ Pruning = Literal["none", "cv", "error_based"]
 Bins = int | Literal["exact"]
 
 MAX_BINS = 65_535
+REGRESSION_LEAF_ROWS = 3
+FOR_REGRESSION = ("squared_error", "poisson")
 
 
 class Preset(NamedTuple):
-    criterion: Criterion  # for classification; regression has only squared error
+    criterion: Criterion  # for classification
     multiway: bool
     prune: Pruning
+    guarded: bool = False
+    c45: bool = False
 
 
 PRESETS: dict[Algorithm, Preset] = {
-    "auto": Preset("entropy", multiway=False, prune="cv"),
+    "auto": Preset("entropy", multiway=False, prune="cv", guarded=True),
     "cart": Preset("gini", multiway=False, prune="none"),
     "id3": Preset("entropy", multiway=True, prune="none"),
-    "c45": Preset("gain_ratio", multiway=True, prune="error_based"),
+    "c45": Preset("gain_ratio", multiway=True, prune="error_based", c45=True),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options with the preset filled in. From here on, nothing asks which algorithm it is."""
+
+    criterion: Criterion
+    multiway: bool
+    discretize: bool
+    bins: int | None  # None for exact thresholds
+    guarded: bool  # against ids, rare values and luck; see docs/default.md
+    c45_gain: bool  # Quinlan's corrections to the gain ratio
+    c45_rows: bool  # and his least rows for a branch
+    max_depth: int | None
+    max_leaves: int | None
+    min_split_rows: int
+    min_leaf_rows: int
+    min_gain: float
+    pruning: Pruning
+    ccp_alpha: float
+    lookahead: bool | None
+
+    @property
+    def sizes_itself(self) -> bool:
+        """Only then may growth stop early, where pruning would undo it anyway."""
+        return self.guarded and self.pruning == "cv"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +82,8 @@ class Options:
         for name, value in vars(self).items():
             if getattr(value, "ndim", None) == 0:  # a NumPy scalar, as parameter grids give
                 object.__setattr__(self, name, value.item())
+        if isinstance(self.algorithm, str):  # as the textbooks spell them: "ID3", "C4.5"
+            object.__setattr__(self, "algorithm", self.algorithm.lower().replace("c4.5", "c45"))
         require_choice("algorithm", self.algorithm, get_args(Algorithm))
         for name, choices in (("criterion", get_args(Criterion)), ("prune", get_args(Pruning))):
             if getattr(self, name) is not None:
@@ -85,22 +117,42 @@ class Options:
     def pruning(self) -> Pruning:
         return self.prune or ("none" if self.ccp_alpha is not None else PRESETS[self.algorithm].prune)
 
-    @property
-    def is_validated_auto(self) -> bool:
-        """Only then may growth stop early, where pruning would undo it anyway."""
-        return self.algorithm == "auto" and self.pruning == "cv"
+    def task_for(self, task: Task | None) -> Task | None:
+        return task or ("regression" if self.criterion == "poisson" else None)
 
-    def criterion_for(self, task: Task) -> Criterion:
+    def settings(self, task: Task, rows: int) -> Settings:
+        preset, criterion = PRESETS[self.algorithm], self._criterion(task)
+        is_noisy = preset.guarded and self.pruning == "cv" and task == "regression" and not self.is_multiway
+        min_leaf_rows = _row_count(self.min_samples_leaf, rows, REGRESSION_LEAF_ROWS if is_noisy else 1)
+        return Settings(
+            criterion=criterion,
+            multiway=self.is_multiway,
+            discretize=bool(self.discretize),
+            bins=self.discretize or (None if isinstance(self.max_bins, str) else self.max_bins),
+            guarded=preset.guarded,
+            c45_gain=preset.c45 and criterion == "gain_ratio",
+            c45_rows=preset.c45 and self.min_samples_leaf is None,
+            max_depth=self.max_depth,
+            max_leaves=self.max_leaves,
+            min_split_rows=max(_row_count(self.min_samples_split, rows, 2), 2 * min_leaf_rows),
+            min_leaf_rows=min_leaf_rows,
+            min_gain=float(self.min_gain or 0),
+            pruning=self.pruning,
+            ccp_alpha=self.ccp_alpha or 0.0,
+            lookahead=self.lookahead,
+        )
+
+    def _criterion(self, task: Task) -> Criterion:
         if task == "classification":
-            if self.criterion == "squared_error":
+            if self.criterion in FOR_REGRESSION:
                 raise PltreeError(
-                    'criterion="squared_error" is for regression, and this is classification. '
+                    f'criterion="{self.criterion}" is for regression, and this is classification. '
                     'Pass task="regression", or another criterion, such as "gini".'
                 )
             return self.criterion or PRESETS[self.algorithm].criterion
         for name, allowed in (
             ("algorithm", ("auto", "cart")),
-            ("criterion", (None, "squared_error")),
+            ("criterion", (None, *FOR_REGRESSION)),
             ("prune", (None, "none", "cv")),
         ):
             if getattr(self, name) not in allowed:
@@ -108,10 +160,18 @@ class Options:
                     f"{name}={getattr(self, name)!r} is for classification, and this is regression. "
                     f'Leave {name} out, or pass task="classification".'
                 )
-        return "squared_error"
+        return self.criterion or "squared_error"
 
 
-def row_count(option: float | None, rows: int, default: int) -> int:
+def criterion_with(exposure: str | None, criterion: Criterion | None) -> Criterion | None:
+    if exposure is not None and criterion not in (None, "poisson"):
+        raise PltreeError(
+            f'exposure means criterion="poisson", not {criterion!r}. Leave criterion out, or use weight=.'
+        )
+    return criterion if exposure is None else "poisson"
+
+
+def _row_count(option: float | None, rows: int, default: int) -> int:
     """A `min_samples_*` option in rows."""
     if option is None:
         return default

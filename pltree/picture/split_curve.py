@@ -6,7 +6,7 @@ import polars as pl
 
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError
-from pltree.learn.working import split_table
+from pltree.learn.inspect import split_table
 from pltree.picture.axes import chart, finish, mark, short_name
 from pltree.picture.palette import BLUE
 from pltree.report.formats import figure

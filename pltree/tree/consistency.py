@@ -90,7 +90,10 @@ def _check_target(target: Target) -> None:
 
 
 def _check_figures(node: Node, classes: int) -> None:
-    _require(node.rows > 0 and node.weight > 0 and node.missing_rows <= node.rows, "the rows or weight are impossible")
+    _require(
+        (node.rows > 0) == (node.weight > 0) and node.weight >= 0 and node.missing_rows <= node.rows,
+        "the rows or weight are impossible",
+    )
     for shares in (node.counted, node.estimate):
         _require(len(shares) == (classes or 1), "there is not one share for each class, or one mean")
         _require(not classes or (min(shares) > -ROUNDING and abs(sum(shares) - 1) < ROUNDING), "shares do not add to 1")

@@ -182,6 +182,15 @@ class Model:
         return tuple(node for node in self.nodes if node.split is None)
 
     @cached_property
+    def leaf_spans(self) -> dict[int, range]:
+        """For each node, the positions among the `leaves` of those at or below it."""
+        spans = {leaf.id: range(position, position + 1) for position, leaf in enumerate(self.leaves)}
+        for node in reversed(self.nodes):
+            if node.children:
+                spans[node.id] = range(spans[node.children[0]].start, spans[node.children[-1]].stop)
+        return spans
+
+    @cached_property
     def used_features(self) -> tuple[Feature, ...]:
         used = {node.split.feature for node in self.nodes if node.split}
         return tuple(feature for feature in self.features if feature.name in used)

@@ -29,6 +29,7 @@ def test_unfit_columns_are_ignored_with_a_reason():
         "nothing": "always missing",
         "id": "id-like",
         "row_id": "id-like",
+        "rank": "id-like",
         "price": "numbers stored as text",
     }
 
@@ -70,7 +71,8 @@ def test_estimates_are_shrunk_by_the_documented_formula():
     assert shrinkage > 0
     for node in model.nodes[1:]:
         parent = model.node[model.parent[node.id]]
-        step = (node.counted[0] - parent.counted[0]) / (1 + shrinkage / parent.rows)
+        uncertainty = (1 / node.rows + 1 / (parent.rows - node.rows)) / 4
+        step = (node.counted[0] - parent.counted[0]) / (1 + shrinkage * uncertainty)
         assert node.estimate[0] == pytest.approx(parent.estimate[0] + step)
 
 

@@ -11,8 +11,8 @@ from polars.io.plugins import register_io_source
 from tables import FEATURES, mixed_table
 
 import pltree
-from pltree.learn.count import tally
-from pltree.learn.rows.memory import container_limits, memory_budget
+from pltree.learn.route import Routes
+from pltree.learn.store.memory import container_limits, memory_budget
 
 CASES = {
     "default": (6_000, "kind", {"max_depth": 4}),
@@ -73,10 +73,10 @@ def test_the_private_folder_goes_when_a_fit_is_stopped(failure, tmp_path, monkey
         modes.extend(folder.stat().st_mode & 0o777 for folder in tmp_path.iterdir())
         raise failure
 
-    monkeypatch.setattr(tally.Sorted, "__call__", stop)
+    monkeypatch.setattr(Routes, "__call__", stop)
     with pytest.raises(failure):
         pltree.fit(mixed_table(3_000), "flag", memory_limit="100kB", temp_dir=tmp_path)
-    assert modes == [0o700]
+    assert set(modes) == {0o700}
     assert not list(tmp_path.iterdir())
 
 
@@ -95,9 +95,9 @@ except pltree.PltreeError as error:
     assert not list(tmp_path.iterdir())
 
 
-def test_exact_thresholds_that_cannot_fit_are_refused():
-    with pytest.raises(pltree.PltreeError, match="max_bins"):
-        pltree.fit(mixed_table(100_000), "flag", algorithm="cart", memory_limit="10MB")
+def test_exact_thresholds_need_no_room_for_all_values():
+    data, options = mixed_table(100_000), {"features": FEATURES, "algorithm": "cart", "max_depth": 2}
+    assert pltree.fit(data, "flag", memory_limit="10MB", **options) == pltree.fit(data, "flag", **options)
 
 
 @pytest.mark.parametrize(
@@ -150,9 +150,9 @@ def test_a_cluster_gives_the_same_tree(rows, target, options, client, tmp_path):
 
 @pytest.mark.xdist_group("cluster")
 def test_a_worker_may_die_in_the_middle(client, tmp_path, monkeypatch):
-    from pltree.learn.rows.cluster import ClusterStore
+    from pltree.learn.store.cluster import ClusterRows
 
-    data, steps, update = mixed_table(8_000), [], ClusterStore.update
+    data, steps, update = mixed_table(8_000), [], ClusterRows.map
     options = {"features": FEATURES, "algorithm": "cart", "max_depth": 5}
 
     def update_and_kill(store, step):
@@ -160,9 +160,9 @@ def test_a_worker_may_die_in_the_middle(client, tmp_path, monkeypatch):
         if len(steps) == 4:
             holder = client.who_has(store.shards)[store.shards[0].key][0]
             os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
-        update(store, step)
+        return update(store, step)
 
-    monkeypatch.setattr(ClusterStore, "update", update_and_kill)
+    monkeypatch.setattr(ClusterRows, "map", update_and_kill)
     assert pltree.fit(as_files(data, tmp_path), "kind", client=client, **options) == pltree.fit(data, "kind", **options)
     assert len(steps) > 4
 

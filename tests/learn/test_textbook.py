@@ -5,7 +5,7 @@ import pytest
 from tables import FEATURES, mixed_table
 
 import pltree
-from pltree.learn.finish.error_pruning import pessimistic_errors
+from pltree.learn.prune.pessimistic import pessimistic_errors
 
 WEATHER = pl.DataFrame(
     {

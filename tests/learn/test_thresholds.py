@@ -10,6 +10,7 @@ import pytest
 from tables import FEATURES, assert_counts_match_scoring, mixed_table, predictions
 
 import pltree
+from pltree.learn.accelerate.binning import BinTable
 from pltree.learn.encode.codebook import quantile_bins
 from pltree.tree.model import Feature
 
@@ -46,7 +47,7 @@ def test_binned_rows_are_scored_as_they_were_counted(x):
 def test_a_narrow_band_within_one_bin_is_found(low, high):
     noise = np.random.default_rng(0).normal(size=200_000)
     data = pl.DataFrame({"noise": noise, "x": range(200_000)}).with_columns(y=pl.col("x").is_between(low, high))
-    assert predictions(pltree.fit(data, "y"), data).equals(data["y"])
+    assert predictions(pltree.fit(data, "y", features=["noise", "x"]), data).equals(data["y"])
 
 
 def test_a_flag_too_rare_for_the_sample_is_found():
@@ -69,14 +70,15 @@ def test_a_cut_towards_infinity_clears_the_lower_bin():
     assert_counts_match_scoring(pltree.fit(data, "y", algorithm="cart", max_bins=16), data)
 
 
-@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64, pl.Int64, pl.Decimal(12, 2)])
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64, pl.Int64])
 @pytest.mark.parametrize("bins", [2, 255])
 def test_many_rows_get_the_same_bins_as_few(dtype, bins):
     awkward = [0.0, -0.0, None, *([math.inf, -math.inf, math.nan, 1e-300, -1e-300] if dtype.is_float() else [])]
     x = pl.concat([pl.Series(np.random.default_rng(0).normal(size=20_000) * 1000), pl.Series(awkward * 50)]).cast(dtype)
-    codebook = quantile_bins(Feature("x", "continuous", x.dtype, missing_share=0.1), x, bins)
-    few, many = (pl.select(codebook.encode(pl.lit(x), rows)).to_series().to_list() for rows in (10, 10**7))
-    assert few == many
+    values = x.fill_nan(None).drop_nulls() if dtype.is_float() else x.drop_nulls()
+    edges = quantile_bins(Feature("x", "continuous", x.dtype), values.sort(), bins).edges
+    table = BinTable.of(edges, values.min(), values.max())
+    assert table.search_sorted(values).to_list() == edges.search_sorted(values.cast(edges.dtype)).to_list()
 
 
 def test_enough_bins_give_the_exact_tree():

@@ -1,70 +1,55 @@
 """Turn each shard's rows into codes and outcomes, and put every row at the root of every tree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from pltree.learn.encode.codebook import Codebook
-from pltree.learn.encode.statistics import Statistics
-from pltree.learn.queries import in_chunks, run
-from pltree.learn.rows.store import Shard
-
-
-def back_to_roots(shard: Shard) -> Shard:
-    return replace(shard, places=run(shard.roots))
+from pltree.learn.encode.folds import Folds
+from pltree.learn.encode.keys import order_key
+from pltree.learn.encode.layout import Layout
+from pltree.learn.encode.outcomes import Outcomes
+from pltree.learn.encode.survey import Extent
+from pltree.learn.queries import filled, indices, joined, loaded, run, unchecked
+from pltree.learn.store.shards import Shard
 
 
 @dataclass(frozen=True)
 class Encoding:
     codebooks: dict[str, Codebook]
-    classes: pl.Series
-    statistics: Statistics
+    extents: dict[str, Extent]
+    layout: Layout
+    outcomes: Outcomes
     starts: tuple[int, ...]
-    held_out: tuple[pl.Expr, ...]  # for each validation tree, its held-out rows by `position` and `fold_by`
-    sharpened: bool
-    keeps_roots: bool
+    folds: Folds | None
 
     def __call__(self, shard: Shard) -> Shard:
-        table = run(shard.values)
-        widest = max((codebook.size for codebook in self.codebooks.values()), default=1)
-        dtype = pl.UInt8 if widest <= 2**8 else pl.UInt16 if widest <= 2**16 else pl.UInt32
-        encoders = [
-            book.encode(pl.col(name), table.height).cast(dtype, wrap_numerical=True).alias(name)
-            for name, book in self.codebooks.items()
-        ]
-        codes = pl.concat(run(rows.lazy().select(encoders)) for rows in in_chunks(table))
-        binned = {
-            f"value{index}": pl.col(name)
-            for index, (name, codebook) in enumerate(self.codebooks.items())
-            if self.sharpened and codebook.binned
-        }
-        roots = self._roots(table, self.starts[shard.number])
+        table = loaded(shard.table).rechunk()
+        dtype = pl.UInt16 if self.layout.size <= 2**16 else pl.UInt32
+        codes, keys = {}, {}
+        for (name, codebook), feature in zip(self.codebooks.items(), self.layout.features, strict=True):
+            codes[name] = codebook.encode(table[name], self.extents[name], feature.first, dtype)
+            if feature.stored is not None:
+                keys[name] = unchecked(order_key(pl.col(name), table[name].dtype), self.layout.key_dtype).fill_null(0)
+
+        training, held = [self._at_root(table, 0)], []
+        parts = self.folds.parts(table, self.starts[shard.number]) if self.folds else ()
+        for tree, (kept, held_out) in enumerate(parts, start=1):
+            training.append(self._at_root(kept, tree))
+            held.append(self._at_root(held_out, tree))
         return Shard(
             shard.number,
-            values=table.select(**binned),
-            codes=pl.concat([pl.Series(dtype=dtype), *codes], rechunk=True).to_frame("code"),
-            outcomes=table.select(**self._outcome(), **self.statistics.row_summands()).rechunk(),
-            places=roots,
-            roots=roots if self.keeps_roots else pl.DataFrame(),
             height=table.height,
+            codes=_end_to_end(table, codes),
+            keys=_end_to_end(table, keys),
+            training=joined(training).rechunk(),
+            held=joined(held).rechunk() if held else pl.DataFrame(),
         )
 
-    def _outcome(self) -> dict[str, pl.Expr]:
-        target, dtype = pl.col("target"), self.classes.dtype
-        if not self.statistics.classes:
-            return {"target": target.cast(pl.Float64)}
-        if dtype == pl.Boolean:
-            return {"label": target.cast(pl.UInt16) * (len(self.classes) - 1)}
-        if dtype == pl.String:
-            return {"label": target.cast(pl.Enum(self.classes)).to_physical().cast(pl.UInt16)}
-        classes = self.classes.to_physical()
-        return {"label": pl.lit(classes).search_sorted(target.to_physical()).cast(pl.UInt16)}
+    def _at_root(self, table: pl.DataFrame, tree: int) -> pl.DataFrame:
+        row = table["row"] if tree else indices(table.height).alias("row")
+        return run(self.outcomes.columns(table.lazy())).hstack([row, filled(table.height, tree).alias("node")])
 
-    def _roots(self, table: pl.DataFrame, start: int) -> pl.DataFrame:
-        rows = table.select(pl.col("^(target|fold_by)$")).with_row_index("row").lazy()
-        rows = rows.with_columns(position=pl.col("row").cast(pl.Int64) + start)
-        trees = [
-            rows.select("row", node=pl.lit(tree, pl.UInt32), held=held)
-            for tree, held in enumerate((pl.lit(False), *self.held_out))
-        ]
-        return run(pl.concat(trees), table.height)
+
+def _end_to_end(table: pl.DataFrame, columns: dict[str, pl.Expr]) -> pl.DataFrame:
+    return pl.concat(run(table.lazy().select(**columns)), rechunk=True).to_frame() if columns else pl.DataFrame()

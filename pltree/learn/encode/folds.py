@@ -1,27 +1,68 @@
-"""Which rows each validation tree holds out. Folds depend on a row's position or group, never on its shard."""
+"""Which rows each validation tree holds out. Folds depend on a row's position, group or content, never on its shard."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
 
 from pltree.columns import present
 from pltree.errors import PltreeError
-from pltree.learn.queries import scrambled
+from pltree.learn.queries import run, scrambled
 
-FOLDS = 5
+FOLDS = 3
+LARGE_PARTS = 5  # of which large data holds out one
 LATEST_SHARE = 0.25
 
-_BY = pl.col("fold_by")
+_BY, _POSITION = pl.col("fold_by"), pl.col("position")
 
 
 @dataclass(frozen=True)
 class Folds:
-    method: str
-    held_out: tuple[pl.Expr, ...]  # one for each validation tree
+    method: str  # in words
+    fold: pl.Expr  # of a row, by its `position` and its columns
+    held_out: tuple[pl.Expr, ...]  # for each validation tree: whether a row is held out, or how many of its count
+    splits_counts: bool = False
+
+    def marks(self, table: pl.DataFrame, positions: pl.Series) -> pl.DataFrame:
+        """`held_out`, for the rows at these positions."""
+        rows = table.hstack([positions.alias("position")]).lazy().with_columns(fold=self.fold)
+        return run(rows.select(held.alias(str(tree)) for tree, held in enumerate(self.held_out)))
+
+    def parts(self, table: pl.DataFrame, start: int) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """For each validation tree, the outcomes and `row` numbers of its training rows and of its held-out rows."""
+        rows = table[[name for name in ("target", "weight", "exposure") if name in table]].with_row_index("row")
+        for held in self.marks(table, pl.int_range(start, start + table.height, eager=True)):
+            if self.splits_counts:
+                kept, out = (rows.with_columns(weight=count) for count in (rows["weight"] - held, held))
+                yield kept.filter(kept["weight"] > 0), out.filter(out["weight"] > 0)
+            else:
+                yield rows.filter(~held), rows.filter(held)
 
 
 def random_folds(rows: int, single: bool, seed: int) -> Folds:
-    return _dealt(pl.col("position"), rows, single, seed, "random folds", "a random fifth of the rows")
+    return _dealt(_POSITION, rows, single, seed, "random folds", "a random fifth of the rows")
+
+
+def content_folds(content: pl.Expr, single: bool, seed: int) -> Folds:
+    """Copies of a row have the same `content`, and so share a fold."""
+    parts = LARGE_PARTS if single else FOLDS
+    fold = scrambled(content, seed) % parts
+    method = "a random fifth of the rows" if single else f"{parts} random folds"
+    return Folds(f"{method}, with copies kept together", fold, _in_turn(1 if single else parts))
+
+
+def count_folds(single: bool, seed: int) -> Folds:
+    """Each tree holds out a random part of every row's count, with the mean and variance of a binomial draw."""
+    share, count = 1 / (LARGE_PARTS if single else FOLDS), pl.col("weight")
+
+    def held(tree: int) -> pl.Expr:
+        first, second = (scrambled(_POSITION * 2 * FOLDS + 2 * tree + draw, seed) / 2**32 for draw in range(2))
+        noise = ((count - 1) * share * (1 - share)).sqrt() * (first - 0.5) * math.sqrt(12)
+        return (count * share + noise + second).floor().clip(0, count)
+
+    method = "a random fifth of the counts" if single else f"{FOLDS} random folds of the counts"
+    return Folds(method, _POSITION, tuple(map(held, range(1 if single else FOLDS))), splits_counts=True)
 
 
 def group_folds(name: str, sample: pl.Series, single: bool, seed: int) -> Folds:
@@ -43,13 +84,17 @@ def latest_rows(name: str, sample: pl.Series) -> Folds:
         raise PltreeError(f"order_by={name!r} has fewer than two values, so no rows are later. Choose another column.")
     first_later = max(int(len(times) * (1 - LATEST_SHARE)), (times == times[:1]).sum())
     held = present(_BY, sample.dtype) >= pl.lit(times.slice(int(first_later), 1)).first()
-    return Folds(f"the latest rows by {name}", (held.fill_null(False),))
+    return Folds(f"the latest rows by {name}", ~held.fill_null(False), _in_turn(1))
 
 
 def _dealt(number: pl.Expr, count: int, single: bool, seed: int, folds_text: str, single_text: str) -> Folds:
-    """Deal each run of five out to the folds from a random start, which balances them even on sorted rows."""
-    folds = min(FOLDS, count)
+    """Deal each few in a row out to the folds from a random start, which balances them even on sorted rows."""
+    folds = min(LARGE_PARTS if single else FOLDS, count)
     fold = (number.cast(pl.Int64) + scrambled(number // folds, seed)) % folds
     if single:
-        return Folds(single_text, (fold == 0,))
-    return Folds(f"{folds} {folds_text}", tuple(fold == index for index in range(folds)))
+        return Folds(single_text, fold, _in_turn(1))
+    return Folds(f"{folds} {folds_text}", fold, _in_turn(folds))
+
+
+def _in_turn(trees: int) -> tuple[pl.Expr, ...]:
+    return tuple(pl.col("fold").cast(pl.Int64) == tree for tree in range(trees))

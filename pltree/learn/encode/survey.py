@@ -1,189 +1,115 @@
-"""What must be known about the rows before they can be encoded: the target, a sample and the distinct values."""
+"""What must be known about the features before they can be encoded: a sample, their ranges and their values."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import accumulate
+from functools import partial, reduce
+from typing import Any
 
 import polars as pl
-import polars.selectors as cs
 
 from pltree.columns import present
 from pltree.errors import PltreeError
-from pltree.learn.queries import run, scrambled
-from pltree.learn.rows.roles import Roles
-from pltree.learn.rows.store import Shard, Store
-from pltree.tree.model import MAX_CLASSES, Task
+from pltree.learn.encode.census import Census
+from pltree.learn.queries import indices, loaded, quotient, run, scrambled
+from pltree.learn.store.shards import Rows, Shard
+from pltree.tree.model import MAX_CATEGORIES, PERCENTILES, Feature
+from pltree.tree.values import Number
 
-MAX_TARGET = 1e150  # its square must be a Float64
-_MAX_RANGE = 1e20
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 10_000_000
 
-_WEIGHT, _TARGET = pl.col("weight"), pl.col("target")
+
+@dataclass(frozen=True)
+class Extent:
+    """One column, over all rows."""
+
+    missing: int
+    infinite: int = 0
+    has_nans: bool = False
+    lowest: Any = None  # of a number
+    highest: Any = None
+
+    @classmethod
+    def of(cls, values: pl.Series) -> "Extent":
+        if not values.dtype.is_numeric():
+            return cls(values.null_count())
+        nans = infinite = 0
+        if values.dtype.is_float() and not math.isfinite(values.sum()):
+            nans, infinite = int(values.is_nan().sum()), int(values.is_infinite().sum())
+            values = values.fill_nan(None)
+        return cls(values.null_count(), infinite, nans > 0, values.min(), values.max())
+
+    def __add__(self, other: "Extent") -> "Extent":
+        ends = [end for end in (self.lowest, self.highest, other.lowest, other.highest) if end is not None]
+        counts = self.missing + other.missing, self.infinite + other.infinite, self.has_nans or other.has_nans
+        return Extent(*counts, min(ends, default=None), max(ends, default=None))
 
 
 @dataclass(frozen=True)
-class Census:
-    """The usable rows: those with a target and a weight above zero."""
+class Survey:
+    sample: pl.DataFrame  # spread evenly over the table, in its order; all of it if it is small
+    positions: pl.Series  # of the sampled rows in the table
+    extents: dict[str, Extent]
 
-    starts: tuple[int, ...]  # the position of each shard's first row among all rows
-    rows: int
-    without_target: int
-    without_weight: int
-    task: Task
-    classes: pl.Series  # empty for regression
-    lowest: float  # regression target
-    highest: float
-    heaviest: float  # weight
+    def described(self, name: str, feature: Feature, rows: int) -> Feature:
+        extent = self.extents[name]
+        return replace(feature, missing_share=extent.missing / rows, infinite_share=extent.infinite / rows)
 
-
-@dataclass(frozen=True)
-class Sample:
-    rows: pl.DataFrame  # spread evenly over the table; all of it if it is small
-    extremes: pl.DataFrame  # rows that include each column's true minimum and maximum
-    missing: dict[str, int]  # for each column, in the whole table
-
-
-def take_census(store: Store, roles: Roles) -> Census:
-    """Check the target and the weights, and drop the rows that cannot be used."""
-    answers = list(store.ask(partial(_count_shard, classify=roles.task != "regression")))
-    counts = pl.concat(counts for counts, _ in answers)
-    total, highest = counts.sum().row(0, named=True), counts.max().row(0, named=True)
-    if total["bad_weights"]:
-        raise PltreeError(
-            f"The weight column {roles.weight!r} is negative, missing or infinite in {total['bad_weights']:,} rows. "
-            "Fill or filter them; a weight of 0 leaves a row out."
+    def percentiles(self, name: str) -> tuple[Number, ...]:
+        """Of a column's finite values."""
+        values, extent = self.sorted_values(name, 10_000), self.extents[name]
+        values = values.filter(values.is_finite()) if extent.infinite else values
+        if values.is_empty():
+            return ()
+        low, *inner, high = values[[(len(values) - 1) * percent // 100 for percent in PERCENTILES]].to_list()
+        return (
+            extent.lowest if math.isfinite(extent.lowest) else low,
+            *inner,
+            extent.highest if math.isfinite(extent.highest) else high,
         )
-    if not total["rows"]:
-        raise PltreeError(
-            f"There are no rows to learn from: {total['without_target']:,} lack the target {roles.target_name!r} "
-            f"and {total['without_weight']:,} have zero weight. Check the data and its filters."
-        )
-    classes = pl.concat(classes for _, classes in answers).unique().sort()
-    task = roles.task or _task_of_integers(roles.target_name, classes)
-    if len(classes) > MAX_CLASSES:
-        raise PltreeError(
-            f"The target {roles.target_name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
-            'Group the rare ones or, for a number, pass task="regression".'
-        )
-    low, high = counts.select(pl.col("lowest").min(), pl.col("highest").max()).row(0)
-    if max(-low, high) > MAX_TARGET:
-        raise PltreeError(
-            f"The target {roles.target_name!r} has infinite values, or values beyond {MAX_TARGET:g}. Filter them out."
-        )
-    if total["without_target"] or total["without_weight"]:
-        store.update(_drop_unusable)
-    starts = tuple(accumulate(counts["rows"][:-1], initial=0))
-    return Census(
-        starts, total["rows"], total["without_target"], total["without_weight"], task, classes, low, high,
-        highest["heaviest"],
-    )  # fmt: skip
+
+    def sorted_values(self, name: str, at_most: int) -> pl.Series:
+        """A column's sampled values, without the missing ones."""
+        values = self.sample[name]
+        if len(values) > at_most:
+            values = values[quotient(indices(at_most) * len(values), at_most)]
+        values = values.drop_nans() if self.extents[name].has_nans else values
+        return (values.drop_nulls() if values.has_nulls() else values).sort()
 
 
-def take_sample(store: Store, census: Census, columns: int) -> Sample:
+def take_survey(rows: Rows, census: Census, columns: int) -> Survey:
     size = min(census.rows, SAMPLE_ROWS, max(SAMPLE_CELLS // columns, 2_000))
-    answers = list(store.ask(partial(_sample_shard, starts=census.starts, rows=census.rows, size=size)))
-    rows, extremes, missing = (pl.concat(frames) for frames in zip(*answers, strict=True))
-    return Sample(rows, extremes, missing.sum().row(0, named=True))
+    samples, positions, extents = zip(*rows.ask(partial(_survey_shard, census=census, size=size)), strict=True)
+    merged = {name: reduce(Extent.__add__, (extent[name] for extent in extents)) for name in extents[0]}
+    return Survey(pl.concat(samples, rechunk=True), pl.concat(positions), merged)
 
 
-def refuse_swamping_target(name: str, census: Census, sample: Sample) -> None:
-    """Sums keep about 25 digits below the farthest target, which a mark such as 3.4e38 would use up."""
-    targets = sample.rows["target"].cast(pl.Float64)
-    typical = targets.abs().filter(targets != 0).quantile(0.25, "lower")
-    farthest = max(-census.lowest, census.highest)
-    if typical and farthest > _MAX_RANGE * typical:
-        raise PltreeError(
-            f"The target {name!r} reaches {farthest:.3g}, while many of its values are near {typical:.3g}. "
-            "Set marks for missing values to null, or predict the logarithm."
-        )
-
-
-def distinct_values(
-    store: Store, names: list[str], check: Callable[[dict[str, pl.Series]], None]
-) -> dict[str, pl.Series]:
-    """Each column's sorted values. `check` sees them grow, so that too many are refused before they are all read."""
+def distinct_values(rows: Rows, names: dict[str, str]) -> dict[str, pl.Series]:
+    """The sorted values of some columns, given with the user's names. Too many are refused before all are read."""
     found: dict[str, pl.Series] = {}
-    for lists in store.ask(partial(_distinct_in_shard, names=names)) if names else ():
+    for lists in rows.ask(partial(_distinct_in_shard, names=list(names))) if names else ():
         for name in names:
-            values = lists[name][0].alias(name)
-            found[name] = _merged(found[name], values) if name in found else values
-        check(found)
+            values = lists[name][0]
+            found[name] = pl.concat([found[name], values]).unique().sort() if name in found else values
+        if wide := [names[name] for name, values in found.items() if len(values) > MAX_CATEGORIES]:
+            raise PltreeError(f"A column may have {MAX_CATEGORIES:,} categories at most. Pass exclude={wide!r}.")
     return found
 
 
-def _count_shard(shard: Shard, classify: bool) -> tuple[pl.DataFrame, pl.Series]:
-    rows = shard.values.lazy()
-    schema = rows.collect_schema()
-    weight = _WEIGHT if "weight" in schema else pl.repeat(1.0, pl.len())
-    table = run(rows.select(target=present(_TARGET, schema["target"]), weight=weight))
-    labelled = table.drop_nulls("target")
-    usable = labelled.filter(_WEIGHT > 0)
-    number = pl.lit(0.0) if classify else _TARGET.cast(pl.Float64)
-    counts = usable.select(
-        rows=pl.len().cast(pl.Int64),
-        lowest=number.min(),
-        highest=number.max(),
-        heaviest=_WEIGHT.max(),
-        without_target=pl.lit(table.height - labelled.height, pl.Int64),
-        without_weight=pl.lit(labelled.height - usable.height, pl.Int64),
-        bad_weights=pl.lit(labelled.height - labelled["weight"].is_between(0, math.inf, "left").sum(), pl.Int64),
-    )
-    return counts, usable["target"].unique().head(MAX_CLASSES + 1) if classify else usable["target"].clear()
-
-
-def _task_of_integers(name: str, classes: pl.Series) -> Task:
-    if set(classes) <= {0, 1}:
-        return "classification"
-    raise PltreeError(
-        f"The target {name!r} holds integers, which could be amounts or classes. "
-        'Pass task="regression" or task="classification".'
-    )
-
-
-def _drop_unusable(shard: Shard) -> Shard:
-    rows = shard.values.lazy()
-    schema = rows.collect_schema()
-    usable = present(_TARGET, schema["target"]).is_not_null()
-    rows = rows.filter(usable & (_WEIGHT > 0) if "weight" in schema else usable)
-    return replace(shard, values=rows if isinstance(shard.values, pl.LazyFrame) else run(rows))
-
-
-def _sample_shard(
-    shard: Shard, starts: tuple[int, ...], rows: int, size: int
-) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """One row from each of `size` equal stretches of the whole table, however it is cut into shards."""
-    table, start = run(shard.values), starts[shard.number]
+def _survey_shard(shard: Shard, census: Census, size: int) -> tuple[pl.DataFrame, pl.Series, dict[str, Extent]]:
+    """The sample has one row from each of `size` equal stretches of the whole table, however it is cut into shards."""
+    table, start, rows = loaded(shard.table), census.starts[shard.number], census.rows
+    extents = {values.name: Extent.of(values) for values in table}
+    if size == rows:
+        return table, pl.int_range(start, start + table.height, eager=True), extents
     stretch = pl.int_range(start * size // rows, min((start + table.height) * size // rows + 1, size))
     first, end = stretch * rows // size, (stretch + 1) * rows // size
-    row = first + scrambled(stretch, 0) % (end - first) - start
-    floats = cs.float().as_expr()
-    missing = table.null_count().cast(pl.Int64)
-    for nans in run(table.lazy().select(floats.is_nan().sum())):
-        missing.replace_column(missing.get_column_index(nans.name), missing[nans.name] + nans)
-    return (
-        table[pl.select(row.filter(row.is_between(0, table.height, "left"))).to_series()],
-        pl.concat([table.select(cs.numeric() | cs.temporal()).min(), table.select(cs.numeric() | cs.temporal()).max()]),
-        missing,
-    )
+    positions = pl.select(first + scrambled(stretch, 0) % (end - first)).to_series()
+    positions = positions.filter((positions >= start) & (positions < start + table.height))
+    return table[positions - start], positions, extents
 
 
 def _distinct_in_shard(shard: Shard, names: list[str]) -> pl.DataFrame:
-    rows = shard.values.lazy()
-    schema = rows.collect_schema()
-    lists = []
-    for name in names:
-        values = present(pl.col(name), schema[name])
-        # Floats are mostly distinct, and then sorting them is cheaper than hashing them.
-        lists.append(_without_repeats((values if schema[name].is_float() else values.unique()).drop_nulls()).implode())
-    return run(rows.select(lists))
-
-
-def _merged(first: pl.Series, second: pl.Series) -> pl.Series:
-    return pl.concat([first, second]).to_frame().select(_without_repeats(pl.col(first.name))).to_series()
-
-
-def _without_repeats(values: pl.Expr) -> pl.Expr:
-    return values.sort().rle().struct.field("value").name.keep()
+    table = loaded(shard.table.select(names))
+    distinct = (present(pl.col(values.name).unique(), values.dtype).drop_nulls().sort() for values in table)
+    return run(table.lazy().select(values.implode() for values in distinct))

@@ -1,1 +1,1 @@
-"""From grown trees to one model of the right size."""
+"""From grown trees to one model."""

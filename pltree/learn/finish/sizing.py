@@ -1,70 +1,100 @@
 """Grow the trees, and cut the one to keep down to size."""
 
+# Once this many levels in a row have made the held-out rows worse, even shrinkage finds nothing further down.
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pltree.learn.encode.encoding import back_to_roots
-from pltree.learn.finish.decoding import decode_tree
-from pltree.learn.finish.error_pruning import prune_by_errors
-from pltree.learn.finish.given_rows import GivenRows
-from pltree.learn.finish.validation import Choice, choose_size, misleading_features
-from pltree.learn.grow.forest import Forest
-from pltree.learn.grow.growth import Grower
+from pltree.learn.finish.assemble import as_model, without_gaps
+from pltree.learn.finish.decode import decode_nodes
+from pltree.learn.finish.recount import Recount, with_gain
+from pltree.learn.forest import Forest, grown_forest
+from pltree.learn.plan import Plan
 from pltree.learn.prepare import Prepared
 from pltree.learn.progress import Report
-from pltree.tree.model import Model, Validation
+from pltree.learn.prune.figures import Figures
+from pltree.learn.prune.held_out import fold_validation, given_figures
+from pltree.learn.prune.pessimistic import prune_by_errors
+from pltree.learn.prune.pruner import Pruner
+from pltree.learn.prune.regrowth import is_affordable, only_first_tree, regrowth
+from pltree.learn.prune.validation import Choice, choose_size, misleading_features
+from pltree.learn.store.shards import Rows
+from pltree.tree.model import Model
 from pltree.tree.pruning import prune
+
+Given = Callable[[Model], Recount]  # a model's figures on the rows that the user gave for validation
+
+
+@dataclass(frozen=True)
+class Sized:
+    model: Model
+    fold_models: Callable[[], list[Model]]  # the validation trees, pruned likewise
 
 
 @dataclass(frozen=True)
 class _Attempt:
-    model: Model
+    pruner: Pruner
+    held: Figures
     choice: Choice
-    misleading: list[int]
 
 
-def sized_tree(prepared: Prepared, given: GivenRows | None, report: Report) -> Model:
-    options, validation = prepared.options, None
-    if prepared.folds or given:
-        attempt = _validated(prepared, prepared.grower, given, report)
-        if prepared.may_regrow and attempt.misleading:
-            attempt = min(attempt, _regrown(attempt.misleading, prepared, given, report), key=lambda a: a.choice.loss)
-        model, choice = attempt.model, attempt.choice
-        method = prepared.folds.method if prepared.folds else "the given rows"
-        validation = Validation(method, choice.loss, choice.shrinkage)
+def sized_tree(rows: Rows, prepared: Prepared, given: Given | None, report: Report) -> Sized:
+    plan, trees = prepared.plan, 1 + (len(prepared.folds.held_out) if prepared.folds else 0)
+    if plan.settings.pruning != "cv" or not (prepared.folds or given):
+        forest = grown_forest(rows, trees, plan, prepared.job.start, report)
+        models = (_pruned_by_rule(_decoded(forest, tree, prepared), plan) for tree in range(trees))
+        return Sized(next(models), lambda: list(models))
+
+    attempt = _validated(rows, trees, prepared, plan, given, report)
+    may_mislead = plan.settings.guarded and prepared.job.folding != "random"
+    if may_mislead and (misleading := misleading_features(attempt.pruner, attempt.held)):
+        # Pruning can only drop a misleading split together with the sound ones below it, so start again without it.
+        second = _validated(rows, trees, prepared, replace(plan, barred=tuple(misleading)), given, report)
+        if second.choice.net > attempt.choice.net:
+            names = [book.feature.name for book in prepared.codebooks.values()]
+            ignored = prepared.training.ignored + tuple((names[at], "misleads on held-out rows") for at in misleading)
+            attempt, prepared = second, replace(prepared, training=replace(prepared.training, ignored=ignored))
+
+    pruner, choice, plan = attempt.pruner, attempt.choice, attempt.pruner.plan
+    model = _decoded(pruner.forest, 0, prepared, choice)
+    if plan.settings.max_leaves and plan.settings.guarded and plan.settings.lookahead is None and is_affordable(pruner):
+        chooser, leaves = regrowth(pruner, choice)
+        capped = replace(plan, settings=replace(plan.settings, max_leaves=leaves))
+        final = Pruner(grown_forest(rows.map(only_first_tree), 1, capped, prepared.job.start, report, chooser), capped)
+        estimates = final.shrinker.estimates(choice.shrinkage)
+        kept = final.kept(final.savings(estimates), choice.price, leaves)
+        model = _decoded(final.forest, 0, prepared, replace(choice, kept=kept, estimates=estimates))
+    validation = fold_validation(pruner, attempt.held, choice, rows, prepared) if prepared.folds else None
+    model = replace(model, training=replace(model.training, validation=validation, shrinkage=choice.shrinkage))
+    return Sized(model, lambda: [_decoded(pruner.forest, tree, prepared, choice) for tree in range(1, trees)])
+
+
+def _validated(rows: Rows, trees: int, prepared: Prepared, plan: Plan, given: Given | None, report: Report) -> _Attempt:
+    forest = grown_forest(rows, trees, plan, prepared.job.start, report)
+    if given:
+        nodes, numbers = decode_nodes(
+            forest, 0, None, None, list(prepared.codebooks.values()), plan, prepared.job.start
+        )
+        held = given_figures(given(as_model(without_gaps(nodes), prepared)), numbers, plan.outcomes)
     else:
-        model = decode_tree(_grown(prepared.grower, report), prepared)
-        model = prune_by_errors(model) if options.pruning == "error_based" else model
-    model = prune(model, ccp_alpha=options.ccp_alpha or 0.0, max_leaves=options.max_leaves)
-    return replace(model, training=replace(model.training, validation=validation))
+        assert forest.held is not None
+        held = Figures.of(forest.held, plan.outcomes)
+    pruner = Pruner(forest, plan)
+    return _Attempt(pruner, held, choose_size(pruner, held))
 
 
-def _validated(prepared: Prepared, grower: Grower, given: GivenRows | None, report: Report) -> _Attempt:
-    forest, options, statistics = _grown(grower, report), prepared.options, grower.rules.statistics
-    model = decode_tree(forest, prepared)
-    held = given.totals(model, statistics) if given else forest.held
-    shrink = options.algorithm == "auto"
-    choice = choose_size(forest.nodes, held, statistics, shrink=shrink, max_leaves=options.max_leaves)
-    misleading = misleading_features(forest.nodes, held, statistics) if prepared.may_regrow else []
-    return _Attempt(choice.apply(model, statistics), choice, misleading)
+def _pruned_by_rule(model: Model, plan: Plan) -> Model:
+    settings = plan.settings
+    model = prune_by_errors(model) if settings.pruning == "error_based" else model
+    return prune(model, ccp_alpha=settings.ccp_alpha, max_leaves=settings.max_leaves)
 
 
-def _regrown(misleading: list[int], prepared: Prepared, given: GivenRows | None, report: Report) -> _Attempt:
-    """Pruning can only drop a misleading split together with the sound ones below it, so start again without it."""
-    grower, books = prepared.grower, list(prepared.features.codebooks.values())
-    grower.store.update(back_to_roots)
-    reasons = tuple((books[feature].feature.name, "misleads on held-out rows") for feature in misleading)
-    training = replace(prepared.training, ignored=prepared.training.ignored + reasons)
-    without = replace(grower, rules=replace(grower.rules, barred=tuple(misleading)))
-    return _validated(replace(prepared, training=training), without, given, report)
-
-
-def _grown(grower: Grower, report: Report) -> Forest:
-    levels, deepest = [], grower.stops.max_depth
-    report(0.25, "Growing level 1")
-    for level in grower.grow():
-        levels.append(level)
-        settled = 1 - int(level.nodes["rows"].filter(level.nodes["open"]).sum()) / int(levels[0].nodes["rows"].sum())
-        by_depth = len(levels) / (len(levels) + 20 if deepest is None else deepest + 1)
-        report(0.25 + 0.7 * max(settled, by_depth), f"Growing level {len(levels) + 1}")
-    report(0.95, "Pruning")
-    return Forest.of(levels)
+def _decoded(forest: Forest, tree: int, prepared: Prepared, choice: Choice | None = None) -> Model:
+    plan, start = prepared.plan, prepared.job.start
+    estimates = choice.estimates + plan.outcomes.centre if choice and choice.shrinkage else None
+    kept, codebooks = choice.kept if choice else None, list(prepared.codebooks.values())
+    nodes, _ = decode_nodes(forest, tree, kept, estimates, codebooks, plan, start)
+    if start is None:
+        return as_model(nodes, prepared)
+    model = as_model(without_gaps(nodes), prepared)
+    scored = (with_gain(model, n, [model.node[child] for child in n.children]) if n.origin else n for n in model.nodes)
+    return replace(model, nodes=tuple(scored))

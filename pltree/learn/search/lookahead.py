@@ -1,55 +1,81 @@
-"""Judge a node's best few splits by the best splits below them too."""
+"""Judge a node's best few splits by the best splits below them too. Each is made, looked at and forgotten."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import groupby, zip_longest
 
-import polars as pl
-
-from pltree.learn.queries import run
-from pltree.learn.search.search import Search
+from pltree.learn import stopping
+from pltree.learn.search.charges import CLEAR_NATS
+from pltree.learn.search.level import Search
+from pltree.learn.search.splits import BinSplit
 
 FEWEST_FEATURES, MOST_FEATURES = 3, 16  # tried in each node
 TRIAL_CELLS = 20_000_000  # rows times features that a level's trials may count, if that allows more than the fewest
 # A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
 DISCOUNT = 0.95
 
+Worth = Callable[[list[BinSplit], Search], list[float]]  # of some splits that a search found, as totals
 
-def shortlist(search: Search, matrices: Iterable[pl.DataFrame], *, rescue: bool = False) -> list[pl.DataFrame]:
-    """The options to try: each node's best, then each node's second best, and so on.
 
-    Cuts through the `middle` of a feature are tried too. Where two features only matter together, the best cut
-    of either is a fluke near one end. A `rescue` looks for just such a pair.
+def merits(splits: list[BinSplit], _search: Search) -> list[float]:
+    return [split.merit for split in splits]
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """A `Chooser`. It tries the best cut of so many `features`, and a cut through the middle of as many as `middles`.
+
+    Where two features only matter together, the best cut of either is a fluke near one end.
     """
-    found = []
 
-    def noting_middles(matrix: pl.DataFrame) -> pl.DataFrame:
-        found.append(search.middle_options(matrix))
-        return matrix
+    features: int
+    middles: int = 0
+    worth: Worth = merits
 
-    best = search.all_options(map(noting_middles, matrices)).with_columns(middle=False)
-    cells = int(search.totals.filter("open")["rows"].sum()) * search.rules.features.height
+    def __call__(self, search: Search) -> list[BinSplit]:
+        settings = search.plan.settings
+        if search.frontier.depth + 1 in (settings.max_depth, (settings.max_leaves or 0) - 1):
+            return search.best_splits()
+        trials = _by_rank(search.feature_splits(), self.features)
+        if self.middles and not settings.c45_gain:  # whose corrections are defined for a feature's best cut only
+            trials += _by_rank(
+                replace(search, plan=replace(search.plan, even_cuts=True)).feature_splits(), self.middles
+            )
+        best: dict[int, tuple[float, BinSplit]] = {}
+        for trial in trials:
+            for split, score in zip(trial, self._scores(trial, search), strict=True):
+                if split.node not in best or score > best[split.node][0] + 1e-12 * abs(score):
+                    best[split.node] = score, split
+        return sorted(split for _, split in best.values())
+
+    def _scores(self, trial: list[BinSplit], search: Search) -> list[float]:
+        scores = dict(zip((split.node for split in trial), self.worth(trial, search), strict=True))
+        children = search.frontier.descend(trial, search.plan, search.histograms)
+        below = Search.of(children, stopping.open_nodes(children, search.plan), search.plan)
+        if splits := below.best_splits():
+            for split, worth in zip(splits, self.worth(splits, below), strict=True):
+                scores[children.lineage[split.node].parent] += DISCOUNT * max(worth, 0.0)
+        return list(scores.values())
+
+
+def as_asked(search: Search) -> list[BinSplit]:
+    """For `lookahead=True`."""
+    cells = int(search.frontier.totals["rows"][search.nodes].sum()) * search.plan.features
     affordable = min(max(TRIAL_CELLS // (2 * cells), FEWEST_FEATURES), MOST_FEATURES)
-    greedy = _top(best, 1 if rescue else affordable)
-    # C4.5's corrections are defined for a feature's best cut only.
-    middles = pl.concat(found).with_columns(middle=True).filter(not search.rules.c45_gain)
-    even = pl.concat([middles, best.join(middles, on="pair", how="anti")])
-    others = _top(even.join(greedy, on=["pair", "choice"], how="anti"), MOST_FEATURES if rescue else affordable)
-    return [trial for options in (greedy, others) for trial in options.partition_by("rank", include_key=False)]
+    return Lookahead(affordable, affordable)(search)
 
 
-def _top(options: pl.DataFrame, count: int) -> pl.DataFrame:
-    ranked = options.sort("node", "merit", "feature", descending=[False, True, False])
-    return ranked.with_columns(rank=pl.int_range(pl.len()).over("node")).filter(pl.col("rank") < count)
+def as_rescue(search: Search) -> list[BinSplit]:
+    """Greedy, unless no split of the root shows any signal."""
+    splits, totals = search.best_splits(), search.frontier.totals
+    if search.frontier.depth or not splits:
+        return splits
+    nat = (stopping.gain_per_nat(totals, search.plan) * totals["unit"])[splits[0].node]
+    return splits if splits[0].merit >= CLEAR_NATS * nat else Lookahead(1, MOST_FEATURES)(search)
 
 
-def with_future(
-    options: pl.DataFrame, parents: pl.DataFrame, children: pl.DataFrame, below: pl.DataFrame
-) -> pl.DataFrame:
-    """Add to each option's merit that of the best splits `below` its children, by their share of its mass."""
-    best = below.lazy().select("node", future=pl.col("merit").clip(lower_bound=0.0))
-    rows = children.lazy().with_row_index("node").join(best, on="node", maintain_order="left")
-    rows = rows.join(parents.lazy().select(whole="mass").with_row_index("parent"), on="parent", maintain_order="left")
-    future = rows.group_by(node="parent").agg(future=pl.col("future") * pl.col("mass") / pl.col("whole"))
-    rows = options.lazy().join(future, on="node", how="left")
-    return run(
-        rows.with_columns(pl.col("merit") + DISCOUNT * pl.col("future").list.sum().fill_null(0.0)).drop("future")
-    )
+def _by_rank(splits: list[BinSplit], count: int) -> list[list[BinSplit]]:
+    """Each node's best split, then each node's second best, and so on."""
+    by_node = groupby(splits, key=lambda split: split.node)
+    ranked = [sorted(rivals, key=lambda split: -split.merit)[:count] for _, rivals in by_node]
+    return [[split for split in rank if split] for rank in zip_longest(*ranked)]

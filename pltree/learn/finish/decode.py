@@ -1,0 +1,122 @@
+"""From bins back to real thresholds and categories: a grown tree as the nodes of a model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import polars as pl
+
+from pltree.learn.encode.codebook import Codebook, midpoints
+from pltree.learn.encode.grids import has_grid, on_grid
+from pltree.learn.encode.keys import from_order_key
+from pltree.learn.encode.layout import Stretch
+from pltree.learn.forest import Forest
+from pltree.learn.plan import Plan
+from pltree.learn.queries import Dtype, indices, integers, positions
+from pltree.learn.search.splits import BinSplit
+from pltree.learn.totals import true_figures
+from pltree.tree.model import CategorySplit, Model, Node, Split, ThresholdSplit
+from pltree.tree.values import Number, Value
+
+
+def decode_nodes(
+    forest: Forest,
+    tree: int,
+    kept: pl.Series | None,
+    estimates: pl.Series | None,
+    codebooks: Sequence[Codebook],
+    plan: Plan,
+    start: Model | None,
+) -> tuple[list[Node], list[int]]:
+    """Depth first, with ids from 0, and each one's number in the forest. Only the nodes that are `kept` split."""
+    is_mine = forest.trees == tree
+    is_child = (is_mine if kept is None else is_mine & kept)[forest.parents] & (indices(len(is_mine)) != tree)
+    children = defaultdict(list)
+    for node, parent in zip(positions(is_child).to_list(), forest.parents.filter(is_child).to_list(), strict=True):
+        children[parent].append(node)
+    order, pending, ids = list[int](), [tree], [0] * len(is_mine)
+    while pending:
+        ids[node := pending.pop()] = len(order)
+        order.append(node)
+        if node in children:
+            pending += children[node][::-1]
+
+    searched = {node: forest.splits[node] for node in children if node not in forest.dictated}
+    decided: dict[int, tuple[Any, ...]] = {}
+    for (node, found), split in zip(
+        searched.items(), decode_splits(list(searched.values()), codebooks, plan), strict=True
+    ):
+        decided[node] = found.missing_rows, split, found.gain, tuple([ids[child] for child in children[node]])
+    for node in children.keys() & forest.dictated if start else ():
+        own = start.node[forest.dictated[node]]  # type: ignore[union-attr]
+        decided[node] = own.missing_rows, own.split, 0.0, tuple(ids[child] for child in children[node]), "dictated"
+
+    totals = forest.totals[at := integers(order)]
+    weights, counted = true_figures(totals, plan.outcomes)
+    shares = _as_tuples(counted)
+    predicted = shares if estimates is None else _as_tuples(estimates[at])
+    figures = zip(count(), totals["rows"].to_list(), weights.to_list(), shares, predicted, totals["impurity"].to_list())
+    return [Node(*own, *decided.get(node, ())) for node, own in zip(order, figures, strict=True)], order
+
+
+def _as_tuples(arrays: pl.Series) -> list[tuple[float, ...]]:
+    values = arrays.reshape((-1,)).to_list()
+    return list(zip(*[iter(values)] * (len(values) // len(arrays)), strict=True))
+
+
+def decode_splits(splits: Sequence[BinSplit], codebooks: Sequence[Codebook], plan: Plan) -> list[Split]:
+    by_feature, decoded = defaultdict(list), dict[int, Split]()
+    for position, split in enumerate(splits):
+        by_feature[split.feature].append(position)
+    for feature, places in by_feature.items():
+        book, stretch, own = codebooks[feature], plan.layout.features[feature], [splits[at] for at in places]
+        if book.feature.kind == "continuous" and stretch.ordered:
+            cuts = zip(own, _cuts(own, book, stretch, plan.layout.key_dtype), strict=True)
+            found: list[Split] = [
+                ThresholdSplit(book.feature.name, (cut,) if s.high else (), s.missing) for s, cut in cuts
+            ]
+        else:
+            found = [_by_bins(split, book, stretch) for split in own]
+        decoded.update(zip(places, found, strict=True))
+    return [decoded[position] for position in range(len(splits))]
+
+
+def _by_bins(split: BinSplit, book: Codebook, stretch: Stretch) -> Split:
+    feature, base = book.feature, stretch.first + 1
+    if split.members is None:  # two runs of all the declared levels
+        end = (split.low + split.high) // 2 - stretch.first if split.high else len(feature.categories)
+        return CategorySplit(
+            feature.name, (feature.categories[:end], feature.categories[end:]), split.missing, split.other
+        )
+    if feature.kind == "continuous":  # the intervals are the same in every node, even where some are empty
+        codes = [bin_ - base for bin_ in split.members.bins[:-1]]
+        return ThresholdSplit(feature.name, tuple(_between(book, codes, [code + 1 for code in codes])), split.missing)
+    groups: list[list[Value]] = [[] for _ in range(split.branches)]
+    for bin_, branch in zip(*split.members, strict=True):
+        groups[branch].append(book.values[bin_ - base])
+    return CategorySplit(feature.name, tuple(map(tuple, groups)), split.missing, split.other, stretch.multiway)
+
+
+def _cuts(splits: list[BinSplit], book: Codebook, stretch: Stretch, key_dtype: Dtype) -> list[Number]:
+    """The threshold between each split's two order keys, or its two bins."""
+    if stretch.stored is None:
+        base = stretch.first + 1
+        return _between(
+            book, [split.low - base for split in splits], [(split.high or split.low) - base for split in splits]
+        )
+    sides = [split.below for split in splits], [split.above if split.high else split.below for split in splits]
+    return _thresholds(book, *(from_order_key(pl.Series(keys, dtype=key_dtype), book.highs.dtype) for keys in sides))
+
+
+def _between(book: Codebook, lows: list[int], highs: list[int]) -> list[Number]:
+    cuts = _thresholds(book, book.highs[integers(lows)], book.lows[integers(highs)])
+    if book.edges is None or not book.edges.dtype.is_float():
+        return cuts
+    # Towards infinity the midpoint falls back to the lower value, which may lie inside the lower bin.
+    return [max(cut, book.edges[low]) if low < len(book.edges) else cut for cut, low in zip(cuts, lows, strict=True)]
+
+
+def _thresholds(book: Codebook, below: pl.Series, above: pl.Series) -> list[Number]:
+    feature = book.feature
+    return on_grid(feature, below, above) if has_grid(feature) else midpoints(below, above, feature.dtype)

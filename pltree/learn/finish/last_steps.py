@@ -1,0 +1,106 @@
+"""The last steps for a sized tree: true means, monotone estimates, the loss on given rows, quantiles and notes."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from pltree import source
+from pltree.errors import PltreeError, require_columns
+from pltree.learn.encode.outliers import first_row_with
+from pltree.learn.finish.assemble import notes, renumbered, without_gaps
+from pltree.learn.finish.quantiles import cross_validated, with_quantiles
+from pltree.learn.finish.recount import Placed, Recount, placed, recount
+from pltree.learn.finish.sizing import Sized
+from pltree.learn.prepare import Prepared, with_leaves
+from pltree.learn.prune.held_out import given_validation
+from pltree.learn.roles import Roles
+from pltree.learn.steer.monotone import made_monotone
+from pltree.learn.store.reading import Place
+from pltree.learn.store.shards import Rows
+from pltree.tree.model import CsvOptions, Model
+
+
+@dataclass(frozen=True)
+class GivenRows:
+    """What the user gave as `validation`."""
+
+    data: source.Data
+    target: pl.Expr
+    place: Place
+
+    @classmethod
+    def checked(cls, data: source.Data, roles: Roles, csv: CsvOptions | None, place: Place) -> "GivenRows":
+        """Refuse unfit rows now, rather than after the tree has grown."""
+        with source.reading(data):
+            frame = source.scan(data, dtypes={feature.name: feature.dtype for feature in roles.features}, csv=csv)
+            needed = sorted(name for name in roles.sources if name is not None)
+            require_columns(needed, frame.collect_schema().names(), "needed in validation")
+            dtype = frame.select(roles.target).collect_schema().dtypes()[0]
+        is_text = [kind in (pl.String, pl.Categorical, pl.Enum) for kind in (dtype, roles.target_dtype)]
+        if is_text[0] != is_text[1] and csv is None:
+            raise PltreeError(
+                f"In validation, the target must be {roles.target_dtype} as in training, not {dtype}. Cast it first."
+            )
+        return cls(data, roles.target, place)
+
+    def recount(self, model: Model) -> Recount:
+        try:
+            with placed(model, self.data, self.target, self.place) as rows:
+                found = recount(model, rows)
+        except PltreeError as error:
+            raise PltreeError(f"In validation: {error}") from error
+        if found.strangers and not any(found.nodes[0].counted[: len(model.target.classes)]):
+            raise PltreeError(f"validation has no rows whose target {model.target.name!r} is like those of training.")
+        return found
+
+
+def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: GivenRows | None) -> Model:
+    model = renumbered(sized.model)
+    remarks = notes(model, prepared) if prepared.plan.settings.guarded else []
+    if as_read is not None:
+        model = _with_true_means(model, prepared, as_read)
+        remarks += _outlier_note(model, prepared, as_read)
+    model = made_monotone(model)
+    training = replace(model.training, notes=tuple(remarks))
+    if given and prepared.plan.settings.pruning == "cv":
+        training = replace(training, validation=given_validation(model, given.recount(model)))
+    model = replace(model, training=training)
+    if not model.target.quantiles:
+        return model
+    if given is None:
+        return with_quantiles(model, cross_validated(model, sized.fold_models(), prepared))
+    with placed(model, given.data, given.target, given.place) as rows:
+        sample = rows.survey.sample
+        return with_quantiles(
+            model,
+            sample.select(
+                leaf=rows.leaf, target="target", amount="target", weight="weight" if "weight" in sample else 1.0
+            ),
+        )
+
+
+def _with_true_means(model: Model, prepared: Prepared, as_read: Rows) -> Model:
+    """What the outliers add to a node's mean is added to its estimate whole, so that none leaks into other leaves."""
+    roles = prepared.job.roles
+    true = recount(
+        model, Placed(with_leaves(as_read, model, roles, "leaf"), roles, prepared.census, prepared.survey, "leaf")
+    )
+    pairs = zip(model.nodes, true.nodes, strict=True)
+    nodes = [
+        replace(new, estimate=(old.estimate[0] - old.counted[0] + new.counted[0],)) if new.rows else new
+        for old, new in pairs
+    ]
+    return replace(model, nodes=tuple(without_gaps(nodes)))
+
+
+def _outlier_note(model: Model, prepared: Prepared, as_read: Rows) -> list[str]:
+    census, root = prepared.census, model.root
+    farthest = max(census.lowest, census.highest, key=lambda amount: abs(amount - root.counted[0]))
+    share = min((farthest - root.counted[0]) ** 2 / (root.impurity * root.rows), 1.0)
+    if share < 0.5:
+        return []
+    row = f"Row {first_row_with(farthest, as_read, census):,} (from 0, among the rows used)"
+    return [
+        f"{row} has the target {farthest:.10g}, an outlier with {share:.0%} of all squared error. It was kept from "
+        "choosing the splits, but it moves its leaf's mean. Check it."
+    ]

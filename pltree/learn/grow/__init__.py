@@ -1,1 +1,0 @@
-"""From splits to trees, a level at a time."""

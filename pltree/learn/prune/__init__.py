@@ -1,0 +1,1 @@
+"""From grown trees to one tree of the right size."""

@@ -1,0 +1,73 @@
+"""The held-out loss that a model reports: the Brier score, the mean squared error or the mean Poisson deviance."""
+
+import math
+
+import polars as pl
+
+from pltree.learn.encode.outcomes import Outcomes
+from pltree.learn.finish.recount import Recount, row_loss
+from pltree.learn.prepare import Prepared
+from pltree.learn.prune.figures import Figures
+from pltree.learn.prune.pruner import Pruner
+from pltree.learn.prune.validation import Choice
+from pltree.learn.queries import indices, table_of
+from pltree.learn.store.shards import Rows
+from pltree.learn.totals import node_totals
+from pltree.tree.model import Model, Node, Validation
+
+
+def fold_validation(pruner: Pruner, held: Figures, choice: Choice, rows: Rows, prepared: Prepared) -> Validation | None:
+    """Of the validation trees, pruned and shrunk as the final one is."""
+    assert prepared.folds
+    outcomes, roots, estimates = prepared.plan.outcomes, pruner.forest.roots, choice.estimates
+    held = held.weighted(outcomes.class_weights, -1)
+    whole = float(held.weights[:roots].sum())
+    if not whole:
+        return None
+    is_poisson = prepared.plan.is_poisson
+    losses = held.losses(estimates, is_poisson)
+    if len(outcomes.classes):
+        rest = whole
+    else:  # the part of the loss that `Figures` leaves out
+        own = held.losses(held.means, is_poisson)
+        impurity = node_totals(rows, roots, outcomes, prepared.plan.settings.criterion, "held")["impurity"]
+        rest = float((impurity * held.weights[:roots] - own[:roots]).sum())
+    is_leaf = ~choice.kept & (choice.kept[pruner.forest.parents] | (indices(len(losses)) < roots))
+    loss, baseline = (
+        max(float(part.sum()) + rest, 0.0) / whole * (1 + is_poisson)
+        for part in (losses.filter(is_leaf), losses[:roots])
+    )
+    method = prepared.folds.method + (", with far outliers drawn in" if prepared.fences else "")
+    return Validation(method, loss, choice.shrinkage, baseline)
+
+
+def given_validation(model: Model, recount: Recount) -> Validation:
+    """Of the model itself. A class that training lacked has the probability 0."""
+    root = recount.nodes[0]
+    leaves = [(given, own) for given, own in zip(recount.nodes, model.nodes, strict=True) if not own.split]
+    loss, baseline = (
+        math.fsum(_loss(model, given, own.estimate) for given, own in part) / root.weight
+        for part in (leaves, [(root, model.root)])
+    )
+    return Validation("the given rows", loss, model.training.shrinkage, baseline)
+
+
+def given_figures(recount: Recount, numbers: list[int], outcomes: Outcomes) -> Figures:
+    """In the order of the forest, in which the recounted nodes have these `numbers`."""
+    classes, order = len(outcomes.classes), table_of(len(numbers), pl.Series(numbers), indices(len(numbers)))
+    weights = pl.Series([node.weight for node in recount.nodes])[order]
+    means = [node.counted[: classes or 1] if node.rows else (0.0,) * (classes or 1) for node in recount.nodes]
+    counted = pl.Series(means, dtype=pl.Array(pl.Float64, classes or 1))[order]
+    if not classes:
+        return Figures(weights, counted - outcomes.centre)
+    return Figures(weights, counted).weighted(outcomes.class_weights)
+
+
+def _loss(model: Model, given: Node, estimate: tuple[float, ...]) -> float:
+    if not given.rows:
+        return 0.0
+    if model.target.classes:
+        hits = sum(chance * (chance - 2 * share) for chance, share in zip(estimate, given.counted, strict=False))
+        return given.weight * max(1 + hits, 0.0)
+    loss = given.impurity + row_loss(model, given.counted[0], estimate[0])
+    return given.weight * loss * (2 if model.training.criterion == "poisson" else 1)

@@ -1,0 +1,217 @@
+"""Which column is the target, the weight or a feature, and of what kind. Only the schema is read."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import cast
+
+import polars as pl
+import polars.selectors as cs
+
+from pltree.columns import column
+from pltree.errors import PltreeError, listing, require_choice, require_columns
+from pltree.tree.model import Feature, Kind, Task
+
+Columns = str | pl.Expr | Collection[str | pl.Expr] | None
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: pl.Expr
+    target_name: str
+    target_dtype: pl.DataType
+    target_text: str | None  # set if the target is an expression
+    target_sources: tuple[str, ...]
+    task: Task | None  # None for integers, whose values decide
+    features: tuple[Feature, ...]
+    declared_nominal: frozenset[str]
+    named: frozenset[str]  # the features that were asked for by name
+    weight: str | None
+    exposure: str | None
+    fold_by: str | None  # the column of `order_by` or `group_by`
+
+    @property
+    def sources(self) -> set[str | None]:
+        """The user's columns that `select` reads."""
+        return {*self.target_sources, self.weight, self.exposure, self.fold_by, *(f.name for f in self.features)}
+
+    def select(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The columns that learning needs, under our own names, so that no user's name can clash."""
+        schema = frame.collect_schema()
+        columns = {"target": _plain(self.target, self.target_dtype)}
+        for role, name in (("weight", self.weight), ("exposure", self.exposure)):
+            if name is not None:
+                columns[role] = column(name).cast(pl.Float64)
+        if self.fold_by is not None:
+            columns["fold_by"] = _plain(column(self.fold_by), schema[self.fold_by])
+        for index, feature in enumerate(self.features):
+            values = column(feature.name)
+            if feature.dtype.is_temporal():
+                values = values.to_physical()
+            elif feature.dtype == pl.String and schema[feature.name] != pl.String:
+                values = values.cast(pl.String)
+            columns[feature_column(index)] = values
+        return frame.select(**columns)
+
+    def restored(self, features: Iterable[Feature]) -> list[pl.Expr]:
+        """Some of the features that `select` gave, under the user's names and dtypes again."""
+        index = {feature.name: at for at, feature in enumerate(self.features)}
+        return [
+            pl.col(feature_column(index[f.name])).cast(self.features[index[f.name]].dtype).alias(f.name)
+            for f in features
+        ]
+
+
+def feature_column(index: int) -> str:
+    return f"x{index}"
+
+
+def assign_roles(
+    schema: pl.Schema,
+    target: str | pl.Expr,
+    *,
+    features: Columns = None,
+    exclude: Columns = None,
+    nominal: Columns = None,
+    task: Task | None = None,
+    weight: str | None = None,
+    exposure: str | None = None,
+    fold_by: str | None = None,
+) -> Roles:
+    expression, name, dtype, sources = _target(schema, target)
+    for role, value in (("weight", weight), ("exposure", exposure), ("order_by or group_by", fold_by)):
+        if value is not None:
+            if not isinstance(value, str):
+                raise PltreeError(f"{role} must be a column name, not {type(value).__name__}.")
+            require_columns([value], schema.names(), f"given as {role}")
+            if isinstance(target, str) and value == target:
+                raise PltreeError(f"{value!r} is the target, so it cannot be the {role} too. Choose another column.")
+            if role in ("weight", "exposure") and not (schema[value].is_numeric() or schema[value] == pl.Boolean):
+                raise PltreeError(f"The {role} column {value!r} is {schema[value]}. Cast it to a number.")
+    if fold_by is not None and _kind(schema[fold_by]) is None:
+        raise PltreeError(f"Cannot validate by {fold_by!r}, which is {schema[fold_by]}. Use a number, date or text.")
+
+    # A selector passes over the columns that have another role; only naming one makes it a feature too.
+    named, matched = (set(), set(schema)) if features is None else _expand(schema, features, "features")
+    if leaked := named & sources:
+        raise PltreeError(f"The target is made from {listing(sorted(leaked))}. Take that out of features.")
+    chosen = (named | (matched - sources - {weight, exposure, fold_by})) - set.union(
+        *_expand(schema, exclude, "exclude")
+    )
+    declared = frozenset(set.union(*_expand(schema, nominal, "nominal")))
+    dtypes = {name: dtype for name, dtype in schema.items() if name in chosen}
+    if not dtypes:
+        raise PltreeError(f"No feature is left to learn from. The columns are {listing(schema.names())}.")
+    if unusable := [name for name, dtype in dtypes.items() if _kind(dtype) is None]:
+        described = ", ".join(f"{name!r} ({dtypes[name]})" for name in unusable)
+        raise PltreeError(f"A tree cannot split on {described}. Cast them, or pass exclude={unusable!r}.")
+    return Roles(
+        target=expression,
+        target_name=name,
+        target_dtype=dtype,
+        target_text=None if expression.meta.is_column() or isinstance(target, str) else str(expression),
+        target_sources=tuple(sorted(sources)),
+        task=_task(name, dtype, task),
+        features=tuple(_feature(name, dtype, name in declared) for name, dtype in dtypes.items()),
+        declared_nominal=declared,
+        named=frozenset(named),
+        weight=None if weight is None else str(weight),
+        exposure=None if exposure is None else str(exposure),
+        fold_by=fold_by,
+    )
+
+
+def _target(schema: pl.Schema, target: str | pl.Expr) -> tuple[pl.Expr, str, pl.DataType, set[str]]:
+    """The target's expression, name, dtype and source columns."""
+    if isinstance(target, str):
+        require_columns([target], schema.names(), "given as the target")
+        return column(target), str(target), schema[target], {target}
+    if not isinstance(target, pl.Expr):
+        raise PltreeError(f"The target must be a column name or a Polars expression, not {type(target).__name__}.")
+    sources = set(target.meta.root_names())
+    require_columns(sorted(sources), schema.names(), "used by the target")
+    try:
+        made = pl.LazyFrame(schema=schema).select(target).collect_schema()
+    except pl.exceptions.PolarsError as error:
+        raise PltreeError(f"The target expression cannot be computed: {error}") from error
+    if len(made) != 1:
+        raise PltreeError(f"The target expression must give one column, but it gives {len(made)}.")
+    if not target.meta.has_multiple_outputs():
+        return target, made.names()[0], made.dtypes()[0], sources
+    # `root_names` does not see through selectors. A source is then a column that the optimised query still reads.
+    return target, made.names()[0], made.dtypes()[0], sources | _columns_read(schema, target)
+
+
+def _columns_read(schema: pl.Schema, expression: pl.Expr) -> set[str]:
+    read: set[str] = set()
+
+    def source(columns: list[str] | None, *_: object) -> Iterable[pl.DataFrame]:
+        read.update(schema if columns is None else columns)
+        return iter([pl.DataFrame(schema=schema).select(cs.by_name(columns or schema.names()))])
+
+    pl.io.plugins.register_io_source(source, schema=schema).select(expression).collect()  # type: ignore[arg-type]
+    return read
+
+
+def _expand(schema: pl.Schema, columns: Columns, option: str) -> tuple[set[str], set[str]]:
+    """The columns given by name, and those matched by selectors."""
+    given = _as_list(columns)
+    if odd := [item for item in given if not isinstance(item, str | pl.Expr)]:
+        raise PltreeError(f"{option} takes column names or Polars selectors, not {listing(odd)}.")
+    named = names_among(given)
+    require_columns(named, schema.names(), f"given in {option}")
+    matched: set[str] = set()
+    for selector in (item for item in given if isinstance(item, pl.Expr)):
+        try:
+            matched.update(cs.expand_selector(schema, selector, strict=False))
+        except (TypeError, pl.exceptions.PolarsError) as error:
+            raise PltreeError(
+                f"{option} takes names or selectors of existing columns, not {selector}. "
+                f"The columns are {listing(schema.names(), 100)}."
+            ) from error
+    return set(named), matched
+
+
+def names_among(columns: Columns) -> list[str]:
+    return [item for item in _as_list(columns) if isinstance(item, str)]
+
+
+def _as_list(columns: Columns) -> list[str | pl.Expr]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | pl.Expr) or not isinstance(columns, Collection) else list(columns)
+
+
+def _kind(dtype: pl.DataType) -> Kind | None:
+    if dtype.is_numeric() or dtype.is_temporal():
+        return "continuous"
+    if dtype == pl.Enum:
+        return "ordinal"
+    return "nominal" if dtype in (pl.String, pl.Categorical, pl.Boolean, pl.Null) else None
+
+
+def _feature(name: str, dtype: pl.DataType, declared_nominal: bool) -> Feature:
+    if isinstance(dtype, pl.Enum) and not declared_nominal:
+        return Feature(name, "ordinal", dtype, tuple(dtype.categories))
+    kind: Kind = "continuous" if _kind(dtype) == "continuous" and not declared_nominal else "nominal"
+    return Feature(name, kind, pl.String() if dtype in (pl.Categorical, pl.Enum, pl.Null) else dtype)
+
+
+def _task(name: str, dtype: pl.DataType, task: Task | None) -> Task | None:
+    if _kind(dtype) is None:
+        raise PltreeError(f"The target {name!r} is {dtype}. Cast it to text, a Boolean or a number.")
+    if task is not None:
+        require_choice("task", task, ("classification", "regression"))
+    if task == "regression" and not (dtype.is_numeric() or dtype == pl.Boolean):
+        raise PltreeError(f'task="regression" needs numbers, and the target {name!r} is {dtype}. Cast it first.')
+    if task is not None:
+        return cast(Task, str(task))  # a NumPy string could not be saved
+    if dtype.is_integer():
+        return None
+    if dtype.is_temporal():
+        raise PltreeError(f'The target {name!r} is {dtype}. Turn it into a number, or pass task="classification".')
+    return "regression" if dtype.is_numeric() else "classification"
+
+
+def _plain(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    # Categorical codes depend on what the process has seen, so only the text can be trusted.
+    return values.cast(pl.String) if dtype in (pl.Categorical, pl.Null) else values

@@ -1,1 +1,0 @@
-"""Where the rows live: in memory, on disk or on a cluster."""

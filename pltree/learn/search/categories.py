@@ -1,0 +1,88 @@
+"""The runs of nominal features, whose prefixes are the subsets worth trying. Missing is one more category.
+
+With two classes or a mean, the best subset is a prefix of the values in order of rate (Breiman et al., 1984). With more
+classes, few values have all their subsets tried, and many are ordered by the rate of each of the largest classes.
+"""
+
+import polars as pl
+
+from pltree.learn.queries import ends_run, indices, marked, positions, quotient, run, starts_run, table_of
+from pltree.learn.search.batch import Batch
+from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_ORDERINGS, chain_table
+from pltree.learn.search.thresholds import Order, order_of
+
+PRIOR_ROWS = 5  # the default ranks a value as if it had so many more rows at the node's own rate
+
+
+def subset_orders(bins: pl.DataFrame, batch: Batch) -> list[Order]:
+    if not batch.plan.layout.any("subsets"):
+        return []
+    place = positions(batch.of_features("subsets", bins))
+    if batch.plan.outcomes.labels == 1:
+        values = bins[place]
+        return [_by_rate(place, values["pair"], values, values["sum"], batch.nodes["mean"][values["node"]], batch)]
+    pair = bins["pair"][place]
+    first, last = place.filter(starts_run(pair)), place.filter(ends_run(pair))
+    is_few = (last - first < MOST_FOR_ALL_SUBSETS) & (
+        (batch.nodes["classes"][bins["node"][first]] > 2) | (last - first < 5)
+    )
+    orders = [_all_subsets(first.filter(is_few), (last - first + 1).filter(is_few))]
+    if not is_few.all():
+        many = marked(batch.pairs, bins["pair"][first.filter(~is_few)])
+        orders.append(_by_class_rates(place.filter(many[pair]), bins, batch))
+    return orders
+
+
+def _by_rate(
+    place: pl.Series, runs: pl.Series, values: pl.DataFrame, totals: pl.Series, node_rate: pl.Series, batch: Batch
+) -> Order:
+    plan = batch.plan
+    rate = totals.cast(pl.Float64) / values[plan.outcomes.weight].cast(pl.Float64)
+    if plan.settings.guarded:
+        evidence = plan.evidence_of(values)
+        rate = (rate - node_rate) * evidence / (evidence + PRIOR_ROWS)
+    rows = pl.DataFrame([runs.alias("run"), rate.alias("rate"), place.alias("place")])
+    rows = run(rows.lazy().sort("run", "rate", "place", multithreaded=False))
+    return order_of(rows["place"], rows["run"])
+
+
+def _by_class_rates(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> Order:
+    """A run for each of the node's largest classes. Of two classes, the larger is enough."""
+    nodes, classes, values = batch.nodes, batch.plan.outcomes.labels, bins[place]
+    counts = nodes["counts"].reshape((-1,))
+    by_size = pl.DataFrame(
+        {"node": quotient(indices(len(counts)), classes), "count": counts, "place": indices(len(counts))}
+    )
+    largest = run(by_size.lazy().sort("node", "count", "place", descending=[False, True, False]))["place"]
+    ranks = table_of(len(counts), largest, indices(len(counts)) % classes)
+
+    cells = values[["node", "labels", "weights"]].with_row_index("value")
+    cells = run(cells.lazy().explode("labels", "weights", empty_as_null=False))
+    rank = ranks[cells["node"] * classes + cells["labels"]]
+    is_large = rank < MOST_ORDERINGS
+    at = (cells["value"] * MOST_ORDERINGS + rank).filter(is_large)
+    weights = table_of(values.height * MOST_ORDERINGS, at, cells["weights"].filter(is_large))
+
+    value = quotient(indices(len(weights)), MOST_ORDERINGS)
+    rank = indices(len(weights)) - value * MOST_ORDERINGS
+    present = nodes["classes"][values["node"]][value]
+    is_tried = (rank == 0) | ((rank < present) & (present > 2))
+    value, rank = value.filter(is_tried), rank.filter(is_tried)
+    tried = values.drop("labels", "weights")[value]
+    node_rate = counts[largest[tried["node"] * classes + rank]].cast(pl.Float64) / nodes["mass"][tried["node"]]
+    return _by_rate(
+        place[value], tried["pair"] * MOST_ORDERINGS + rank, tried, weights.filter(is_tried), node_rate, batch
+    )
+
+
+def _all_subsets(first: pl.Series, values: pl.Series) -> Order:
+    """For the pairs whose bins start at `first`. The last value of each stays on the right."""
+    starts, chains = chain_table()
+    pairs = pl.DataFrame([first.alias("first"), starts[values].alias("start"), starts[values + 1].alias("end")])
+    steps = run(pairs.lazy().select("first", _STEPS).explode("step", empty_as_null=False))
+    chain, value = chains[steps["step"]]
+    # Neighbouring pairs start at different bins, and a pair has fewer chains than 2^9.
+    return order_of(steps["first"] + value, steps["first"] * 2**9 + chain)
+
+
+_STEPS = pl.int_ranges("start", "end", dtype=pl.UInt32).alias("step")

@@ -1,0 +1,88 @@
+"""Which cuts are allowed, and how they rank. Each constraint also says which bins could hide an allowed cut."""
+
+import math
+from functools import reduce
+from operator import and_
+
+import polars as pl
+
+from pltree.learn.criteria import (
+    BIN_SUM,
+    BIN_WEIGHT,
+    GAIN,
+    LEFT_SUM,
+    LEFT_WEIGHT,
+    NODE_MASS,
+    NODE_MEAN,
+    RIGHT_SUM,
+    RIGHT_WEIGHT,
+    TINY,
+    ForMeans,
+    entropy_term,
+)
+from pltree.learn.plan import Rules
+
+NEVER = -math.inf  # the merit of a cut that is not allowed
+
+
+def split_information(left_weight: pl.Expr) -> pl.Expr:
+    """The entropy of the two branches' sizes."""
+    share = left_weight / NODE_MASS
+    return entropy_term(share) + entropy_term(1 - share)
+
+
+def merit(gain: pl.Expr, rules: Rules, information: pl.Expr = split_information(LEFT_WEIGHT)) -> pl.Expr:  # noqa: B008
+    net = gain - pl.col("charge") if rules.charged else gain
+    return net / (information + TINY) if rules.is_ratio else net
+
+
+def direction() -> pl.Expr:
+    """Which way the mean must move across each cut. "Missing or not" is free."""
+    is_missing_or_not = pl.col("missing_right") & pl.col("is_first").shift(-1, fill_value=True)
+    return pl.when(is_missing_or_not).then(0.0).otherwise("feature_direction")
+
+
+def allows_cut(rules: Rules) -> pl.Expr:
+    tests = [pl.col("is_cut"), RIGHT_WEIGHT > 0]
+    if rules.limits_rows:
+        tests += [rows >= _least_rows(rules) for rows in _rows(rules)]
+    if rules.limits_gain:
+        tests.append(GAIN >= pl.col("node_least_gain") * (split_information(LEFT_WEIGHT) if rules.is_ratio else 1))
+    if rules.monotone:
+        tests += [margin >= 0 for margin in _monotone_margins(pl.lit(0.0), pl.lit(0.0))]
+    return reduce(and_, tests)
+
+
+def may_allow_inside(rules: Rules) -> list[pl.Expr]:
+    """Tests that the bin to the left of a cut passes if any cut inside it is allowed."""
+    tests = []
+    if rules.limits_rows:
+        left, right = _rows(rules)
+        tests += [left >= _least_rows(rules), right + pl.col("rows") >= _least_rows(rules)]
+    if rules.monotone:
+        assert isinstance(rules.criterion, ForMeans)
+        edges = zip(_monotone_margins(pl.lit(0.0), pl.lit(0.0)), _monotone_margins(BIN_WEIGHT, BIN_SUM), strict=True)
+        reach = rules.criterion.stray() * -1.000001
+        tests += [(upper >= reach) | (lower >= reach) for upper, lower in edges]
+    return tests
+
+
+def _rows(rules: Rules) -> tuple[pl.Expr, pl.Expr]:
+    return (LEFT_WEIGHT, RIGHT_WEIGHT) if rules.weight == "rows" else (pl.col("left_rows"), pl.col("right_rows"))
+
+
+def _least_rows(rules: Rules) -> pl.Expr:
+    least = pl.col("node_least_rows")
+    return pl.when("feature_ordered").then(least).otherwise(2.0) if rules.c45_rows else least
+
+
+def _monotone_margins(weight: pl.Expr, total: pl.Expr) -> list[pl.Expr]:
+    """None is negative if, with so much moved from left to right, the means are in order and in the node's bounds.
+
+    Each is linear in the sums, so inside a bin it exceeds its edges by no more than the left sum strays.
+    """
+    sides = [(LEFT_WEIGHT - weight, LEFT_SUM - total), (RIGHT_WEIGHT + weight, RIGHT_SUM + total)]
+    margins = [pl.col("direction") * (sides[0][0] * NODE_MEAN - sides[0][1])]
+    for side_weight, side_sum in sides:
+        margins += [side_sum - side_weight * pl.col("node_low"), side_weight * pl.col("node_high") - side_sum]
+    return margins

@@ -1,0 +1,133 @@
+"""Open bins: read the rows in them, and count those by value, or by equal parts of the bin."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from pltree.learn.counts import add_runs, added_up, by_bin, count_matrix, in_order, widened
+from pltree.learn.queries import ends_run, filled, indices, joined, marked, run, starts_run, table_of, unchecked
+from pltree.learn.search.batch import Batch
+from pltree.learn.store.shards import Rows, Shard
+
+PARTS = 32
+_WORTH_A_LOOP = 4_000  # rows of a node in a shard
+_CLOSED = 2**32 - 1
+
+_PART = unchecked(((pl.col("value").cast(pl.Float64) - pl.col("from")) * pl.col("zoom")).clip(0, PARTS - 1), pl.UInt32)
+_PLACES = [pl.col("pair"), pl.int_ranges("start", "end", dtype=pl.UInt32).alias("place")]
+
+
+def opened(
+    bins: pl.DataFrame, places: pl.Series, rows: Rows, batch: Batch, divide: bool, in_parts: bool
+) -> pl.DataFrame:
+    """The `bins` of the pairs that are concerned, with those at the `places` replaced by their values or parts."""
+    outcomes, opening = batch.plan.outcomes, Opening.of(bins[places], batch, divide, in_parts)
+    if divide:
+        counts = added_up(rows.ask(opening))
+        whole, label = counts["cell"] // outcomes.labels, (counts["cell"] % outcomes.labels).alias("label")
+        value = (whole % PARTS).cast(bins["value"].dtype).alias("value")
+        counts = counts.drop("cell").hstack([(whole // PARTS).alias("opened"), value, *[label] * (outcomes.labels > 1)])
+    else:
+        keys = ["opened", "value", *["label"] * (outcomes.labels > 1)]
+        counts = add_runs(run(joined(list(rows.ask(opening))).lazy().sort(keys, multithreaded=False)), *keys)
+    if outcomes.labels > 1:
+        number = (starts_run(counts["opened"]) | starts_run(counts["value"])).cum_sum().alias("number")
+        counts = run(by_bin(counts.hstack([number]).lazy(), "number", outcomes, "opened", "value"))
+
+    place = places[counts["opened"]].alias("place")
+    flags = {"coarse": filled(len(place), divide, pl.Boolean), "fresh": filled(len(place), True, pl.Boolean)}
+    new = [
+        flags[c.name].alias(c.name) if c.name in flags else counts[c.name] if c.name in counts else c[place]
+        for c in bins
+    ]
+    pairs = marked(batch.pairs, bins["pair"][places])
+    stays = pairs[bins["pair"]] & ~marked(bins.height, places)
+    old = bins.hstack([indices(bins.height).alias("place")])[indices(bins.height).filter(stays)]
+    old.replace_column(old.get_column_index("fresh"), filled(old.height, False, pl.Boolean).alias("fresh"))
+    return run(old.lazy().merge_sorted(pl.DataFrame([*new, place]).lazy(), "place").drop("place")).rechunk()
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A question for the shards. The bins are numbered as they were given, and that number is `opened`."""
+
+    pairs: pl.DataFrame  # `node` in the level, `feature`, `stored`, `lowest` and `highest` bin, and `address` of bin 0
+    wholes: pl.Series  # for each address, the number of the whole bin, or `_CLOSED`
+    spans: pl.DataFrame  # for each whole bin, where its keys start `from`, and the `zoom` that turns them into parts
+    parts: pl.Series | None  # for each part of those, its number or `_CLOSED`, if only some parts are opened
+    divide: bool
+    labels: int
+    summands: list[str]
+
+    @classmethod
+    def of(cls, bins: pl.DataFrame, batch: Batch, divide: bool, in_parts: bool) -> "Opening":
+        is_whole = starts_run(bins["cell"])
+        wholes = bins[["node", "bin", "pair"]].filter(is_whole) if in_parts else bins
+        about = batch.plan.layout.bins[["feature", "stored", "first_key", "last_key"]][wholes["bin"]]
+        is_first = starts_run(wholes["pair"])
+        first, last = wholes["bin"].filter(is_first), wholes["bin"].filter(ends_run(wholes["pair"]))
+        # Each pair has addresses for the bins from its lowest to its highest.
+        end = (last - first + 1).cum_sum()
+        address = end - last - 1
+        pairs = [
+            batch.nodes["node"][wholes["node"].filter(is_first)],
+            *(about[name].filter(is_first) for name in ("feature", "stored")),
+            first.alias("lowest"),
+            last.alias("highest"),
+            address.alias("address"),
+        ]
+        pair = is_first.cum_sum().cast(pl.UInt32) - 1
+        table = table_of(end[-1], address[pair] + wholes["bin"], indices(wholes.height), _CLOSED)
+        start, stop = about["first_key"].cast(pl.Float64), about["last_key"].cast(pl.Float64)
+        spans = pl.DataFrame([start.alias("from"), (PARTS / (stop - start + 1)).alias("zoom")])
+        parts = None
+        if in_parts:
+            at = (is_whole.cum_sum().cast(pl.UInt32) - 1) * PARTS + bins["value"].cast(pl.UInt32)
+            parts = table_of(wholes.height * PARTS, at, indices(bins.height), _CLOSED)
+        outcomes = batch.plan.outcomes
+        return cls(pl.DataFrame(pairs), table, spans, parts, divide, outcomes.labels, outcomes.summands)
+
+    def __call__(self, shard: Shard) -> pl.DataFrame:
+        pair, place, bin_ = self._near(shard)
+        whole = self.wholes[self.pairs["address"][pair] + bin_.cast(pl.UInt32)]
+        is_open = whole != _CLOSED
+        pair, place, number = pair.filter(is_open), place.filter(is_open), whole.filter(is_open)
+        value = shard.keys.to_series()[(self.pairs["stored"] * shard.height)[pair] + shard.training["row"][place]]
+        if self.divide or self.parts is not None:
+            part = run(self.spans[number].hstack([value.alias("value")]).lazy().select(_PART)).to_series()
+            number = number * PARTS + part
+        if self.parts is not None:
+            number = self.parts[number]
+            is_open = number != _CLOSED
+            place, number, value = place.filter(is_open), number.filter(is_open), value.filter(is_open)
+        rows = pl.DataFrame(
+            [widened(shard.training[name][place]) for name in (*self.summands, *["label"] * (self.labels > 1))]
+        )
+        if self.divide:
+            cell = (number * self.labels + rows["label"] if self.labels > 1 else number).alias("cell")
+            return in_order(count_matrix(rows.hstack([cell]).lazy(), ["cell"], self.summands).collect().rechunk())
+        found = [number.alias("opened"), value.alias("value"), filled(len(place), 1, pl.Int64).alias("rows")]
+        return pl.DataFrame([*found, *rows])
+
+    def _near(self, shard: Shard) -> tuple[pl.Series, pl.Series, pl.Series]:
+        """Each row whose bin lies between a pair's lowest and highest: that `pair`, its place in the shard, its bin."""
+        nodes, row, pairs = shard.training["node"], shard.training["row"], self.pairs
+        bounds = nodes.search_sorted(pl.concat([pairs["node"], pairs["node"] + 1]))
+        start, end = bounds[: pairs.height].alias("start"), bounds[pairs.height :].alias("end")
+        pairs, is_large = pairs.hstack([indices(pairs.height).alias("pair"), start, end]), end - start >= _WORTH_A_LOOP
+
+        small = pairs.filter(~is_large) if is_large.any() else pairs
+        pair, place = run(small.lazy().select(_PLACES).explode("place", empty_as_null=False))
+        bins = shard.all_bins[(pairs["feature"] * shard.height)[pair] + row[place]]
+        lowest = pairs["lowest"].cast(bins.dtype)
+        is_near = bins - lowest[pair] <= (pairs["highest"].cast(bins.dtype) - lowest)[pair]
+        found = [(pair.filter(is_near), place.filter(is_near), bins.filter(is_near))]
+        if is_large.any():  # slices of the rows cost less than lists of their places
+            places, names = indices(len(row)), ["pair", "feature", "lowest", "highest", "start", "end"]
+            for number, feature, low, high, first, last in pairs[names].filter(is_large).iter_rows():
+                bins = shard.bins(feature)[row.slice(first, last - first)]
+                is_near = bins == low if low == high else (bins >= low) & (bins <= high)
+                bins = bins.filter(is_near)
+                found.append((filled(len(bins), number), places.slice(first, last - first).filter(is_near), bins))
+        pair, place, bins = (pl.concat(parts, rechunk=True) for parts in zip(*found, strict=True))
+        return pair, place, bins

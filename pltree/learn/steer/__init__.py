@@ -1,0 +1,1 @@
+"""What an analyst asks of a tree: constraints, dictated splits and edits."""

@@ -1,0 +1,114 @@
+"""Which nodes are worth searching, and what a split of each must gain."""
+
+import heapq
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from pltree.learn.frontier import Frontier
+from pltree.learn.plan import Plan
+from pltree.learn.queries import filled, integers, positions
+from pltree.learn.search.charges import LEAF_NATS
+from pltree.tree.model import TIE
+
+# Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
+# its tree's rows may make this many splits in a row that do not cover their charge.
+UNPAID_SHARE, UNPAID_SPLITS = 1 / 3, 3
+EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
+_NO_FLOOR = -1e300
+
+
+def open_nodes(frontier: Frontier, plan: Plan, least_losses: Sequence[float] = ()) -> list[int]:
+    """`least_losses` has, for each tree, the loss that a node must hold."""
+    totals, settings, depth = frontier.totals, plan.settings, frontier.depth
+    if not plan.features or depth == settings.max_depth or depth + 1 == settings.max_leaves:
+        return []
+    is_open = ~totals["pure"] & (totals["rows"] >= settings.min_split_rows)
+    if settings.sizes_itself:  # a node's whole loss must at least pay for a leaf
+        nats = gain_per_nat(frontier.roots, plan) * frontier.roots["unit"]
+        is_open &= totals["impurity"] * totals["unit"] >= nats[0] * LEAF_NATS
+    if any(least_losses):
+        is_open &= totals["impurity"] * totals["unit"] >= pl.Series(
+            [least_losses[own.tree] for own in frontier.lineage]
+        )
+    return positions(is_open).to_list()
+
+
+@dataclass(frozen=True)
+class Strongest:
+    """For each tree, the `weakest` gains of its strongest splits, as many as `max_leaves` has room for.
+
+    Once that is full, a node whose whole loss is less than all of them cannot get in.
+    """
+
+    gains: list[list[float]]
+    room: int  # 0 where the rule does not hold
+
+    @classmethod
+    def of(cls, trees: int, plan: Plan, has_start: bool) -> "Strongest":
+        settings = plan.settings
+        is_drop = not settings.multiway and settings.criterion not in ("gain_ratio", "twoing")
+        return cls([[] for _ in range(trees)], (settings.max_leaves or 1) - 1 if is_drop and not has_start else 0)
+
+    def with_level(self, frontier: Frontier) -> "Strongest":
+        gains = [list(of_tree) for of_tree in self.gains]
+        for own in frontier.lineage if self.room else ():
+            gains[own.tree] += [own.weakest] * own.branch
+        return Strongest([heapq.nlargest(self.room, of_tree) for of_tree in gains], self.room)
+
+    @property
+    def least_losses(self) -> list[float]:
+        return [gains[-1] * (1 - 1e-9) if gains and len(gains) == self.room else 0.0 for gains in self.gains]
+
+
+def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFrame:
+    """The `totals` of some nodes, with their number as `node`, and with what their splits must meet:
+
+    tolerance        within which merits tie
+    floor            the least merit
+    least_rows       on each side of a cut, where `Rules.limits_rows`
+    least_gain       where `Rules.limits_gain`
+    low, high        the bounds on the mean, where `Rules.monotone`
+    nat              the gain that amounts to one nat of log-likelihood, where `Rules.charged`
+    """
+    settings, rules, numbers = plan.settings, plan.rules, integers(nodes)
+    totals = frontier.totals if len(nodes) == frontier.totals.height else frontier.totals[numbers]
+    tolerance = totals["impurity"] * totals["unit"] * TIE
+    columns = {"node": numbers, "tolerance": tolerance, "floor": filled(len(nodes), _NO_FLOOR, pl.Float64)}
+    if rules.limits_rows:
+        columns["least_rows"] = _least_rows(totals["rows"], plan)
+    if rules.limits_gain:
+        columns["least_gain"] = totals["unit"] * settings.min_gain - tolerance
+        columns["floor"] = columns["floor" if rules.charged else "least_gain"]
+    if rules.monotone:
+        columns["low"] = pl.Series([frontier.lineage[node].low for node in nodes], dtype=pl.Float64)
+        columns["high"] = pl.Series([frontier.lineage[node].high for node in nodes], dtype=pl.Float64)
+    if rules.charged:
+        columns["nat"] = gain_per_nat(totals, plan) * totals["unit"]
+    if settings.sizes_itself:
+        root_rows = frontier.roots["rows"].to_list()
+        lineage = zip((frontier.lineage[node] for node in nodes), totals["rows"].to_list(), strict=True)
+        may_owe = [rows >= UNPAID_SHARE * root_rows[own.tree] and own.unpaid < UNPAID_SPLITS for own, rows in lineage]
+        columns["floor"] = columns["floor"] * pl.Series(may_owe, dtype=pl.Boolean)
+    return totals.hstack([column.alias(name) for name, column in columns.items()])
+
+
+def gain_per_nat(totals: pl.DataFrame, plan: Plan) -> pl.Series:
+    """To first order, and as users see gains."""
+    criterion, evidence = plan.settings.criterion, plan.evidence_of(totals)
+    if criterion in ("entropy", "gain_ratio"):
+        return filled(totals.height, 1 / math.log(2), pl.Float64) / evidence
+    nat = totals["impurity"] * ((1 if criterion == "twoing" else 2) / max(len(plan.outcomes.classes) - 1, 1)) / evidence
+    if criterion == "poisson":  # counts vary at least as much as Poisson's law says
+        least = filled(totals.height, 1 / plan.exposure_unit, pl.Float64) / totals["mass"]
+        return nat.zip_with(nat > least, least)
+    return nat
+
+
+def _least_rows(rows: pl.Series, plan: Plan) -> pl.Series:
+    least = filled(len(rows), plan.settings.min_leaf_rows, pl.Float64)
+    if plan.settings.c45_rows:
+        least = (rows / (10 * len(plan.outcomes.classes))).clip(2, 25) - 1e-9
+    return (rows * EVEN_SHARE).floor().clip(least) if plan.even_cuts else least

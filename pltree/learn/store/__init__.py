@@ -1,0 +1,1 @@
+"""Where the rows live: in memory, on disk or on a cluster. The learner cannot tell which."""

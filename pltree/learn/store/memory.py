@@ -1,0 +1,97 @@
+"""The memory limit, and the sizes of work that follow from it. None of them changes the tree."""
+
+import ctypes
+import os
+import re
+import sys
+from dataclasses import dataclass
+from functools import cache
+from numbers import Real
+from pathlib import Path
+
+from pltree.errors import PltreeError
+from pltree.learn.threads import threads
+
+_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_FEWEST_ROWS = 2_000
+_UNSHARDED_ROWS = 120_000  # up to here, adding up the counts of two shards costs more than a second thread saves
+_CACHED_ROWS = 250_000  # a shard whose columns suit a core's share of the cache
+_CACHED_CELLS = 200_000  # and likewise a count matrix
+_MOST_SHARD_CELLS = 2**28  # well within the 32 bits with which Polars indexes a column
+_CELL_BYTES = 250  # of a count matrix, with all that a search adds to it
+
+
+@dataclass(frozen=True)
+class Budget:
+    limit: int  # bytes
+
+    def holds(self, size: int, rows: int, columns: int) -> bool:
+        """Whether a table of `size` bytes fits in memory, with its codes and the work on them."""
+        return 2 * size + rows * (8 * columns + 200) <= self.limit
+
+    def batch_rows(self, columns: int) -> int:
+        """How many rows to take from the user's query at a time."""
+        return min(max(self.limit // (400 * columns), _FEWEST_ROWS), _CACHED_ROWS)
+
+    def memory_shards(self, rows: int, columns: int) -> int:
+        """As many for each thread."""
+        most = self.shard_rows(0, columns)
+        return 1 if rows <= min(most, _UNSHARDED_ROWS) else -(-rows // (most * threads())) * threads()
+
+    def shard_rows(self, row_size: int, columns: int) -> int:
+        rows = self.limit // threads() // (2 * row_size + 30 * columns + 200)
+        return min(max(rows, _FEWEST_ROWS), _CACHED_ROWS, _MOST_SHARD_CELLS // columns)
+
+    @property
+    def most_cells(self) -> int:
+        """How many cells of a count matrix one thread may hold."""
+        return min(max(self.limit // 3, 2**25) // threads() // _CELL_BYTES, 2_000_000)
+
+    @property
+    def batch_cells(self) -> int:
+        """How many it likes to search at once."""
+        return min(self.most_cells, _CACHED_CELLS)
+
+    @property
+    def histogram_cells(self) -> int:
+        """How many cells the histograms of a whole level may have."""
+        return min(max(self.limit // 4, 2**24) // 100, 2**24)
+
+
+def memory_budget(memory_limit: int | str | None) -> Budget:
+    """By default, half of the memory that the machine or the container has."""
+    if memory_limit is None:
+        return Budget(_available_memory() // 2)
+    size = memory_limit if isinstance(memory_limit, Real) else 0.0
+    if found := re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", str(memory_limit).strip().lower()):
+        size = float(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2] or ""]
+    if not 1 <= size < 2**70:
+        raise PltreeError(f'memory_limit must be a number of bytes or a size such as "500MB", not {memory_limit!r}.')
+    return Budget(int(size))
+
+
+@cache
+def _available_memory() -> int:
+    return min([physical_memory(), *container_limits()])
+
+
+def container_limits(root: Path = Path("/")) -> list[int]:
+    """The limits of this process's control group and of the groups above it, under cgroup v2 or v1."""
+    membership = root / "proc/self/cgroup"
+    files = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            inner = Path(group.lstrip("/"))
+            files += [root / "sys/fs/cgroup" / controllers / folder / name for folder in (inner, *inner.parents)]
+    texts = (file.read_text().strip() for file in files if os.access(file, os.R_OK))
+    return [int(text) for text in texts if text.isdigit()]
+
+
+def physical_memory() -> int:
+    if sys.platform != "win32":
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its own length comes first, and the total memory second
+    ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+    return int(status[1])
