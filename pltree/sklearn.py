@@ -1,7 +1,7 @@
 """scikit-learn estimators over `pltree.fit`. Needs `pltree[sklearn]`."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import polars as pl
 
 import pltree
+from pltree.columns import column
 from pltree.errors import PltreeError, import_extra, listing
 from pltree.export.scoring import scorable
 from pltree.export.unseen import require_exact_spelling, unseen_values
@@ -22,6 +23,7 @@ import_extra("sklearn", "sklearn")
 
 import numpy as np  # noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.metrics import r2_score  # noqa: E402
 from sklearn.utils import check_array, check_consistent_length  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
@@ -50,6 +52,10 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
     features: Columns = None
     exclude: Columns = None
     nominal: Columns = None
+    monotone: Mapping[str, int] | None = None
+    round_to: Mapping[str, Any] | None = None
+    cuts: Mapping[str, Collection[Any]] | None = None
+    start: str | tuple[str, Any] | pltree.Tree | None = None
     algorithm: Algorithm = "auto"
     criterion: Criterion | None = None
     multiway: bool | None = None
@@ -110,7 +116,7 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
                 frame = frame.with_columns(pl.Series(options["weight"], weights))
             self.tree_: pltree.Tree = pltree.fit(frame, target, task=task, **options)
 
-    def _scores(self, X: Array, score: Callable[[pltree.Tree], pl.Expr]) -> pl.DataFrame:
+    def _scores(self, X: Array, score: Callable[[pltree.Tree], pl.Expr | list[pl.Expr]]) -> pl.DataFrame:
         check_is_fitted(self, "tree_")
         with _as_value_errors():
             frame = self._frame(X, reset=False)
@@ -155,6 +161,7 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
     """A classification tree, with the options of `pltree.fit`. The fitted `pltree.Tree` is `tree_`."""
 
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+    positive: Any = None
 
     def fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:
         labels = validate_data(self, y=y)
@@ -185,8 +192,12 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
         return chances
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TreeRegressor(RegressorMixin, _TreeEstimator):  # type: ignore[misc]
     """A regression tree, with the options of `pltree.fit`. The fitted `pltree.Tree` is `tree_`."""
+
+    exposure: str | None = None
+    quantiles: Collection[float] | None = None
 
     def fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:
         values = validate_data(self, y=y, y_numeric=True)
@@ -195,6 +206,23 @@ class TreeRegressor(RegressorMixin, _TreeEstimator):  # type: ignore[misc]
 
     def predict(self, X: Array) -> Array:
         return self._scores(X, lambda tree: tree.expr(form="fastest")).to_series().to_numpy(writable=True)
+
+    def predict_quantiles(self, X: Array) -> Array:
+        """A column for each of `quantiles`, in rising order."""
+        check_is_fitted(self, "tree_")
+        if not (levels := self.tree_.model.target.quantiles):
+            raise InputError("This tree keeps no quantiles. Fit it with some, as in quantiles=[0.05, 0.95].")
+        return self._scores(X, lambda tree: [tree.quantile_expr(q, form="fastest") for q in levels]).to_numpy(
+            writable=True
+        )
+
+    def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:
+        """R². With `exposure`, `predict` gives a rate and `y` holds counts, so the expected counts are compared."""
+        if self.exposure is None:
+            return float(super().score(X, y, sample_weight))
+        exposure = column(self.exposure).cast(pl.Float64)
+        expected = self._scores(X, lambda tree: tree.expr(form="fastest") * exposure).to_series().to_numpy()
+        return float(r2_score(y, expected, sample_weight=sample_weight))
 
 
 def _series(values: Array) -> pl.Series:

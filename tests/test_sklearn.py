@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -100,3 +102,38 @@ def test_a_notebook_can_show_selectors(penguins, features):
     assert "features=" in make_pipeline(model)._repr_html_()
     assert "features=" in model.fit(penguins.drop("species"), penguins["species"])._repr_html_()
     assert model.features is features
+
+
+def test_every_option_of_the_library_is_a_parameter():
+    parameters = {*TreeClassifier().get_params(), *TreeRegressor().get_params()}
+    absent = set(inspect.signature(pltree.fit).parameters) - parameters
+    assert absent == {"data", "target", "task", "weight", "validation", "client"}
+
+
+def test_a_clone_is_steered_as_the_library_is(penguins):
+    rows = penguins.drop_nulls("sex")
+    options = {
+        "positive": "female",
+        "monotone": {"body_mass_g": -1},
+        "round_to": {"body_mass_g": 500},
+        "cuts": {"bill_depth_mm": [15, 18]},
+        "start": pltree.fit(rows, "sex", features="island", algorithm="cart", max_depth=1),
+        "max_leaves": 6,
+    }
+    model = sklearn.clone(TreeClassifier(**options)).fit(rows.drop("sex"), rows["sex"])
+    assert model.tree_ == pltree.fit(rows, "sex", **options)
+    assert "monotone=" in model._repr_html_()
+
+
+def test_with_exposure_it_predicts_rates_and_scores_counts():
+    X, claims = pl.DataFrame({"age": [20, 20, 60, 60], "years": [1, 2, 2, 4]}), [2, 4, 1, 2]
+    model = TreeRegressor(exposure="years", algorithm="cart").fit(X, claims)
+    assert model.predict(X) == pytest.approx([2, 2, 0.5, 0.5])
+    assert model.score(X, claims) == pytest.approx(1)
+
+
+def test_quantiles_come_as_columns(penguins):
+    rows = penguins.drop_nulls("body_mass_g")
+    X, y = rows.drop("body_mass_g"), rows["body_mass_g"].to_numpy()
+    low, high = TreeRegressor(quantiles=[0.9, 0.1]).fit(X, y).predict_quantiles(X).T
+    assert 0.75 < ((low <= y) & (y <= high)).mean() < 0.95

@@ -7,6 +7,7 @@ import polars as pl
 
 from pltree.cli.check import check
 from pltree.cli.compare import compare
+from pltree.cli.edit import edit
 from pltree.cli.evaluate import evaluate
 from pltree.cli.export import export
 from pltree.cli.fit import fit
@@ -40,7 +41,9 @@ class Commands(click.Group):
             raise click.ClickException(harmless(in_flags(str(error), command))) from error
 
 
-@click.group(cls=Commands, commands=[fit, show, evaluate, check, predict, compare, export], context_settings=SETTINGS)
+@click.group(
+    cls=Commands, commands=[fit, show, edit, evaluate, check, predict, compare, export], context_settings=SETTINGS
+)
 @click.version_option(package_name="pltree", message="pltree %(version)s")
 def main() -> None:
     """Train decision trees on Parquet, Arrow or CSV files, read them, and score with them.

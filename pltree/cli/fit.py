@@ -8,14 +8,24 @@ from typing import Any, get_args
 import click
 
 import pltree
-from pltree.cli.inputs import FILE, CsvOptions, csv_options, files_argument, parse_target, spelling, split_names
+from pltree.cli.inputs import (
+    FILE,
+    CsvOptions,
+    csv_options,
+    files_argument,
+    parse_target,
+    positive_option,
+    require_model_name,
+    spelling,
+    split_names,
+)
 from pltree.cli.output import as_json, check_destination, emit, emit_json, note
 from pltree.cli.show import describe, overview
+from pltree.cli.steering import start_file, steering
 from pltree.errors import PltreeError, import_extra
 from pltree.holdout import train_test_split
 from pltree.learn.options import Options, Pruning
 from pltree.source import is_files, reading, scan
-from pltree.source.paths import named_format
 from pltree.tree.model import Algorithm, Criterion, Task
 
 
@@ -46,6 +56,19 @@ def class_weights(_context: click.Context, _option: click.Parameter, given: tupl
 @click.option("--task", type=click.Choice(get_args(Task)), help="Needed for an integer target.")
 @click.option("--weight", metavar="COLUMN", help="Row weights.")
 @click.option("--class-weight", multiple=True, callback=class_weights, help="'balanced', or CLASS=WEIGHT repeated.")
+@click.option(
+    "--exposure", metavar="COLUMN", help="Such as years insured. The target is then a count, and the tree its rate."
+)
+@positive_option
+@click.option(
+    "--monotone", multiple=True, metavar="FEATURE=1|-1", help="The estimate never falls (1) or rises (-1) with it."
+)
+@click.option(
+    "--round-to", multiple=True, metavar="FEATURE=STEP", help="Its thresholds are multiples, as of 500 or 1mo."
+)
+@click.option("--cuts", multiple=True, metavar="FEATURE=A,B", help="The only thresholds that it may have.")
+@click.option("--start", metavar="FEATURE[=AT]|MODEL", help="Dictate the first split, or grow on from a .json model.")
+@click.option("--quantiles", multiple=True, metavar="LEVELS", help="Keep these in each leaf, such as 0.05,0.95.")
 @click.option("--test-size", type=float, metavar="SHARE", help="Hold out this share of rows, and report on them.")
 @click.option("--stratify", is_flag=True, help="Give each class the same share of the held-out rows.")
 @click.option("--order-by", metavar="COLUMN", help="Validate and test on the latest rows by this column.")
@@ -88,10 +111,10 @@ def fit(
       pltree fit data/penguins.parquet --target species
       pltree fit data/penguins.parquet --target sex --test-size 0.25 -o model.json
       pltree fit data/flights.parquet --target 'arr_delay > 15' --features hour,carrier,origin --max-leaves 10
+      pltree fit data/penguins.parquet --target sex --start species --round-to body_mass_g=250
     """
     options = {name: value for name, value in given.items() if value not in (None, ())}
-    if output and named_format(output):
-        raise PltreeError(f"The model is JSON, but {str(output)!r} is named like data. Use a name such as model.json.")
+    require_model_name(output)
     if stratify and test_size is None:
         raise PltreeError("--stratify is about the held-out rows. Give --test-size too.")
     check_destination(output, [*files, *given["validation"]])
@@ -103,6 +126,9 @@ def fit(
     truth = parse_target(target, schema.names())
     for name in options.keys() & {"features", "exclude", "nominal"}:
         options[name] = split_names(options[name], schema.names())
+    if start := start_file(options.get("start"), schema):
+        check_destination(output, [start])
+    options |= steering(options, schema)
     # As paths, Parquet files can be read by Dask's workers, and a damaged one can be named.
     train, test = files if is_files(files) else rows, None
     if test_size is not None:
@@ -130,6 +156,6 @@ def fit(
 def _leave_keys_to_the_split(options: dict[str, Any]) -> None:
     """Where nothing is validated on them, --order-by and --group-by only split. They are still no features."""
     sizing = Options(**{name: options[name] for name in options.keys() & {"algorithm", "prune", "ccp_alpha"}})
-    if sizing.pruning != "cv" or "validation" in options:
+    if (sizing.pruning != "cv" and "quantiles" not in options) or "validation" in options:
         keys = [options.pop(name) for name in ("order_by", "group_by") if name in options]
         options["exclude"] = [*options.get("exclude", []), *(k for k in keys if k not in options.get("features", []))]

@@ -25,7 +25,8 @@ def in_flags(message: str, command: click.Command) -> str:
         flag = next(name for name in option.opts if name.startswith("--"))
         return flag if mention["value"] is None else _with_value(option, flag, mention["value"])
 
-    return MENTION.sub(reword, message.replace(WHERE_OPTIONS_GO, ""))
+    message = message.replace(WHERE_OPTIONS_GO, "").replace("tree.nodes()", "pltree show --nodes")
+    return MENTION.sub(reword, message)
 
 
 def _with_value(option: click.Option, flag: str, literal: str) -> str:

@@ -16,7 +16,7 @@ from pltree.export.unseen import Unseen, unseen_values
 from pltree.fitted import Tree, load
 from pltree.report.truth import label_dtypes, sql_expression
 from pltree.source import Dtypes
-from pltree.source.paths import find_files, format_of
+from pltree.source.paths import find_files, format_of, named_format
 from pltree.tree import model as saved
 
 Command = Callable[..., Any]
@@ -79,6 +79,11 @@ def spelling(files: Sequence[str], csv: CsvOptions, recorded: saved.CsvOptions |
     return replace(recorded or saved.CsvOptions(), **csv)
 
 
+def require_model_name(path: Path | None) -> None:
+    if path and named_format(path):
+        raise PltreeError(f"The model is JSON, but {str(path)!r} is named like data. Use a name such as model.json.")
+
+
 def open_tree(model: Path, max_leaves: int | None = None, ccp_alpha: float | None = None) -> Tree:
     tree = load(model)
     return tree if max_leaves is None and ccp_alpha is None else tree.prune(max_leaves=max_leaves, ccp_alpha=ccp_alpha)
@@ -93,12 +98,12 @@ def open_batch(
 
 
 def open_labelled(
-    tree: Tree, files: Sequence[str], csv: CsvOptions, target: str | None
+    tree: Tree, files: Sequence[str], csv: CsvOptions, target: str | None, also: Dtypes | None = None
 ) -> tuple[pl.LazyFrame, str | pl.Expr | None]:
-    """Rows to judge a tree on, and where their labels are."""
+    """Rows to judge a tree on, and where their labels are. `also` has the dtypes of further columns."""
     # Whether the target is a column's name or SQL shows only once the files are open, so both are provided for.
     dtypes = {**label_dtypes(tree.model, target and sql_expression(target)), **label_dtypes(tree.model, target)}
-    rows = open_batch(tree, files, csv, dtypes)
+    rows = open_batch(tree, files, csv, {**(also or {}), **dtypes})
     return rows, None if target is None else parse_target(target, rows.collect_schema().names())
 
 
