@@ -84,6 +84,11 @@ class TwoClassGini(ForMeans):
     def branch_gain(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
         return _squared_step(weight, total)
 
+    def _gain_without(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
+        """The same in half the steps, as the two sides are equally far from the node's mean."""
+        left = LEFT_WEIGHT - weight
+        return (LEFT_SUM - total - left * NODE_MEAN).pow(2) * NODE_MASS / (left * (RIGHT_WEIGHT + weight) + TINY)
+
 
 class TwoClassTwoing(TwoClassGini):
     scale = 1.0

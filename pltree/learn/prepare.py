@@ -84,7 +84,7 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     offered = {f"grid {name}" if has_grid(feature) else name: feature for name, feature in read.items()}
     offered = {name: feature for name, feature in offered.items() if job.only is None or feature.name in job.only}
     unfit, codes_as_text = unfit_columns(offered, roles, survey, census.rows) if settings.guarded else ({}, [])
-    features = choose_features(rows, census.rows, offered, unfit, survey, settings)
+    features = choose_features(rows, offered, unfit, census, survey, settings, job.budget)
     codebooks = features.codebooks
 
     is_poisson = settings.criterion == "poisson"

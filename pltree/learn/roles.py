@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import polars as pl
@@ -29,7 +30,7 @@ class Roles:
     exposure: str | None
     fold_by: str | None  # the column of `order_by` or `group_by`
 
-    @property
+    @cached_property
     def sources(self) -> set[str | None]:
         """The user's columns that `select` reads."""
         return {*self.target_sources, self.weight, self.exposure, self.fold_by, *(f.name for f in self.features)}

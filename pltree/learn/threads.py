@@ -1,9 +1,11 @@
 """A parallel `map`. A running sum or a gather keeps only one core busy, so several run at once."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 import polars as pl
@@ -24,11 +26,18 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
     if len(items) < 2 or threads() == 1 or threading.current_thread().name.startswith(_NAME):
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(threads(), thread_name_prefix=_NAME) as pool:
-        pending: deque[Future[Result]] = deque()
+    pending: deque[Future[Result]] = deque()
+    try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(_pool(os.getpid()).submit(work, item))
             if len(pending) > 2 * threads():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:  # after a failure, nothing may go on writing to a folder that is about to be removed
+        wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads(), thread_name_prefix=_NAME)

@@ -4,7 +4,7 @@ from functools import partial, reduce
 
 import polars as pl
 
-from pltree.learn.accelerate.histograms import dense, histogram, sparse
+from pltree.learn.accelerate.histograms import dense, histogram, plus, sparse
 from pltree.learn.accelerate.runs import count_by_sorting
 from pltree.learn.accelerate.subtraction import Histograms, by_subtraction
 from pltree.learn.counts import Request, added_up, count_by_group, in_order
@@ -36,7 +36,7 @@ def histograms_of(frontier: Frontier, nodes: list[int], plan: Plan) -> Histogram
         question = partial(
             _dense_counts, request=_request(integers(counted), range(plan.features), plan), is_plain=is_plain
         )
-        columns, size = reduce(_plus, frontier.rows.ask(question)).get_columns(), plan.node_cells
+        columns, size = reduce(plus, frontier.rows.ask(question)).get_columns(), plan.node_cells
         return {node: [column.slice(at * size, size) for column in columns] for at, node in enumerate(counted)}
 
     room = plan.budget.histogram_cells // plan.node_cells
@@ -74,7 +74,3 @@ def _dense_counts(shard: Shard, request: Request, is_plain: bool) -> pl.DataFram
 def _suits_group_by(rows: pl.DataFrame, request: Request) -> bool:
     values = rows.height * len(request.features)
     return values <= FEW_VALUES or values >= max(4 * request.cells, 100_000)
-
-
-def _plus(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([a + b for a, b in zip(first, second, strict=True)])

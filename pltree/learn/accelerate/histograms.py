@@ -28,6 +28,10 @@ def dense(matrix: pl.DataFrame, cells: int) -> pl.DataFrame:
     return pl.DataFrame([pl.concat([column, filled(1, 0, column.dtype)], rechunk=True)[places] for column in sums])
 
 
+def plus(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([a + b for a, b in zip(first, second, strict=True)])
+
+
 def sparse(histograms: list[pl.Series]) -> pl.DataFrame:
     """`rows` comes first."""
     holds_rows = histograms[0] > 0

@@ -12,8 +12,6 @@ from pltree.learn.queries import Dtype, ends_run, indices, quotient, unchecked
 from pltree.tree.model import Feature
 from pltree.tree.values import Number, Value, midpoint
 
-BINS = 255  # for exact thresholds. With fewer, too many rows are opened; with more, the histograms outgrow the cache
-
 
 @dataclass(frozen=True)
 class Codebook:
@@ -96,16 +94,16 @@ def quantile_bins(feature: Feature, sample: pl.Series, bins: int) -> Codebook:
     return Codebook(feature, lows, highs, edges)
 
 
-def openable_bins(feature: Feature, sample: pl.Series) -> Codebook:
+def openable_bins(feature: Feature, sample: pl.Series, bins: int) -> Codebook:
     """Bins with about equally many rows, which only speed up an exact search. The sample ends in the true extremes.
 
     A common value gets a bin to itself, which never needs opening.
     """
-    marks = _evenly(sample, BINS)
+    marks = _evenly(sample, bins)
     common = marks.filter(~ends_run(marks))
     if len(common):
         common = common.unique()
-        marks = pl.concat([_evenly(sample.filter(~sample.is_in(common.implode())), BINS - 2 * len(common)), common])
+        marks = pl.concat([_evenly(sample.filter(~sample.is_in(common.implode())), bins - 2 * len(common)), common])
     lowest, highest, *keys = order_keys(pl.concat([sample.slice(0, 1), sample.slice(-1), marks])).to_list()
     keys += [key - 1 for key in keys[len(keys) - len(common) :]]
     ends = [*sorted({key for key in keys if lowest <= key < highest}), highest]

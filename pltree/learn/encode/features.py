@@ -1,23 +1,26 @@
 """Which features are worth searching, and the codebook for each."""
 
 import math
-
-# Up to either size, a bin for every value is quicker than opening bins.
 from dataclasses import dataclass
 
 import polars as pl
 
 from pltree.learn.accelerate.binning import WORTH_A_TABLE
-from pltree.learn.encode.codebook import BINS, Codebook, openable_bins, quantile_bins
+from pltree.learn.encode.census import Census
+from pltree.learn.encode.codebook import Codebook, openable_bins, quantile_bins
 from pltree.learn.encode.grids import has_grid
 from pltree.learn.encode.survey import SAMPLE_ROWS, Extent, Survey, distinct_values
 from pltree.learn.options import Settings
+from pltree.learn.store.memory import Budget
 from pltree.learn.store.shards import Rows
 from pltree.learn.threads import in_parallel
 from pltree.tree.model import Feature
 
-_SMALL_ROWS, _FEW_VALUES_IN_ALL, _DEEP_VALUES = 3_000, 200_000, 2_500_000
-_FEW_VALUES = 4 * BINS  # and so it is at any size for a feature with so few
+# For exact thresholds. With fewer bins, more rows are opened; with more, there are more cells to count and scan.
+MOST_BINS = 255
+# A bin for every value is quicker than opening bins up to so many rows, or rows times features that have many values.
+_SMALL_ROWS, _FEW_VALUES_IN_ALL, _MOST_VALUES = 3_000, 200_000, 1_000_000
+_FEW_VALUES = 1_000  # and so it is at any size for a feature with so few
 
 
 @dataclass(frozen=True)
@@ -27,61 +30,80 @@ class FeatureSet:
 
 
 def choose_features(
-    rows: Rows, height: int, offered: dict[str, Feature], unfit: dict[str, str], survey: Survey, settings: Settings
+    rows: Rows,
+    offered: dict[str, Feature],
+    unfit: dict[str, str],
+    census: Census,
+    survey: Survey,
+    settings: Settings,
+    budget: Budget,
 ) -> FeatureSet:
     """`unfit` gives a reason for each of the `offered` columns to leave out."""
-    extents = survey.extents
+    height, extents = census.rows, survey.extents
     reasons = unfit | {name: "always missing" for name in offered if extents[name].missing == height}
-    searched = [name for name in offered if name not in reasons]
-    numbers = [name for name in searched if offered[name].kind == "continuous"]
-    codebooks = {name: book for name in numbers if (book := _of_range(offered[name], survey, name, height, settings))}
-    numbers = [
-        name for name in numbers if name not in codebooks and survey.sample[name].dtype != pl.UInt128
-    ]  # too wide for a key
-    if settings.bins:
-        binned = [name for name in numbers if not has_grid(offered[name])]
-        found = in_parallel(
-            lambda name: quantile_bins(
-                offered[name], _with_ends(survey, name, SAMPLE_ROWS, height), settings.bins or 0
-            ),
-            binned,
-        )
-        codebooks |= dict(zip(binned, found, strict=True))
-        numbers = [name for name in numbers if name not in codebooks]
-    most_values = _DEEP_VALUES if settings.max_depth is None and not settings.sizes_itself else _FEW_VALUES_IN_ALL
-    if height > _SMALL_ROWS and height * len(numbers) > most_values:
-        samples = in_parallel(
-            lambda name: _with_ends(survey, name, min(max(height // 50, 4_000), 20_000), height), numbers
-        )
-        many = {
-            name: sample for name, sample in zip(numbers, samples, strict=True) if not _has_few_values(sample, height)
-        }
-        if height * len(many) > most_values:
-            codebooks |= {name: openable_bins(offered[name], sample) for name, sample in many.items()}
-    for name, values in distinct_values(rows, {n: offered[n].name for n in searched if n not in codebooks}).items():
-        codebooks[name] = Codebook.of_values(offered[name], values)
+    searched = {name: feature for name, feature in offered.items() if name not in reasons}
+    numbers = {name: feature for name, feature in searched.items() if feature.kind == "continuous"}
+
+    codebooks = _fixed_bins(numbers, survey, height, settings.bins) if settings.bins else {}
+    codebooks |= _short_ranges({n: f for n, f in numbers.items() if n not in codebooks}, survey, height)
+    most_values = _most_values(census, settings, budget)
+    codebooks |= _bins_to_open({n: f for n, f in numbers.items() if n not in codebooks}, survey, height, most_values)
+    distinct = distinct_values(rows, {name: f.name for name, f in searched.items() if name not in codebooks})
+    codebooks |= {name: Codebook.of_values(searched[name], values) for name, values in distinct.items()}
 
     kept = {}
-    for name in searched:
-        codebook = codebooks[name]
-        if _is_constant(codebook, extents[name]):
+    for name, feature in searched.items():
+        if _is_constant(codebooks[name], extents[name]):
             reasons[name] = "constant"
-        elif codebook.feature.kind == "ordinal":  # every declared level keeps its place, seen or not
-            kept[name] = Codebook.of_values(offered[name], pl.Series(offered[name].categories, dtype=pl.String))
+        elif feature.kind == "ordinal":  # every declared level keeps its place, seen or not
+            kept[name] = Codebook.of_values(feature, pl.Series(feature.categories, dtype=pl.String))
         else:
-            kept[name] = codebook
+            kept[name] = codebooks[name]
     if height >= WORTH_A_TABLE:
         kept = dict(zip(kept, in_parallel(lambda name: kept[name].with_table(extents[name]), list(kept)), strict=True))
-    ignored = tuple((feature.name, reasons[name]) for name, feature in offered.items() if name in reasons)
-    return FeatureSet(kept, ignored)
+    return FeatureSet(
+        kept, tuple((feature.name, reasons[name]) for name, feature in offered.items() if name in reasons)
+    )
 
 
-def _of_range(feature: Feature, survey: Survey, name: str, height: int, settings: Settings) -> Codebook | None:
-    """For whole numbers in a short range, a bin for each, which needs no look at the values."""
-    dtype, extent = survey.sample[name].dtype, survey.extents[name]
-    if settings.bins or not dtype.is_integer() or extent.highest - extent.lowest >= min(BINS, height):
-        return None
-    return Codebook.of_values(feature, pl.Series(range(extent.lowest, extent.highest + 1), dtype=dtype))
+def _fixed_bins(numbers: dict[str, Feature], survey: Survey, height: int, bins: int) -> dict[str, Codebook]:
+    def of_column(name: str) -> Codebook:
+        return quantile_bins(numbers[name], _with_ends(survey, name, SAMPLE_ROWS, height), bins)
+
+    names = [name for name, feature in numbers.items() if not has_grid(feature)]
+    return dict(zip(names, in_parallel(of_column, names), strict=True))
+
+
+def _short_ranges(numbers: dict[str, Feature], survey: Survey, height: int) -> dict[str, Codebook]:
+    """Whole numbers in a short range get a bin each, which needs no look at the values."""
+    found = {}
+    for name, feature in numbers.items():
+        dtype, extent = survey.sample[name].dtype, survey.extents[name]
+        if dtype.is_integer() and extent.highest - extent.lowest < min(MOST_BINS, height):
+            found[name] = Codebook.of_values(feature, pl.Series(range(extent.lowest, extent.highest + 1), dtype=dtype))
+    return found
+
+
+def _bins_to_open(numbers: dict[str, Feature], survey: Survey, height: int, most_values: int) -> dict[str, Codebook]:
+    """For the features with many values, unless those are few in all."""
+    names = [name for name in numbers if survey.sample[name].dtype != pl.UInt128]  # which is too wide for a key
+    if height <= _SMALL_ROWS or height * len(names) <= most_values:
+        return {}
+    samples = in_parallel(lambda name: _with_ends(survey, name, min(max(height // 50, 4_000), 20_000), height), names)
+    many = {name: sample for name, sample in zip(names, samples, strict=True) if not _has_few_values(sample, height)}
+    if height * len(many) <= most_values:
+        return {}
+    bins = min(math.isqrt(height) // 4 + 8, MOST_BINS)
+    return {name: openable_bins(numbers[name], sample, bins) for name, sample in many.items()}
+
+
+def _most_values(census: Census, settings: Settings, budget: Budget) -> int:
+    """Bins would hardly shrink the count matrix with many classes, or in a regression that is grown to single rows."""
+    is_endless = census.task == "regression" and not (settings.max_depth or settings.max_leaves or settings.guarded)
+    if not is_endless and census.rows > 4 * MOST_BINS * len(census.classes):
+        return _FEW_VALUES_IN_ALL
+    # The default's charges count bins, so its tree would change if the choice depended on the memory.
+    return _MOST_VALUES if settings.guarded else min(_MOST_VALUES, budget.limit // 500)
 
 
 def _is_constant(codebook: Codebook, extent: Extent) -> bool:
@@ -102,5 +124,4 @@ def _has_few_values(sample: pl.Series, height: int) -> bool:
     if int((sample[1:] != sample[:-1]).sum()) >= _FEW_VALUES:
         return False
     counts = sample.rle().struct.field("len")
-    missed = (int((counts == 1).sum()) - 2) * math.sqrt(height / len(sample))
-    return len(counts) + missed <= _FEW_VALUES
+    return len(counts) + (int((counts == 1).sum()) - 2) * height / len(sample) <= 2 * _FEW_VALUES

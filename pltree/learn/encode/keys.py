@@ -10,7 +10,7 @@ from pltree.learn.queries import Dtype, run, unchecked
 
 def order_keys(values: pl.Series) -> pl.Series:
     """Neighbouring values of the dtype get neighbouring keys, and both zeros get 0."""
-    return run(values.to_frame().lazy().select(order_key(pl.first(), values.dtype))).to_series()
+    return run(values.to_frame().lazy().select(_as_key(values.dtype))).to_series()
 
 
 def order_key(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -37,6 +37,11 @@ def narrowest(lowest: int, highest: int) -> Dtype:
 def _mirrored(bits: pl.Expr, sign: pl.Expr) -> pl.Expr:
     """The bits of negative floats count away from zero. This turns them round, and is its own inverse."""
     return pl.when(bits < 0).then(sign - bits).otherwise(bits)
+
+
+@cache
+def _as_key(dtype: pl.DataType) -> pl.Expr:
+    return order_key(pl.first(), dtype)
 
 
 @cache

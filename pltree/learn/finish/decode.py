@@ -1,7 +1,9 @@
 """From bins back to real thresholds and categories: a grown tree as the nodes of a model."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -20,6 +22,19 @@ from pltree.tree.model import CategorySplit, Model, Node, Split, ThresholdSplit
 from pltree.tree.values import Number, Value
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python would look for garbage among the new nodes again and again, which doubles the time that they take."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
 def decode_nodes(
     forest: Forest,
     tree: int,

@@ -1,11 +1,24 @@
 """Open bins: read the rows in them, and count those by value, or by equal parts of the bin."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import polars as pl
 
-from pltree.learn.counts import add_runs, added_up, by_bin, count_matrix, in_order, widened
-from pltree.learn.queries import ends_run, filled, indices, joined, marked, run, starts_run, table_of, unchecked
+from pltree.learn.accelerate.histograms import dense, plus, sparse
+from pltree.learn.counts import add_runs, by_bin, count_matrix, widened
+from pltree.learn.queries import (
+    ends_run,
+    filled,
+    indices,
+    joined,
+    marked,
+    positions,
+    run,
+    starts_run,
+    table_of,
+    unchecked,
+)
 from pltree.learn.search.batch import Batch
 from pltree.learn.store.shards import Rows, Shard
 
@@ -14,6 +27,7 @@ _WORTH_A_LOOP = 4_000  # rows of a node in a shard
 _CLOSED = 2**32 - 1
 
 _PART = unchecked(((pl.col("value").cast(pl.Float64) - pl.col("from")) * pl.col("zoom")).clip(0, PARTS - 1), pl.UInt32)
+_SO_FAR = pl.first().cum_max()
 _PLACES = [pl.col("pair"), pl.int_ranges("start", "end", dtype=pl.UInt32).alias("place")]
 
 
@@ -23,7 +37,7 @@ def opened(
     """The `bins` of the pairs that are concerned, with those at the `places` replaced by their values or parts."""
     outcomes, opening = batch.plan.outcomes, Opening.of(bins[places], batch, divide, in_parts)
     if divide:
-        counts = added_up(rows.ask(opening))
+        counts = sparse(reduce(plus, rows.ask(opening)).get_columns())
         whole, label = counts["cell"] // outcomes.labels, (counts["cell"] % outcomes.labels).alias("label")
         value = (whole % PARTS).cast(bins["value"].dtype).alias("value")
         counts = counts.drop("cell").hstack([(whole // PARTS).alias("opened"), value, *[label] * (outcomes.labels > 1)])
@@ -42,9 +56,13 @@ def opened(
     ]
     pairs = marked(batch.pairs, bins["pair"][places])
     stays = pairs[bins["pair"]] & ~marked(bins.height, places)
-    old = bins.hstack([indices(bins.height).alias("place")])[indices(bins.height).filter(stays)]
-    old.replace_column(old.get_column_index("fresh"), filled(old.height, False, pl.Boolean).alias("fresh"))
-    return run(old.lazy().merge_sorted(pl.DataFrame([*new, place]).lazy(), "place").drop("place")).rechunk()
+    kept = positions(stays)
+    old = bins[kept].replace_column(bins.get_column_index("fresh"), filled(len(kept), False, pl.Boolean).alias("fresh"))
+    both = pl.concat([old, pl.DataFrame(new)], rechunk=True)
+    # Both are in order, so each one's row in the result follows from how many of the other kind come before it.
+    made = table_of(bins.height, place.filter(ends_run(place)), positions(ends_run(place)) + 1)
+    is_old = marked(both.height, indices(len(kept)) + run(made.to_frame().lazy().select(_SO_FAR)).to_series()[kept])
+    return both[table_of(both.height, pl.concat([positions(is_old), positions(~is_old)]), indices(both.height))]
 
 
 @dataclass(frozen=True)
@@ -105,7 +123,8 @@ class Opening:
         )
         if self.divide:
             cell = (number * self.labels + rows["label"] if self.labels > 1 else number).alias("cell")
-            return in_order(count_matrix(rows.hstack([cell]).lazy(), ["cell"], self.summands).collect().rechunk())
+            matrix = count_matrix(rows.hstack([cell]).lazy(), ["cell"], self.summands).collect()
+            return dense(matrix.rechunk(), self.spans.height * PARTS * self.labels)
         found = [number.alias("opened"), value.alias("value"), filled(len(place), 1, pl.Int64).alias("rows")]
         return pl.DataFrame([*found, *rows])
 

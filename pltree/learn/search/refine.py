@@ -58,7 +58,7 @@ def scans(
     batch, sizes = batch.with_floor_of(cuts), bins["rows"][places]
     is_many = sizes.sum() > max(WORTH_DIVIDING, 4 * PARTS * plan.outcomes.labels**0.5 * len(places))
     divide = is_many and not in_parts and not opens_all
-    costs = (sizes.clip(upper_bound=PARTS * plan.outcomes.labels) if divide else sizes) + _PLACE_COST
+    costs = (filled(len(places), PARTS * plan.outcomes.labels**0.5, pl.Float64) if divide else sizes) + _PLACE_COST
     is_small = costs.sum() <= plan.budget.most_cells
     for stretch in [range(len(places))] if is_small else stretches(costs.to_list(), plan.budget.most_cells):
         # The stretches overlap by a bin, so that the values on both sides of every cut are known at once.

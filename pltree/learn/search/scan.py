@@ -30,6 +30,8 @@ def in_runs(bins: pl.DataFrame, orders: list[Order]) -> pl.DataFrame:
         order = Order(*(pl.concat(parts, rechunk=True) for parts in zip(*apart, strict=True)))
     is_unchanged = len(order.place) == bins.height and order.place.flags["SORTED_ASC"]
     steps = bins if is_unchanged else bins[order.place]
+    if len(orders) == 1:  # which makes the best of each contest four times as quick to find
+        steps = pl.DataFrame([column.set_sorted() if column.name == "node" else column for column in steps])
     return steps.hstack([column.alias(name) for name, column in zip(Order._fields, order, strict=True)])
 
 

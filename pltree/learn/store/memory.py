@@ -15,7 +15,7 @@ from pltree.learn.threads import threads
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _FEWEST_ROWS = 2_000
 _UNSHARDED_ROWS = 120_000  # up to here, adding up the counts of two shards costs more than a second thread saves
-_CACHED_ROWS = 250_000  # a shard whose columns suit a core's share of the cache
+_MOST_SHARD_ROWS = 500_000  # more would outgrow the cache, and fewer would repeat each question's fixed cost
 _CACHED_CELLS = 200_000  # and likewise a count matrix
 _MOST_SHARD_CELLS = 2**28  # well within the 32 bits with which Polars indexes a column
 _CELL_BYTES = 250  # of a count matrix, with all that a search adds to it
@@ -31,7 +31,7 @@ class Budget:
 
     def batch_rows(self, columns: int) -> int:
         """How many rows to take from the user's query at a time."""
-        return min(max(self.limit // (400 * columns), _FEWEST_ROWS), _CACHED_ROWS)
+        return min(max(self.limit // (400 * columns), _FEWEST_ROWS), _MOST_SHARD_ROWS)
 
     def memory_shards(self, rows: int, columns: int) -> int:
         """As many for each thread."""
@@ -40,7 +40,7 @@ class Budget:
 
     def shard_rows(self, row_size: int, columns: int) -> int:
         rows = self.limit // threads() // (2 * row_size + 30 * columns + 200)
-        return min(max(rows, _FEWEST_ROWS), _CACHED_ROWS, _MOST_SHARD_CELLS // columns)
+        return min(max(rows, _FEWEST_ROWS), _MOST_SHARD_ROWS, _MOST_SHARD_CELLS // columns)
 
     @property
     def most_cells(self) -> int:
