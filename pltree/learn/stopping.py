@@ -17,6 +17,7 @@ from pltree.tree.model import TIE
 # its tree's rows may make this many splits in a row that do not cover their charge.
 UNPAID_SHARE, UNPAID_SPLITS = 1 / 3, 3
 EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
+EXACT_SHARE = 1 / 64  # a validation tree cuts its smaller nodes between bins, which is near enough to size a tree
 _NO_FLOOR = -1e300
 
 
@@ -71,6 +72,7 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
     least_rows       on each side of a cut, where `Rules.limits_rows`
     least_gain       where `Rules.limits_gain`
     low, high        the bounds on the mean, where `Rules.monotone`
+    is_exact         whether bins are opened, where `Plan.opens_bins`
     nat              the gain that amounts to one nat of log-likelihood, where `Rules.charged`
     """
     settings, rules, numbers = plan.settings, plan.rules, integers(nodes)
@@ -85,6 +87,9 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
     if rules.monotone:
         columns["low"] = pl.Series([frontier.lineage[node].low for node in nodes], dtype=pl.Float64)
         columns["high"] = pl.Series([frontier.lineage[node].high for node in nodes], dtype=pl.Float64)
+    if plan.opens_bins:
+        is_kept = pl.Series([frontier.lineage[node].tree == 0 for node in nodes], dtype=pl.Boolean)
+        columns["is_exact"] = is_kept | (totals["rows"] >= int(frontier.roots["rows"][0] * EXACT_SHARE))
     if rules.charged:
         columns["nat"] = gain_per_nat(totals, plan) * totals["unit"]
     if settings.sizes_itself:

@@ -18,8 +18,8 @@ from pltree.tree.model import Feature
 
 # For exact thresholds. With fewer bins, more rows are opened; with more, there are more cells to count and scan.
 MOST_BINS = 255
-# A bin for every value is quicker than opening bins up to so many rows, or rows times features that have many values.
-_SMALL_ROWS, _FEW_VALUES_IN_ALL, _MOST_VALUES = 3_000, 200_000, 1_000_000
+# A bin for every value is quicker than opening bins up to so many rows, or rows times features.
+_SMALL_ROWS, _FEW_VALUES_IN_ALL, _MOST_VALUES = 3_000, 300_000, 1_000_000
 _FEW_VALUES = 1_000  # and so it is at any size for a feature with so few
 
 
@@ -46,8 +46,8 @@ def choose_features(
 
     codebooks = _fixed_bins(numbers, survey, height, settings.bins) if settings.bins else {}
     codebooks |= _short_ranges({n: f for n, f in numbers.items() if n not in codebooks}, survey, height)
-    most_values = _most_values(census, settings, budget)
-    codebooks |= _bins_to_open({n: f for n, f in numbers.items() if n not in codebooks}, survey, height, most_values)
+    if height > _SMALL_ROWS and height * len(searched) > _most_values(census, settings, budget):
+        codebooks |= _bins_to_open({n: f for n, f in numbers.items() if n not in codebooks}, survey, height)
     distinct = distinct_values(rows, {name: f.name for name, f in searched.items() if name not in codebooks})
     codebooks |= {name: Codebook.of_values(searched[name], values) for name, values in distinct.items()}
 
@@ -84,15 +84,11 @@ def _short_ranges(numbers: dict[str, Feature], survey: Survey, height: int) -> d
     return found
 
 
-def _bins_to_open(numbers: dict[str, Feature], survey: Survey, height: int, most_values: int) -> dict[str, Codebook]:
-    """For the features with many values, unless those are few in all."""
+def _bins_to_open(numbers: dict[str, Feature], survey: Survey, height: int) -> dict[str, Codebook]:
+    """For the features with many values."""
     names = [name for name in numbers if survey.sample[name].dtype != pl.UInt128]  # which is too wide for a key
-    if height <= _SMALL_ROWS or height * len(names) <= most_values:
-        return {}
     samples = in_parallel(lambda name: _with_ends(survey, name, min(max(height // 50, 4_000), 20_000), height), names)
     many = {name: sample for name, sample in zip(names, samples, strict=True) if not _has_few_values(sample, height)}
-    if height * len(many) <= most_values:
-        return {}
     bins = min(math.isqrt(height) // 4 + 8, MOST_BINS)
     return {name: openable_bins(numbers[name], sample, bins) for name, sample in many.items()}
 
@@ -101,7 +97,7 @@ def _most_values(census: Census, settings: Settings, budget: Budget) -> int:
     """Bins would hardly shrink the count matrix with many classes, or in a regression that is grown to single rows."""
     is_endless = census.task == "regression" and not (settings.max_depth or settings.max_leaves or settings.guarded)
     if not is_endless and census.rows > 4 * MOST_BINS * len(census.classes):
-        return _FEW_VALUES_IN_ALL
+        return _FEW_VALUES_IN_ALL // (3 if settings.pruning == "cv" else 1)
     # The default's charges count bins, so its tree would change if the choice depended on the memory.
     return _MOST_VALUES if settings.guarded else min(_MOST_VALUES, budget.limit // 500)
 

@@ -4,11 +4,12 @@ The best of many candidates gains something by luck alone: about half the log of
 """
 
 import math
+from functools import cache
 
 import polars as pl
 
-from pltree.learn.queries import ends_run, positions, starts_run, table_of
-from pltree.learn.search.batch import Batch
+from pltree.learn.queries import ends_run, positions, run, starts_run, table_of
+from pltree.learn.search.batch import Batch, Steps
 
 BASE_CHARGE = 0.5  # even a split that was not picked from many gains half a nat by luck
 LEAF_NATS = 0.2  # of the root's, that each leaf must save on the held-out rows
@@ -17,13 +18,18 @@ CLEAR_NATS = 4  # a split whose merit is this large is no fluke
 
 def charges(bins: pl.DataFrame, batch: Batch) -> pl.Series:
     """For each bin, the `charge` of its pair."""
-    plan, pair = batch.plan, bins["pair"]
-    first = positions(starts_run(pair))
-    pairs, cuts = bins[["node", "bin"]][first], (positions(ends_run(pair)) - first).cast(pl.Float64)
-    nats = ((cuts + 1e-9).log() / 2).zip_with(batch.of_features("ordered", pairs), (cuts - 1) * (math.log(2) / 2))
-    if plan.settings.multiway:  # nothing is picked, but each further branch has its own rates to fit
-        nats = ((cuts - 1) * max(len(plan.outcomes.classes) - 1, 1)).zip_with(
-            batch.of_features("multiway", pairs), nats
-        )
-    charge = (nats * (not plan.even_cuts) + BASE_CHARGE) * batch.nodes["nat"][pairs["node"]]
-    return table_of(batch.pairs, pair[first], charge)[pair].alias("charge")
+    plan, first = batch.plan, positions(starts_run(bins["pair"]))
+    pairs = pl.DataFrame([bins[name][first] for name in ("pair", "node", "bin")])
+    pairs = pairs.hstack([(positions(ends_run(bins["pair"])) - first).cast(pl.Float64).alias("cuts")])
+    steps = _charging(plan.settings.multiway, len(plan.outcomes.classes), plan.even_cuts)
+    return table_of(batch.pairs, pairs["pair"], run(steps.on(pairs, batch))["charge"])[bins["pair"]]
+
+
+@cache
+def _charging(multiway: bool, classes: int, even_cuts: bool) -> Steps:
+    # Where bins may be opened, there is a threshold between any two rows.
+    cuts = pl.when(pl.col("feature_stored").is_null()).then("cuts").otherwise(pl.col("node_rows") - 1)
+    nats = pl.when("feature_ordered").then((cuts + 1e-9).log() / 2).otherwise((cuts - 1) * (math.log(2) / 2))
+    if multiway:  # nothing is picked, but each further branch has its own rates to fit
+        nats = pl.when("feature_multiway").then((cuts - 1) * max(classes - 1, 1)).otherwise(nats)
+    return Steps.of({"charge": (BASE_CHARGE if even_cuts else nats + BASE_CHARGE) * pl.col("node_nat")})

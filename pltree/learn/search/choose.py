@@ -45,6 +45,12 @@ def leaders(cuts: pl.DataFrame, is_contender: pl.Series, bins: pl.DataFrame, bat
     below, above = (
         (bins["value"][at].to_list() if batch.plan.opens_bins else [0] * len(at)) for at in (place, following)
     )
+    if batch.plan.opens_bins and not (is_exact := batch.nodes["is_exact"][cuts["node"][step]]).all():
+        above = (
+            bins["value"][following]
+            .zip_with(is_exact, batch.plan.layout.bins["first_key"][bins["bin"][following]])
+            .to_list()
+        )
     return list(map(Candidate, pair, low, below, missing_right, step.to_list(), *scored, high, above))
 
 

@@ -34,7 +34,9 @@ _PLACE_COST = 4  # what an opened bin costs besides its rows, in cells
 
 def unopened(bins: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     fresh = filled(bins.height, True, pl.Boolean).alias("fresh")
-    return bins.hstack([batch.of_features("coarse", bins), batch.of_features("last_key", bins).alias("value"), fresh])
+    coarse, is_exact = batch.of_features("coarse", bins), batch.nodes["is_exact"]
+    coarse = coarse if is_exact.all() else coarse & is_exact[bins["node"]]
+    return bins.hstack([coarse, batch.of_features("last_key", bins).alias("value"), fresh])
 
 
 class Scanned(NamedTuple):
