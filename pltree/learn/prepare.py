@@ -47,7 +47,6 @@ class Job:
     class_weight: ClassWeight = None
     folding: Folding | None = None
     start: Model | None = None
-    only: frozenset[str] | None = None  # the features to search, if not all
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,6 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     survey = take_survey(rows, census, len(read))
     read = {name: survey.described(name, feature, census.rows) for name, feature in read.items()}
     offered = {f"grid {name}" if has_grid(feature) else name: feature for name, feature in read.items()}
-    offered = {name: feature for name, feature in offered.items() if job.only is None or feature.name in job.only}
     unfit, codes_as_text = unfit_columns(offered, roles, survey, census.rows) if settings.guarded else ({}, [])
     features = choose_features(rows, offered, unfit, census, survey, settings, job.budget)
     codebooks = features.codebooks

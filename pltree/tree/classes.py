@@ -46,8 +46,10 @@ def with_positive(model: Model, positive: Any) -> Model:
     """The model as if `positive`, where one is given, had been named in training."""
     if positive is None:
         return model
-    at = class_index(model, positive)
-    return replace(model, target=replace(model.target, positive=model.target.classes[at]))
+    at, features = class_index(model, positive), model.features
+    if len(model.target.classes) == 2 and at != positive_index(model, None):  # the other class moves the other way
+        features = tuple(replace(feature, monotone=-feature.monotone) for feature in features)
+    return replace(model, target=replace(model.target, positive=model.target.classes[at]), features=features)
 
 
 def require_classes(model: Model) -> None:

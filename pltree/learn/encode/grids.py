@@ -16,8 +16,8 @@ from pltree.tree.model import Feature
 from pltree.tree.values import Number
 
 _FAR = 2**52  # infinite values count as so many steps away
+_WIDEST = 10**20  # step
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9, "d": 86400 * 10**9}
-_CALENDAR = re.compile(r"[1-9]\d*(w|mo|q|y)")
 
 
 def has_grid(feature: Feature) -> bool:
@@ -60,16 +60,15 @@ def is_on_grid(feature: Feature, cut: Number) -> bool:
 def require_step(feature: Feature) -> None:
     """Refuse a `round_to` that does not suit the feature."""
     try:
-        suits = _is_calendar(feature) or (
-            _step(feature) > 0 and (_step(feature).denominator == 1 or not feature.dtype.is_temporal())
-        )
-    except (ValueError, KeyError, ZeroDivisionError):
+        is_whole = _is_calendar(feature) or not feature.dtype.is_temporal() or _step(feature).denominator == 1
+        suits = _is_calendar(feature) or (is_whole and Fraction(1, _WIDEST) <= _step(feature) <= _WIDEST)
+    except (ValueError, KeyError, ArithmeticError):
         suits = False
     if not suits:
         wanted = (
             'a timedelta, or text such as "7d" or "1mo", in whole units of the column'
             if feature.dtype.is_temporal()
-            else "a number above 0"
+            else "a number above 0, from 1e-20 to 1e20"
         )
         raise PltreeError(
             f"round_to gives {feature.name!r} the step {feature.round_to}. For {feature.dtype}, give {wanted}."
@@ -88,7 +87,10 @@ def _of_floats(feature: Feature, values: pl.Expr) -> pl.Expr:
 
 
 def _is_calendar(feature: Feature) -> bool:
-    return feature.dtype in (pl.Date, pl.Datetime) and _CALENDAR.fullmatch(feature.round_to or "") is not None
+    """Whether the steps differ in length. In a time zone, days do too."""
+    step = re.fullmatch(r"[1-9]\d*([a-z]+)", feature.round_to or "")
+    units = ("w", "mo", "q", "y", "d") if getattr(feature.dtype, "time_zone", None) else ("w", "mo", "q", "y")
+    return feature.dtype in (pl.Date, pl.Datetime) and step is not None and step[1] in units
 
 
 def _period_ends(feature: Feature, values: pl.Expr) -> pl.Expr:
@@ -103,7 +105,7 @@ def _step(feature: Feature) -> Fraction:
     """In the units of the model's cuts."""
     dtype, text = feature.dtype, str(feature.round_to)
     if not dtype.is_temporal():
-        return Fraction(text)
+        return Fraction(Decimal(text))
     count = text.rstrip("".join(_NANOSECONDS))
     unit = "d" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")
     return Fraction(int(count) * _NANOSECONDS[text.removeprefix(count)], _NANOSECONDS[unit])

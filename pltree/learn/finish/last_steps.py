@@ -1,5 +1,6 @@
 """The last steps for a sized tree: true means, monotone estimates, the loss on given rows, quantiles and notes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -7,17 +8,18 @@ import polars as pl
 from pltree import source
 from pltree.errors import PltreeError, require_columns
 from pltree.learn.encode.outliers import first_row_with
+from pltree.learn.finish import quantiles
 from pltree.learn.finish.assemble import notes, renumbered, without_gaps
-from pltree.learn.finish.quantiles import cross_validated, with_quantiles
-from pltree.learn.finish.recount import Placed, Recount, placed, recount
+from pltree.learn.finish.recount import Recount, Table, recount, table_for
 from pltree.learn.finish.sizing import Sized
-from pltree.learn.prepare import Prepared, with_leaves
+from pltree.learn.prepare import Prepared
 from pltree.learn.prune.held_out import given_validation
 from pltree.learn.roles import Roles
+from pltree.learn.steer.graft import with_categories
 from pltree.learn.steer.monotone import made_monotone
 from pltree.learn.store.reading import Place
 from pltree.learn.store.shards import Rows
-from pltree.tree.model import CsvOptions, Model
+from pltree.tree.model import CsvOptions, Model, Node
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class GivenRows:
 
     def recount(self, model: Model) -> Recount:
         try:
-            with placed(model, self.data, self.target, self.place) as rows:
-                found = recount(model, rows)
+            with table_for(model, self.data, self.target, self.place) as table:
+                found = recount(model, table)
         except PltreeError as error:
             raise PltreeError(f"In validation: {error}") from error
         if found.strangers and not any(found.nodes[0].counted[: len(model.target.classes)]):
@@ -55,10 +57,10 @@ class GivenRows:
 
 
 def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: GivenRows | None) -> Model:
-    model = renumbered(sized.model)
+    model = _with_dictated_features(renumbered(sized.model), prepared.job.start)
     remarks = notes(model, prepared) if prepared.plan.settings.guarded else []
     if as_read is not None:
-        model = _with_true_means(model, prepared, as_read)
+        model = with_true_means(model, recount(model, Table.of(as_read, prepared)).nodes)
         remarks += _outlier_note(model, prepared, as_read)
     model = made_monotone(model)
     training = replace(model.training, notes=tuple(remarks))
@@ -68,29 +70,31 @@ def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: Give
     if not model.target.quantiles:
         return model
     if given is None:
-        return with_quantiles(model, cross_validated(model, sized.fold_models(), prepared))
-    with placed(model, given.data, given.target, given.place) as rows:
-        sample = rows.survey.sample
-        return with_quantiles(
-            model,
-            sample.select(
-                leaf=rows.leaf, target="target", amount="target", weight="weight" if "weight" in sample else 1.0
-            ),
-        )
+        return quantiles.cross_validated(model, sized.fold_models(), prepared)
+    with table_for(model, given.data, given.target, given.place) as table:
+        return quantiles.validated(model, prepared, table)
 
 
-def _with_true_means(model: Model, prepared: Prepared, as_read: Rows) -> Model:
-    """What the outliers add to a node's mean is added to its estimate whole, so that none leaks into other leaves."""
-    roles = prepared.job.roles
-    true = recount(
-        model, Placed(with_leaves(as_read, model, roles, "leaf"), roles, prepared.census, prepared.survey, "leaf")
-    )
-    pairs = zip(model.nodes, true.nodes, strict=True)
+def with_true_means(model: Model, true: Sequence[Node]) -> Model:
+    """For a model that was counted with its outliers drawn in, given its nodes as counted without that.
+
+    What the outliers add to a node's mean is added to its estimate whole, so that none leaks into other leaves.
+    """
     nodes = [
-        replace(new, estimate=(old.estimate[0] - old.counted[0] + new.counted[0],)) if new.rows else new
-        for old, new in pairs
+        replace(new, estimate=(old.estimate[0] - old.counted[0] + new.counted[0],))
+        for old, new in zip(model.nodes, true, strict=True)
     ]
     return replace(model, nodes=tuple(without_gaps(nodes)))
+
+
+def _with_dictated_features(model: Model, start: Model | None) -> Model:
+    """A feature that policy tests is not ignored, and has the values that policy names even if no row does."""
+    if start is None:
+        return model
+    named = {feature.name: feature.categories for feature in start.used_features}
+    features = (with_categories(feature, named.get(feature.name, ())) for feature in model.features)
+    ignored = tuple((name, reason) for name, reason in model.training.ignored if name not in named)
+    return replace(model, features=tuple(features), training=replace(model.training, ignored=ignored))
 
 
 def _outlier_note(model: Model, prepared: Prepared, as_read: Rows) -> list[str]:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pltree.learn.finish.assemble import as_model, without_gaps
+from pltree.learn.finish.bottom_up import with_gain
 from pltree.learn.finish.decode import decode_nodes
-from pltree.learn.finish.recount import Recount, with_gain
+from pltree.learn.finish.recount import Recount
 from pltree.learn.forest import Forest, grown_forest
 from pltree.learn.plan import Plan
 from pltree.learn.prepare import Prepared

@@ -5,7 +5,8 @@ import math
 import polars as pl
 
 from pltree.learn.encode.outcomes import Outcomes
-from pltree.learn.finish.recount import Recount, row_loss
+from pltree.learn.finish.bottom_up import row_loss
+from pltree.learn.finish.recount import Recount
 from pltree.learn.prepare import Prepared
 from pltree.learn.prune.figures import Figures
 from pltree.learn.prune.pruner import Pruner

@@ -1,136 +1,115 @@
-"""Splits that a person chooses, as small models: for `start=`, and for an edit."""
+"""What `start=` dictates, as a small model with the counts of the training rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from pltree.errors import PltreeError
-from pltree.export.scoring import check_schema
 from pltree.fitted import Tree
 from pltree.learn.finish.assemble import described
-from pltree.learn.finish.recount import Placed, recount
+from pltree.learn.finish.recount import Table, counted
 from pltree.learn.finish.sizing import sized_tree
-from pltree.learn.prepare import Job, Prepared, encoded, prepare, with_leaves
+from pltree.learn.prepare import Job, Prepared, encoded, prepare
 from pltree.learn.roles import feature_column
-from pltree.learn.steer.monotone import direction
-from pltree.learn.steer.steering import require_allowed, require_feature, split_at
-from pltree.learn.store.shards import Rows
-from pltree.tree.classes import positive_index
-from pltree.tree.model import CategorySplit, Model, Node, ThresholdSplit
+from pltree.learn.steer.graft import grafted, split_at, with_categories
+from pltree.learn.steer.monotone import runs_backwards
+from pltree.learn.steer.places import require_allowed
+from pltree.learn.steer.steering import require_feature
+from pltree.learn.store.shards import Rows, Shard
+from pltree.tree.model import Model, Node
 
 Start = str | tuple[str, Any] | Tree | None
 
 
 def starting_tree(start: Start, rows: Rows, job: Job) -> Model | None:
-    """With this job's features, and with the counts of these rows."""
-    if start is None:
+    if start is None or (isinstance(start, Tree) and start.n_leaves == 1):
         return None
     if isinstance(start, Tree):
         model = _adopted(start.model, rows, job)
-    elif isinstance(start, str) or (isinstance(start, tuple | list) and len(start) == 2 and isinstance(start[0], str)):
+    elif isinstance(start, str) or (isinstance(start, tuple | list) and len(start) == 2):
         name, at = (start, None) if isinstance(start, str) else start
         require_feature("start", name, [feature.name for feature in job.roles.features])
-        model = stump(name, at, rows, job)
+        model = best_stump(name, rows, job) if at is None else _stump_at(name, at, rows, job)
     else:
         raise PltreeError(f"start must be a feature's name, a pair (feature, at) or a Tree, not {start!r}.")
-    depth, limit = max(model.depths.values()), job.options.max_depth
-    if limit is not None and depth > limit:
-        raise PltreeError(
-            f"start has depth {depth}, which is more than max_depth={limit}. Raise max_depth, or dictate less."
-        )
-    at = positive_index(model, None) if len(model.target.classes) == 2 else 0
-    for node in model.nodes:
-        if sign := direction(model, node):
-            lower, higher = (model.node[child] for child in node.children[::sign])
-            if lower.rows and higher.rows and lower.counted[at] > higher.counted[at]:
-                raise PltreeError(
-                    f"start splits {node.split and node.split.feature!r} where the rows go against its monotone "
-                    f"direction: {lower.counted[at]:.4g} should not be above {higher.counted[at]:.4g}. "
-                    "Choose another split, or drop the constraint."
-                )
-    return model if model.root.split else None
+    _refuse_conflicts(model, job)
+    return model
 
 
-def stump(name: str, at: Any, rows: Rows, job: Job) -> Model:
-    """One split of all these rows on a feature: where a person says, or at its best."""
-    rows, prepared = _alone(rows, job, {name}, max_depth=1)
-    feature = described(feature_column([f.name for f in job.roles.features].index(name)), prepared)
-    if at is None:
-        model = sized_tree(encoded(rows, prepared), prepared, None, lambda share, stage: None).model
-        if model.root.split is None:
-            raise PltreeError(
-                f"These rows have no split on {name!r}: it or the target has one value there, or the constraints "
-                "allow none. Choose another feature, or say where to split."
-            )
-        return model
-    split = split_at(feature, at)
-    require_allowed(split, feature)
-    root, left, right = (Node(number, 0, 0.0, (), (), 0.0) for number in range(3))
-    model = _counted(
-        Model(
-            prepared.target, (feature,), (replace(root, split=split, children=(1, 2)), left, right), prepared.training
-        ),
-        rows,
-        prepared,
-    )
-    root, left, right = model.nodes
-    if not left.rows or right.rows <= root.missing_rows * isinstance(split, ThresholdSplit):
+def best_stump(name: str, rows: Rows, job: Job) -> Model:
+    """A tree of one split, the best that this feature has."""
+    rows, prepared = _prepared_on([name], rows, job)
+    model = sized_tree(encoded(rows, prepared), prepared, None, lambda share, stage: None).model
+    if model.root.split is None:
         raise PltreeError(
-            f"Splitting {name!r} at {at!r} sends all its values one way. Choose a place with rows on both sides."
+            f"These rows have no split on {name!r}: it or the target has one value there, or the constraints "
+            "allow none. Choose another feature, or say where to split."
         )
-    if isinstance(split, ThresholdSplit) and root.missing_rows:  # they take the branch that is best, as in any split
-        other = _counted(
-            replace(model, nodes=(replace(root, split=replace(split, missing=0)), left, right)), rows, prepared
-        )
-        return max(other, model, key=lambda counted: counted.root.gain or 0.0)
-    heaviest = int(model.mass(right) > model.mass(left))
-    split = replace(split, missing=split.missing if root.missing_rows or not split.missing else heaviest)
-    split = replace(split, other=heaviest) if isinstance(split, CategorySplit) else split
-    return replace(model, nodes=(replace(root, split=split), left, right))
+    return model
+
+
+def _stump_at(name: str, at: Any, rows: Rows, job: Job) -> Model:
+    rows, prepared = _prepared_on([name], rows, job)
+    feature, table = described(feature_column(0), prepared), Table.of(rows, prepared)
+    empty = Model(prepared.target, (feature,), (Node(0, 0, 0.0, (), (), 0.0),), prepared.training)
+    return counted(grafted(empty, 0, split_at(empty, 0, feature, at, table)), table)
 
 
 def _adopted(model: Model, rows: Rows, job: Job) -> Model:
     """Only its rules matter, so it may have been fitted to another target."""
-    features = {feature.name: feature for feature in job.roles.features}
+    offered = {feature.name: feature for feature in job.roles.features}
+    features = {}
     for used in model.used_features:
-        require_feature("start", used.name, features)
-    check_schema(model, pl.Schema({name: feature.dtype for name, feature in features.items()}))
-    for used in model.used_features:
-        if (used.kind, used.dtype) != ((own := features[used.name]).kind, own.dtype):
+        require_feature("start", used.name, offered)
+        own = offered[used.name]
+        if (used.kind, used.dtype) != (own.kind, own.dtype):
             raise PltreeError(
                 f"{used.name!r} is {used.kind} ({used.dtype}) in start, but {own.kind} ({own.dtype}) here. "
                 "Cast it, or mend nominal=."
             )
+        features[used.name] = with_categories(own, used.categories)
     for node in model.nodes:
         if node.split:
             require_allowed(node.split, features[node.split.feature])
-    rows, prepared = _alone(rows, job, set(), max_depth=0)
-    return _counted(Model(prepared.target, job.roles.features, model.nodes, prepared.training), rows, prepared)
+    rows, prepared = _prepared_on(features, rows, job)
+    return counted(
+        Model(prepared.target, tuple(features.values()), model.nodes, prepared.training), Table.of(rows, prepared)
+    )
 
 
-def _alone(rows: Rows, job: Job, names: set[str], max_depth: int) -> tuple[Rows, Prepared]:
-    """Prepared for a plain tree on these features alone."""
+def _refuse_conflicts(model: Model, job: Job) -> None:
+    for option, size in (("max_depth", max(model.depths.values())), ("max_leaves", len(model.leaves))):
+        if (limit := getattr(job.options, option)) is not None and size > limit:
+            raise PltreeError(f"start does not fit in {option}={limit}. Raise {option} to {size}, or dictate less.")
+    for node in model.nodes:
+        if node.split and runs_backwards(model, node):
+            raise PltreeError(
+                f"start splits {node.split.feature!r}, at its node {node.id}, where the rows go against the monotone "
+                "direction. Dictate another split, or drop the constraint."
+            )
+
+
+def _prepared_on(names: Collection[str], rows: Rows, job: Job) -> tuple[Rows, Prepared]:
+    """For a tree of one split on these features alone, however much they look like ids."""
+    kept = {feature_column(at): feature for at, feature in enumerate(job.roles.features) if feature.name in names}
+    roles = replace(
+        job.roles,
+        features=tuple(kept.values()),
+        named=frozenset(names),
+        declared_nominal=job.roles.declared_nominal.union(names),
+    )
     options = replace(
-        job.options, max_depth=max_depth, max_leaves=None, prune="none", ccp_alpha=None, min_gain=None, lookahead=False
+        job.options, max_depth=1, max_leaves=None, prune="none", ccp_alpha=None, min_gain=None, lookahead=False
     )
-    roles = replace(job.roles, named=job.roles.named | names, declared_nominal=job.roles.declared_nominal | names)
-    return prepare(
-        rows,
-        replace(
-            job,
-            roles=roles,
-            options=options,
-            steering=replace(job.steering, quantiles=None),
-            folding=None,
-            only=frozenset(names),
-        ),
-    )
+    job = replace(job, roles=roles, options=options, folding=None)
+    return prepare(rows.map(partial(_with_features, columns=list(kept))), job)
 
 
-def _counted(model: Model, rows: Rows, prepared: Prepared) -> Model:
-    roles = prepared.job.roles
-    found = recount(
-        model, Placed(with_leaves(rows, model, roles, "leaf"), roles, prepared.census, prepared.survey, "leaf")
-    )
-    return replace(model, nodes=tuple(found.nodes))
+def _with_features(shard: Shard, columns: list[str]) -> Shard:
+    """Numbered from 0 again."""
+    others = [name for name in ("target", "weight", "exposure") if name in shard.table.collect_schema()]
+    features = (pl.col(name).alias(feature_column(at)) for at, name in enumerate(columns))
+    return replace(shard, table=shard.table.select(*others, *features))
