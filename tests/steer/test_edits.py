@@ -41,9 +41,13 @@ def test_collapse_takes_away_only_what_is_below(tree):
     assert_true_counts(smaller, DATA)
 
 
-@pytest.mark.parametrize("name, at", [("purpose", ["car", "school"]), ("purpose", None), ("age", 30), ("grade", None)])
+@pytest.mark.parametrize(
+    "name, at", [("purpose", ["car", "school"]), ("purpose", None), ("amount", "its median"), ("grade", None)]
+)
 def test_split_changes_one_node(tree, name, at, tmp_path):
     node = tree.model.root.children[-1]
+    if at == "its median":
+        at = DATA.filter(tree.node_filter(node))[name].median()
     edited = reloaded(tree, tmp_path).split(node, name, DATA, at)
     assert edited.model.node[node].split.feature == name
     assert min(edited.model.node[node].children) > max(tree.model.node)

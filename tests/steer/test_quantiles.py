@@ -64,8 +64,8 @@ def test_they_cover_with_other_options(method):
 def test_order_by_calibrates_on_the_latest_rows():
     noisier = (pl.col("loss") * pl.when(pl.col("years") > 1.5).then(2).otherwise(1)).alias("loss")
     data, later = loans(6_000).with_columns(noisier), NEW.filter(pl.col("years") > 1.5).with_columns(noisier)
-    assert_covers(fit(data, "loss", quantiles=LEVELS, order_by="years"), later, slack=0.06)
-    assert shares_below(fit(data, "loss", quantiles=LEVELS), later)[0] > 0.12
+    in_order, at_random = (fit(data, "loss", quantiles=LEVELS, order_by=by) for by in ("years", None))
+    assert shares_below(in_order, later)[0] < 0.06 < 0.12 < shares_below(at_random, later)[0]
 
 
 def test_they_cover_on_small_tables():

@@ -54,7 +54,7 @@ def labelled(model: Model, data: source.Data, target: Truth) -> tuple[pl.LazyFra
     """The user's rows, read as scoring reads them, and their labels."""
     frame, schema = scorable(model, data, label_dtypes(model, target), refuse_near_misses=True)
     blank = {feature.name: feature.dtype for feature in model.used_features if schema[feature.name] == pl.Null}
-    return frame.cast(blank), require_labels(model, schema, target)
+    return frame.cast(pl.Schema(blank)), require_labels(model, schema, target)
 
 
 def roles_in(frame: pl.LazyFrame, labels: pl.Expr, model: Model, features: Sequence[str]) -> Roles:
