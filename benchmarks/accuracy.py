@@ -1,8 +1,7 @@
 """Five-fold losses of the default tree beside a tuned scikit-learn tree: `uv run benchmarks/accuracy.py FOLDER`.
 
-FOLDER holds NAME.parquet for each table in its datasets.json, which maps NAME to
-{"target": ..., "task": ..., "exclude": [id columns], "ordinal": {column: [levels]}}.
-Other libraries' figures on the same folds can be given in peers.json, as {NAME: {peer: {measure: value}}}.
+FOLDER is as real.py describes. Other libraries' figures on the same folds can be given in its peers.json, as
+{NAME: {peer: {measure: value}}}.
 """
 
 import argparse
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import real
 from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -85,19 +85,17 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="all tables by default")
     parser.add_argument("--max-leaves", type=int, help="hold both libraries to this many leaves, with no grid search")
-    parser.add_argument("--lookahead", action="store_true")
+    parser.add_argument("--lookahead", action=argparse.BooleanOptionalAction)
     parser.add_argument("--recorded", action="store_true", help="compare with peers.json, and do not run scikit-learn")
     arguments = parser.parse_args()
-    options = {name: value for name in ("max_leaves", "lookahead") if (value := getattr(arguments, name))}
-    catalogue = json.loads((arguments.folder / "datasets.json").read_text())
+    options = {name: value for name in ("max_leaves", "lookahead") if (value := getattr(arguments, name)) is not None}
+    tables = real.tables(arguments.folder)
     recorded = json.loads((arguments.folder / "peers.json").read_text()) if arguments.recorded else {}
 
     ratios = []
-    for name in arguments.names or catalogue:
-        about = catalogue[name]
-        table = pl.read_parquet(arguments.folder / f"{name}.parquet").drop(about["exclude"])
-        table = table.with_columns(pl.col(c).cast(pl.Enum(levels)) for c, levels in about["ordinal"].items())
-        job = (table, about["target"], about["task"], options)
+    for name in arguments.names or tables:
+        table, task = tables[name]
+        job = (table, "y", task, options)
         ours = cross_validate(with_pltree, *job)
         print(f"{name:20}", *(f"{measure} {value:.4g}" for measure, value in ours.items()), sep="  ", flush=True)
         for peer, theirs in (recorded.get(name) or {"scikit-learn": cross_validate(with_sklearn, *job)}).items():

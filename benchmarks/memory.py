@@ -1,6 +1,6 @@
-"""Peak memory and time per row beyond `memory_limit`, against a fit in memory: `uv run benchmarks/memory.py`.
+"""Peak memory and time per row, in memory and beyond `memory_limit`: `uv run benchmarks/memory.py [FIT ...]`.
 
-Needs Linux, and about 10 GB of free disk.
+Needs Linux, and about 12 GB of free disk.
 """
 
 import argparse
@@ -12,35 +12,39 @@ from pathlib import Path
 
 import synthetic
 
-FIT = """
+EXACT = {"algorithm": "cart", "max_depth": 8}
+FITS = {"binned": EXACT | {"max_bins": 255}, "exact": EXACT, "default": {}}
+PROGRAM = """
 import sys, time, pltree
 start = time.perf_counter()
-pltree.fit(sys.argv[1], "y", memory_limit=sys.argv[2] or None, **{options})
+pltree.fit(sys.argv[1], "y", progress=False, **{options})
 print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
-def measure(folder, rows, limit, options, runs):
-    """The median nanoseconds a row, and the highest peak in MB, over new processes."""
-    command = [sys.executable, "-c", FIT.format(options=options), synthetic.write(folder / str(rows), rows), limit]
+def measure(files, options, runs):
+    """The median seconds, and the highest peak in MB, over new processes."""
+    command = [sys.executable, "-c", PROGRAM.format(options=options), files]
     seconds, peaks = zip(*(map(float, subprocess.check_output(command).split()) for _ in range(runs)), strict=True)
-    per_row, peak = statistics.median(seconds) / rows * 1e9, max(peaks) * 1024 / 1e6
-    print(f"{rows:,} rows, memory_limit={limit or None}: {per_row:.0f} ns a row, peak {peak:.0f} MB", flush=True)
-    return per_row
+    return statistics.median(seconds), max(peaks) * 1024 / 1e6
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=50_000_000)
+    parser.add_argument("fits", nargs="*", default=["binned", "exact"], help=f"any of {', '.join(FITS)}")
+    parser.add_argument("--rows", type=int, default=50_000_000, help="a tenth as many are fitted in memory")
     parser.add_argument("--limit", default="500MB")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--default", action="store_true", help="fit with no options, not to depth 8 with 255 bins")
+    parser.add_argument("--runs", type=int, default=1)
     arguments = parser.parse_args()
-    options = {} if arguments.default else {"algorithm": "cart", "max_bins": 255, "max_depth": 8}
-    with tempfile.TemporaryDirectory() as folder:
-        in_memory = measure(Path(folder), 5_000_000, "", options, arguments.runs)
-        on_disk = measure(Path(folder), arguments.rows, arguments.limit, options, arguments.runs)
-    print(f"time per row, on disk over in memory: {on_disk / in_memory:.2f}")
+    fits = {name: FITS[name] for name in arguments.fits}
+    print("| fit | rows | `memory_limit` | peak resident memory | time per row |\n" + "| --- " * 5 + "|")
+    for rows, limit in ((arguments.rows // 10, None), (arguments.rows, arguments.limit)):
+        with tempfile.TemporaryDirectory() as folder:
+            files = synthetic.write(Path(folder), rows)
+            for name, options in fits.items():
+                seconds, peak = measure(files, options | {"memory_limit": limit}, arguments.runs)
+                cells = [name, f"{rows:,}", limit or "default", f"{peak:,.0f} MB", f"{seconds / rows * 1e6:.2f} µs"]
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,110 +1,178 @@
-"""Time from Parquet to a fitted tree, beside the peers: `uv run --group benchmarks benchmarks/training.py`."""
+"""Time from Parquet to a fitted tree, over a peer's: `uv run --group benchmarks benchmarks/training.py [GROUP ...]`.
+
+Run nothing else meanwhile. LightGBM's threads wait for each other, so a busy core slows it many times over.
+"""
 
 import argparse
-import statistics
 import tempfile
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
 
 import peers
 import polars as pl
+import real
 import synthetic
 
 import pltree
 
-BINNED = {"algorithm": "cart", "max_bins": 255, "max_depth": 8}
-EXACT = {"algorithm": "cart"}
-KNOWN_AFTER_LANDING = ["arr_time", "air_time", "time_hour"]
-PEERS = {"LightGBM": peers.lightgbm, "XGBoost": peers.xgboost, "scikit-learn": peers.scikit_learn, "YDF": peers.ydf}
+PURE = {"algorithm": "cart"}
+EXACT = PURE | {"max_depth": 8}
+BINNED = EXACT | {"max_bins": 255}
+SMALL_ROWS = 4_000
+MOST_RUNS = 7
 
 
-@dataclass
-class Case:
+class Table(NamedTuple):
+    name: str
+    make: Callable[[], pl.DataFrame]
+    task: str = "classification"
+
+
+class Group(NamedTuple):
     title: str
-    rows: int | None  # of the generated table; None for the flights
+    peer: str
     options: dict
-    peers: list[str] = field(default_factory=list)
-    features: int = 20
+    tables: list[Table]
 
 
-CASES = {
-    "binned": Case("5M x 20, depth 8, 255 bins", 5_000_000, BINNED, ["LightGBM", "XGBoost"]),
-    "exact": Case("1M x 20, depth 8, exact", 1_000_000, EXACT | {"max_depth": 8}, ["scikit-learn", "YDF"]),
-    "pure": Case("100k x 20, exact, until pure", 100_000, EXACT, ["scikit-learn"]),
-    "flights": Case("flights, depth 8, 255 bins", None, BINNED, ["LightGBM"]),
-    "wide": Case("20k x 2,000, depth 6, exact", 20_000, EXACT | {"max_depth": 6}, ["scikit-learn"], features=2_000),
-    "default-small": Case("1,000 x 20, no options", 1_000, {}),
-    "default-large": Case("5M x 20, no options", 5_000_000, {}),
-}
+class Timing(NamedTuple):
+    table: str
+    ours: float
+    theirs: float
+
+    @property
+    def ratio(self):
+        return self.ours / self.theirs
 
 
-def contenders(case, rows):
-    """For each library, a function that reads the rows and returns a predictor."""
+def groups(folder, scale):
+    def generated(name, make, rows, task="classification", **shape):
+        rows = round(rows * scale)
+        return Table(f"{name}, {rows:,} rows", partial(make, rows, **shape), task)
 
-    def ours():
-        tree = pltree.fit(rows, "y", **case.options)
-        return lambda frame: frame.select(tree.expr()).to_series().to_numpy()
+    found = real.tables(folder) if folder else {"penguins": (real.penguins(), "classification")}
+    small, larger = [], []
+    for name, (rows, task) in found.items():
+        (small if rows.height < SMALL_ROWS else larger).append(Table(name, rows.clone, task))
+    larger.append(flights := Table("flights", partial(real.flights, folder)))
+    million = [
+        generated("two classes", synthetic.table, 10**6),
+        generated("regression", synthetic.regression, 10**6, "regression"),
+        generated("Float64 with nulls", synthetic.with_nulls, 10**6),
+        generated("weighted", synthetic.weighted, 10**6),
+        flights,
+    ]
+    awkward = [
+        generated("sorted by time", synthetic.by_time, 10**6),
+        generated("skewed", synthetic.skewed, 10**6, "regression"),
+        generated("mostly zero", synthetic.mostly_zero, 10**6),
+        generated("text of many values", synthetic.with_text, 10**6),
+        generated("pure noise", synthetic.noise, 10**6),
+    ]
+    huge = [generated("two classes", synthetic.table, 5 * 10**6)]
+    shapes = [
+        generated("10 classes", synthetic.classes, 200_000, count=10),
+        generated("100 classes", synthetic.classes, 50_000, count=100),
+        generated("1,000 columns", synthetic.table, 8_000, features=1_000),
+    ]
+    pure = [
+        generated("two classes", synthetic.table, 100_000),
+        generated("regression", synthetic.regression, 50_000, "regression"),
+    ]
+    return {
+        "small": Group(f"real tables under {SMALL_ROWS:,} rows", "scikit-learn", EXACT, small),
+        "real": Group("larger real tables", "scikit-learn", EXACT, larger),
+        "million": Group("1M rows, and the flights", "LightGBM", EXACT, million),
+        "awkward": Group("1M awkward rows", "LightGBM", EXACT, awkward),
+        "5M": Group("5M rows", "LightGBM", EXACT, huge),
+        "5M-binned": Group("5M rows, 255 bins", "LightGBM", BINNED, huge),
+        "shapes": Group("many classes or columns", "scikit-learn", EXACT, shapes),
+        "pure": Group("grown until pure", "scikit-learn", PURE, pure),
+        "default": Group("no options, against one unpruned tree", "scikit-learn", {}, larger + pure),
+    }
 
-    def theirs(name):
-        table = rows.collect()
-        return PEERS[name](table.drop("y"), table["y"], case.options.get("max_depth"))
 
-    return {"pltree": ours} | {name: lambda name=name: theirs(name) for name in case.peers}
+def measure(table, group, path, patience):
+    """The best time of each. They take turns, so that a slow spell on the machine falls on both."""
+    rows = table.make()
+    rows.write_parquet(path)
+    weight, depth = "weight" if "weight" in rows else None, group.options.get("max_depth")
+    del rows
+    ours, theirs = [], []
+    while not ours or (len(ours) < MOST_RUNS and sum(ours + theirs) < patience):
+        start = time.perf_counter()
+        pltree.fit(path, "y", task=table.task, weight=weight, progress=False, **group.options)
+        middle = time.perf_counter()
+        peers.PEERS[group.peer](peers.read(path, table.task), table.task, depth)
+        ours.append(middle - start)
+        theirs.append(time.perf_counter() - middle)
+    return Timing(table.name, min(ours), min(theirs))
 
 
-def measure(case, folder, flights, runs):
-    if case.rows is None:
-        late = pl.scan_parquet(flights).drop_nulls("arr_delay").with_columns(y=pl.col("arr_delay") > 15)
-        rows, test = late.drop("arr_delay", *KNOWN_AFTER_LANDING), None
-    else:
-        files = synthetic.write(folder / f"{case.rows}x{case.features}", case.rows, case.features)
-        rows, test = pl.scan_parquet(files), synthetic.table(4_000_000 // case.features, 10**6, case.features)
-    fits = contenders(case, rows)
-    times, predictors = {name: [] for name in fits}, {}
-    # The libraries take turns, so that a slow spell on the machine falls on all of them. Quick fits run more often.
-    while len(times["pltree"]) < runs or (sum(times["pltree"]) < 5 and len(times["pltree"]) < 15):
-        for name, fit in fits.items():
-            start = time.perf_counter()
-            predictors[name] = fit()
-            times[name].append(time.perf_counter() - start)
-    for name, seconds in times.items():
-        median = statistics.median(seconds)
-        accuracy = None if test is None else (predictors[name](test.drop("y")) == test["y"].to_numpy()).mean()
-        ratio = statistics.median(times["pltree"]) / median
-        yield {"case": case.title, "library": name, "seconds": median, "pltree / this": ratio, "accuracy": accuracy}
+def markdown(results):
+    lines = ["| tables | how many | pltree, seconds | peer | mean ratio | worst ratio |", "| --- " * 6 + "|"]
+    for group, timings in results:
+        seconds = dict.fromkeys(f"{end(timing.ours for timing in timings):.2f}" for end in (min, max))
+        mean, worst = geometric_mean(timing.ratio for timing in timings), max(timings, key=lambda timing: timing.ratio)
+        culprit = f"{worst.ratio:.2f} ({worst.table.split(', ')[0]})" if len(timings) > 1 else ""
+        cells = [group.title, str(len(timings)), " to ".join(seconds), group.peer, f"{mean:.2f}", culprit]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def draw(results, path):
     import matplotlib.pyplot as plt
 
-    cases = results.filter(pl.len().over("case") > 1).partition_by("case")
-    figure, panels = plt.subplots(len(cases), figsize=(7, 1.15 * len(cases)), layout="constrained", squeeze=False)
-    for axes, case in zip(panels[:, 0], cases, strict=True):
-        colours = ["#0072B2" if name == "pltree" else "#B0B7BF" for name in case["library"]]
-        axes.bar_label(axes.barh(case["library"], case["seconds"], color=colours), fmt="%.2f s", padding=3)
-        axes.set_title(case["case"][0], loc="left", fontsize=10, fontweight="bold")
-        axes.set(xticks=[], xlim=(0, case["seconds"].max() * 1.13), ylim=(case.height - 0.5, -0.5))
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure, axes = plt.subplots(figsize=(8, 1.1 + 0.45 * len(results)), layout="constrained")
+    for line, (_, timings) in enumerate(results):
+        ratios = [timing.ratio for timing in timings]
+        mean = geometric_mean(ratios)
+        each = axes.scatter(ratios, [line] * len(ratios), s=28, color="#0072B2", alpha=0.55, linewidths=0, zorder=3)
+        middle = axes.scatter(mean, line, s=200, color="#222222", marker="|", zorder=4)
+        axes.annotate(f"{mean:.2f}", (mean, line), (0, 9), textcoords="offset points", ha="center", fontsize=8)
+    axes.axvline(1, color="#888888", linewidth=1)
+    axes.set(xscale="log", ylim=(len(results) - 0.5, -0.7), xlabel="pltree's time over the peer's: below 1 is quicker")
+    low, high = axes.get_xlim()
+    ticks = [tick for tick in (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50) if low <= tick <= high]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set_yticks(range(len(results)), [f"{group.title}\n{group.peer}" for group, _ in results], fontsize=9)
+    axes.minorticks_off()
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="y", color="#EEEEEE")
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    figure.legend([each, middle], ["one table", "geometric mean"], loc="outside upper right", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
 
 
 def main():
+    names = list(groups(None, 1))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; all by default")
-    parser.add_argument(
-        "--flights", default=Path(__file__).parent.parent / "data/flights.parquet", help="a Parquet file"
-    )
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--chart", type=Path, help="where to save a picture of the times")
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(names)}; all by default")
+    parser.add_argument("--data", type=Path, help="a folder of real tables, as real.py describes; else those in data/")
+    parser.add_argument("--peer", choices=peers.PEERS, help="another peer, for groups with a depth and two classes")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows of the generated tables")
+    parser.add_argument("--patience", type=float, default=4, help="repeat a table's fits until so many seconds are up")
+    parser.add_argument("--chart", type=Path, help="where to save a picture of the ratios")
     arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(names):
+        parser.error(f"no such group: {', '.join(unknown)}")
+
+    offered, results = groups(arguments.data, arguments.scale), []
     with tempfile.TemporaryDirectory() as folder:
-        chosen = [CASES[name] for name in arguments.cases or CASES]
-        results = pl.DataFrame(
-            [row for case in chosen for row in measure(case, Path(folder), arguments.flights, arguments.runs)]
-        )
-    with pl.Config(tbl_rows=-1, float_precision=4, tbl_formatting="MARKDOWN", tbl_hide_column_data_types=True):
-        print(results)
+        path = Path(folder, "rows.parquet")
+        for name in arguments.groups or names:
+            group, timings = offered[name]._replace(peer=arguments.peer or offered[name].peer), []
+            measure(Table("imports", partial(synthetic.table, 200)), group, path, patience=0)
+            print(f"{name:40}{'pltree':>10}{group.peer:>14}{'ratio':>8}")
+            for table in group.tables:
+                timings.append(timing := measure(table, group, path, arguments.patience))
+                print(f"  {table.name:38}{timing.ours:8.3f} s{timing.theirs:12.3f} s{timing.ratio:8.2f}", flush=True)
+            results += [(group, timings)] if timings else []
+    print(f"\n{markdown(results)}")
     if arguments.chart:
         draw(results, arguments.chart)
 
