@@ -45,11 +45,7 @@ def choose_size(pruner: Pruner, held: Figures) -> Choice:
     """`held` has the held-out rows of each of the forest's nodes."""
     settings = pruner.plan.settings
     curves = [_curve(pruner, held, FIRST_SHRINKAGE if settings.guarded else 0.0)]
-    # The saving rises and then falls with the shrinkage, so two steps past the best are enough.
-    while (
-        0 < curves[-1].shrinkage < pruner.shrinker.evidence[0]
-        and max(curves, key=_Curve.best).shrinkage >= curves[-2:][0].shrinkage
-    ):
+    while 0 < curves[-1].shrinkage < pruner.shrinker.evidence[0] and not _is_past_peak(curves, pruner.nats[0]):
         curves.append(_curve(pruner, held, curves[-1].shrinkage * SHRINKAGE_STEP))
     curve = max(curves, key=_Curve.best)
     best = curve.best()
@@ -60,6 +56,12 @@ def choose_size(pruner: Pruner, held: Figures) -> Choice:
     estimates = pruner.shrinker.estimates(curve.shrinkage)
     kept = pruner.kept(pruner.savings(estimates), price, settings.max_leaves)
     return Choice(curve.shrinkage, price, best, kept, estimates)
+
+
+def _is_past_peak(curves: list[_Curve], nat: float) -> bool:
+    """The saving rises and then falls with the shrinkage, but may start level. So it must have fallen for two steps."""
+    nets = [curve.best() for curve in curves]
+    return max(nets) > max(nets[-2:]) and max(nets) > nets[-1] + nat / 4
 
 
 def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
