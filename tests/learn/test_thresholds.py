@@ -25,7 +25,7 @@ RISING = {
     "date": (STEP - 50_000).cast(pl.Date),
     "time": STEP.cast(pl.Time),
     "duration": (STEP - 70_000).cast(pl.Duration("ms")),
-    "decimal": (STEP - 80_000).cast(pl.Int128).reinterpret(dtype=pl.Decimal(20, 3)),
+    "decimal": ((STEP - 80_000).cast(pl.String) + "e-3").cast(pl.Decimal(20, 3)),
 }
 
 
