@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from pltree.learn.frontier import Frontier
 from pltree.learn.prune.figures import Figures, over_children
 from pltree.learn.prune.pruner import Pruner, charged_nats, evidence_of, loss_per_nat
 from pltree.learn.prune.shrinkage import Shrinker
@@ -19,6 +20,7 @@ from pltree.learn.search.splits import BinSplit
 from pltree.learn.store.shards import Shard
 
 FEATURES = 4  # tried in each node
+LEAST_SAVING = 0.15  # of the price, that a split must save for growth to go on below it
 MOST_CELLS = 5_000_000  # rows times features, above which that takes too long
 
 
@@ -36,9 +38,9 @@ def regrowth(pruner: Pruner, choice: Choice) -> tuple[Lookahead, int]:
     leaves = 1 + int(pruner.added.filter(choice.kept & is_final).sum())
     # If the cap binds, a leaf costs what the best of those that it shuts out would save.
     points = pruner.points(savings).filter(is_final & ~choice.kept)
-    return Lookahead(
-        FEATURES, worth=_Saving(choice.shrinkage, max(choice.price, *points), pruner.forest.totals.head(1))
-    ), leaves
+    price = max(choice.price, *points)
+    saving = _Saving(choice.shrinkage, price, pruner.forest.totals.head(1))
+    return Lookahead(FEATURES, worth=saving, least=(LEAST_SAVING - 1) * price), leaves
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,10 @@ class _Saving:
     price: float
     root: pl.DataFrame  # its totals
 
-    def __call__(self, splits: list[BinSplit], search: Search) -> list[float]:
+    def __call__(self, splits: list[BinSplit], search: Search, children: Frontier | None) -> list[float]:
         plan, count = search.plan, len(splits)
         above = search.frontier.totals[integers([split.node for split in splits])]
-        below = search.frontier.descend(splits, plan, {})
+        below = children or search.frontier.descend(splits, plan, {})
         # Each split as a tree of its own.
         place = {split.node: at for at, split in enumerate(splits)}
         parents = integers([*range(count), *(place[own.parent] for own in below.lineage)])

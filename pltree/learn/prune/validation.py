@@ -83,7 +83,7 @@ def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
     above: pl.Series = (sums["point"] * -1).search_sorted(prices * -1, side="left")
     curve = sums[above - 1].hstack([prices]).lazy()
     trees = max(int((held.weights.head(forest.roots) > 0).sum()), 1)
-    curve = curve.with_columns(_SMOOTHED, _LEAVES / trees + 1).with_columns(_SMOOTHED).with_columns(_SMOOTHED)
+    curve = curve.with_columns(_SMOOTHED, _LEAVES / trees + 1).with_columns(_SMOOTHED)
     cost = (LEAF_NATS * (_LEAVES - 1) + DOUBLING_NATS * _LEAVES.log(2)) * pruner.nats[0]
     return _Curve(shrinkage, run(curve.with_columns(_NET - cost)))
 

@@ -29,7 +29,7 @@ def charges(bins: pl.DataFrame, batch: Batch) -> pl.Series:
 def _charging(multiway: bool, classes: int, even_cuts: bool) -> Steps:
     # Where bins may be opened, there is a threshold between any two rows.
     cuts = pl.when(pl.col("feature_stored").is_null()).then("cuts").otherwise(pl.col("node_rows") - 1)
-    nats = pl.when("feature_ordered").then((cuts + 1e-9).log() / 2).otherwise((cuts - 1) * (math.log(2) / 2))
+    nats = pl.when("feature_ordered").then(cuts.clip(1).log() / 2).otherwise((cuts - 1) * (math.log(2) / 2))
     if multiway:  # nothing is picked, but each further branch has its own rates to fit
         nats = pl.when("feature_multiway").then((cuts - 1) * max(classes - 1, 1)).otherwise(nats)
     return Steps.of({"charge": (BASE_CHARGE if even_cuts else nats + BASE_CHARGE) * pl.col("node_nat")})

@@ -1,10 +1,12 @@
 """Judge a node's best few splits by the best splits below them too. Each is made, looked at and forgotten."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 
 from pltree.learn import stopping
+from pltree.learn.frontier import Frontier
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
@@ -14,10 +16,11 @@ TRIAL_CELLS = 20_000_000  # rows times features that a level's trials may count,
 # A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
 DISCOUNT = 0.95
 
-Worth = Callable[[list[BinSplit], Search], list[float]]  # of some splits that a search found, as totals
+# What some splits that a search found are worth, as totals. Their children are given if they are at hand.
+Worth = Callable[[list[BinSplit], Search, Frontier | None], list[float]]
 
 
-def merits(splits: list[BinSplit], _search: Search) -> list[float]:
+def merits(splits: list[BinSplit], _search: Search, _children: Frontier | None) -> list[float]:
     return [split.merit for split in splits]
 
 
@@ -31,6 +34,7 @@ class Lookahead:
     features: int
     middles: int = 0
     worth: Worth = merits
+    least: float = -math.inf  # a node whose best score is lower stays a leaf
 
     def __call__(self, search: Search) -> list[BinSplit]:
         settings = search.plan.settings
@@ -46,14 +50,14 @@ class Lookahead:
             for split, score in zip(trial, self._scores(trial, search), strict=True):
                 if split.node not in best or score > best[split.node][0] + 1e-12 * abs(score):
                     best[split.node] = score, split
-        return sorted(split for _, split in best.values())
+        return sorted(split for score, split in best.values() if score >= self.least)
 
     def _scores(self, trial: list[BinSplit], search: Search) -> list[float]:
-        scores = dict(zip((split.node for split in trial), self.worth(trial, search), strict=True))
         children = search.frontier.descend(trial, search.plan, search.histograms)
+        scores = dict(zip((split.node for split in trial), self.worth(trial, search, children), strict=True))
         below = Search.of(children, stopping.open_nodes(children, search.plan), search.plan)
         if splits := below.best_splits():
-            for split, worth in zip(splits, self.worth(splits, below), strict=True):
+            for split, worth in zip(splits, self.worth(splits, below, None), strict=True):
                 scores[children.lineage[split.node].parent] += DISCOUNT * max(worth, 0.0)
         return list(scores.values())
 
