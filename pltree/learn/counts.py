@@ -23,6 +23,7 @@ _WORTH_A_LOOP = 3_000  # rows; with fewer, one gather for all features beats a g
 
 
 def count_matrix(rows: pl.LazyFrame, by: Sequence[str], summands: Sequence[str]) -> pl.LazyFrame:
+    """The group-by that all learning rests on."""
     return rows.group_by(by).agg(pl.len().cast(pl.Int64).alias("rows"), *(pl.col(name).sum() for name in summands))
 
 

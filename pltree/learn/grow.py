@@ -3,14 +3,15 @@
 Every row has been given a bin for each feature, and is tagged with the node that it is in. One step then does this
 for all the open nodes of a level at once:
 
-1. *Count* (`counts`): group the rows by node, feature, bin and class. That is the count matrix.
-2. *Scan* (`scan`): a cumulative sum along each feature's bins gives the two sides of every cut, and so its gain.
-3. *Open* (`refine`): the few bins that could hide a better cut are replaced by their values, and scanned again.
-4. *Choose* (`choose`): each node takes its best cut.
-5. *Route* (`route`): filter the rows to those whose node was split, and tag each with its child.
+1. *Count* (`counts.py`): group the rows by node, feature, bin and class. That is the count matrix.
+2. *Scan* (`search/scan.py`): a cumulative sum along each feature's bins gives both sides of every cut, and so its gain.
+3. *Open* (`search/refine.py`): the few bins that could hide a better cut are replaced by their values, and rescanned.
+4. *Choose* (`search/choose.py`): each node takes its best cut.
+5. *Route* (`route.py`): filter the rows to those whose node was split, and tag each with its child.
 
-The next step goes on with the rows that are left. That is the textbook recursion, written as a loop so that Python's
-call stack sets no limit. Validation trees are simply more roots in the first level.
+Below, `choose(search)` does the first four, and `frontier.descend` the last. The next step goes on with the rows that
+are left. That is the textbook recursion, written as a loop so that Python's call stack sets no limit. Validation trees
+are simply more roots in the first level. docs/how-it-works.md leads up to this from a learner of 40 lines.
 """
 
 from collections.abc import Callable, Iterator

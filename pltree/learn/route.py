@@ -80,6 +80,7 @@ class Routes:
         return replace(shard, training=self._routed(shard.training, shard), held=self._routed(shard.held, shard))
 
     def _routed(self, rows: pl.DataFrame, shard: Shard) -> pl.DataFrame:
+        """The filter: the rows whose node was split, each with its child as its `node`, and in order of that."""
         if rows.is_empty():
             return rows
         moved = rows.clone().replace_column(rows.get_column_index("node"), self._child(rows, shard)).lazy()

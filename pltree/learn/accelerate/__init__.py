@@ -1,1 +1,1 @@
-"""Quicker ways to the count matrix of `counts.py`. Each gives exactly what its group-by gives."""
+"""Quicker ways to the bins and to the count matrix. Each gives exactly what a binary search or the group-by gives."""

@@ -1,6 +1,5 @@
 """Grow the trees, and cut the one to keep down to size."""
 
-# Once this many levels in a row have made the held-out rows worse, even shrinkage finds nothing further down.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

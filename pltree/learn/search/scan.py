@@ -50,6 +50,7 @@ def restarted(running: pl.Expr, own: pl.Expr) -> pl.Expr:
 
 @cache
 def _scoring(rules: Rules, contest: Contest) -> Steps:
+    """The stages of a scan: sum, restart at each run, take both sides, and then their gains, the merit and floor."""
     criterion = rules.criterion
     is_mean = isinstance(criterion, ForMeans)
     counted = {"weight": rules.weight} | ({"sum": "sum"} if is_mean else {})
