@@ -24,6 +24,12 @@ from pltree.learn.plan import Rules
 
 NEVER = -math.inf  # the merit of a cut that is not allowed
 
+# A node whose mean lies on a monotone bound has only splits that change nothing. So where there are bounds, a split
+# must gain a hundredth of the loss of one row.
+_IS_BOUNDED = pl.col("node_low").is_finite() | pl.col("node_high").is_finite()
+_ROW_LOSS = pl.col("node_impurity") * pl.col("node_unit") / pl.col("node_rows")
+_LEAST_GAIN_IN_BOUNDS = pl.when(_IS_BOUNDED).then(_ROW_LOSS / 100).otherwise(NEVER)
+
 
 def split_information(left_weight: pl.Expr) -> pl.Expr:
     """The entropy of the two branches' sizes."""
@@ -50,11 +56,12 @@ def allows_cut(rules: Rules) -> pl.Expr:
         tests.append(GAIN >= pl.col("node_least_gain") * (split_information(LEFT_WEIGHT) if rules.is_ratio else 1))
     if rules.monotone:
         tests += [margin >= 0 for margin in _monotone_margins(pl.lit(0.0), pl.lit(0.0))]
+        tests.append(GAIN >= _LEAST_GAIN_IN_BOUNDS)
     return reduce(and_, tests)
 
 
 def may_allow_inside(rules: Rules) -> list[pl.Expr]:
-    """Tests that the bin to the left of a cut passes if any cut inside it is allowed."""
+    """Tests that the bin to the left of a cut passes if any cut inside it is allowed and has the gain `needed`."""
     tests = []
     if rules.limits_rows:
         left, right = _rows(rules)
@@ -64,7 +71,25 @@ def may_allow_inside(rules: Rules) -> list[pl.Expr]:
         edges = zip(_monotone_margins(pl.lit(0.0), pl.lit(0.0)), _monotone_margins(BIN_WEIGHT, BIN_SUM), strict=True)
         reach = rules.criterion.stray() * -1.000001
         tests += [(upper >= reach) | (lower >= reach) for upper, lower in edges]
+        tests.append(_most_gain_in_bounds(rules) >= pl.max_horizontal("needed", _LEAST_GAIN_IN_BOUNDS))
     return tests
+
+
+def _most_gain_in_bounds(rules: Rules) -> pl.Expr:
+    """No cut inside the bin to the left of a cut gains more than this while its means stay in the node's bounds.
+
+    One side's mean can rise only as far as the upper bound, and as the other side has room to fall.
+    """
+    headroom, footroom = pl.col("node_high") - NODE_MEAN, NODE_MEAN - pl.col("node_low")
+    left, right = (LEFT_WEIGHT - BIN_WEIGHT, LEFT_WEIGHT), (RIGHT_WEIGHT, RIGHT_WEIGHT + BIN_WEIGHT)  # least, most
+    gains = []
+    for (least_up, most_up), (least_down, most_down) in ((left, right), (right, left)):
+        rise = pl.min_horizontal(headroom, footroom * most_down / (least_up + TINY))
+        fall = pl.min_horizontal(footroom, headroom * most_up / (least_down + TINY))
+        sides = (most_up, NODE_MEAN + rise), (most_down, NODE_MEAN - fall)
+        up, down = (rules.criterion.branch_gain(weight, weight * mean) for weight, mean in sides)
+        gains.append((up + down).fill_nan(math.inf))
+    return pl.max_horizontal(gains) * 1.000001
 
 
 def _rows(rules: Rules) -> tuple[pl.Expr, pl.Expr]:
