@@ -34,7 +34,9 @@ def classes(rows, count):
 def with_nulls(rows):
     """Float64 features, of which every fourth lacks a tenth of its values."""
     generator, wide = np.random.default_rng(1), table(rows).with_columns(FEATURES.cast(pl.Float64) * np.pi)
-    return wide.with_columns(pl.when(generator.random(rows) > 0.1).then(f"x{at}") for at in range(0, 20, 4))
+    return wide.with_columns(
+        wide[f"x{at}"].set(pl.Series(generator.random(rows) < 0.1), None) for at in range(0, 20, 4)
+    )
 
 
 def weighted(rows):
