@@ -108,9 +108,7 @@ def openable_bins(feature: Feature, sample: pl.Series, bins: int) -> Codebook:
     keys += [key - 1 for key in keys[len(keys) - len(common) :]]
     ends = [*sorted({key for key in keys if lowest <= key < highest}), highest]
     last_keys = pl.Series(ends, dtype=narrowest(lowest, highest))
-    first_keys = pl.concat(
-        [pl.Series([lowest], dtype=last_keys.dtype), last_keys.slice(0, len(ends) - 1) + 1], rechunk=True
-    )
+    first_keys = pl.Series([lowest, *(end + 1 for end in ends[:-1])], dtype=last_keys.dtype)
     highs = from_order_key(last_keys, sample.dtype)
     return Codebook(feature, sample.slice(0, 1), highs, highs.slice(0, len(ends) - 1), first_keys, last_keys)
 

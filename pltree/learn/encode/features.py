@@ -80,7 +80,8 @@ def _short_ranges(numbers: dict[str, Feature], survey: Survey, height: int) -> d
     for name, feature in numbers.items():
         dtype, extent = survey.sample[name].dtype, survey.extents[name]
         if dtype.is_integer() and extent.highest - extent.lowest < min(MOST_BINS, height):
-            found[name] = Codebook.of_values(feature, pl.Series(range(extent.lowest, extent.highest + 1), dtype=dtype))
+            values = list(range(extent.lowest, extent.highest + 1))  # Polars takes no `range` past Int64
+            found[name] = Codebook.of_values(feature, pl.Series(values, dtype=dtype))
     return found
 
 
