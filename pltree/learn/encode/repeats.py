@@ -14,6 +14,8 @@ from pltree.learn.queries import run, unchecked
 _FEW_REPEATS = 0.01  # a row, which no fold needs to mind
 _BEYOND_CHANCE = 4  # times as many equal pairs as expected
 _CHANCE_ROWS = 20_000
+# So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
+_FEW_KINDS, _OFTEN = 50, 5
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,21 @@ def find_repeats(sample: pl.DataFrame, features: list[str], rows: int) -> Repeat
     if not features or sample.height < 2:
         return Repeats()
     table, size = sample[[*features, "target"]], sample.height
-    pairs, distinct = _equal_pairs(table.hash_rows())
+    counts = _counts(table.hash_rows())
+    pairs, distinct = _equal_pairs(counts), len(counts)
     if not pairs and "weight" in sample and _are_whole(sample["weight"]):
         # A group-by leaves no two rows equal, where rows drawn one by one would often be.
         return Repeats(weights_are_counts=_chance_pairs(table) >= min(3, size / 10))
     if pairs <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
         return Repeats(may_be_copies=size < rows)
+    if distinct <= min(_FEW_KINDS, size / _OFTEN):
+        return Repeats()
+    # No chance makes every count a multiple of one number. Folds by content suit only rows that seldom match otherwise.
+    if (times := math.gcd(*counts.unique())) > 1 and _FEW_KINDS < distinct and size < 2 * times * distinct:
+        return Repeats(may_be_copies=True, copies=size / distinct)
     # Copies agree on the target. Rows that match by chance often do not.
     alike = _match_chance(table["target"])
-    unlike_pairs = _equal_pairs(sample[features].hash_rows())[0] - pairs
+    unlike_pairs = _equal_pairs(_counts(sample[features].hash_rows())) - pairs
     if pairs <= _BEYOND_CHANCE * max(_chance_pairs(table), unlike_pairs * alike / (1 - alike + 1e-9)):
         return Repeats()
     return Repeats(may_be_copies=True, copies=size / distinct)
@@ -60,15 +68,18 @@ def _are_whole(weights: pl.Series) -> bool:
     return bool(((weights % 1 == 0) & (weights < 2**53)).all() and (weights > 1).any())
 
 
-def _equal_pairs(values: pl.Series) -> tuple[float, int]:
-    """And the number of distinct values."""
-    counts = run(values.to_frame().lazy().group_by(pl.first()).len("count"))["count"].cast(pl.Float64)
-    return float((counts * (counts - 1)).sum()) / 2, len(counts)
+def _counts(values: pl.Series) -> pl.Series:
+    """Of each distinct value."""
+    return run(values.to_frame().lazy().group_by(pl.first()).len("count"))["count"].cast(pl.Int64)
+
+
+def _equal_pairs(counts: pl.Series) -> float:
+    return float((counts * (counts - 1)).sum()) / 2
 
 
 def _match_chance(values: pl.Series) -> float:
     values = values.gather_every(-(-len(values) // _CHANCE_ROWS))
-    return _equal_pairs(values)[0] / math.comb(len(values), 2)
+    return _equal_pairs(_counts(values)) / math.comb(len(values), 2)
 
 
 def _chance_pairs(table: pl.DataFrame) -> float:
