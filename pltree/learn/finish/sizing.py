@@ -74,7 +74,8 @@ def _validated(rows: Rows, trees: int, prepared: Prepared, plan: Plan, given: Gi
         nodes, numbers = decode_nodes(
             forest, 0, None, None, list(prepared.codebooks.values()), plan, prepared.job.start
         )
-        held = given_figures(given(as_model(without_gaps(nodes), prepared)), numbers, plan.outcomes)
+        model = as_model(without_gaps(nodes), prepared)
+        held = given_figures(model, given(model), numbers, plan.outcomes)
     else:
         assert forest.held is not None
         held = Figures.of(forest.held, plan.outcomes)

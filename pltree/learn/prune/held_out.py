@@ -53,10 +53,12 @@ def given_validation(model: Model, recount: Recount) -> Validation:
     return Validation("the given rows", loss, model.training.shrinkage, baseline)
 
 
-def given_figures(recount: Recount, numbers: list[int], outcomes: Outcomes) -> Figures:
+def given_figures(model: Model, recount: Recount, numbers: list[int], outcomes: Outcomes) -> Figures:
     """In the order of the forest, in which the recounted nodes have these `numbers`."""
     classes, order = len(outcomes.classes), table_of(len(numbers), pl.Series(numbers), indices(len(numbers)))
     weights = pl.Series([node.weight for node in recount.nodes])[order]
+    if model.training.weight and not model.training.weights_are_counts:  # a leaf's cost is on the scale of training's
+        weights *= (model.root.weight / model.root.rows) / (recount.nodes[0].weight / recount.nodes[0].rows)
     means = [node.counted[: classes or 1] if node.rows else (0.0,) * (classes or 1) for node in recount.nodes]
     counted = pl.Series(means, dtype=pl.Array(pl.Float64, classes or 1))[order]
     if not classes:
