@@ -111,7 +111,8 @@ def stretches(costs: Sequence[float], budget: float) -> list[range]:
     """Consecutive positions that together cost about `budget`, or one position if that alone costs more."""
     if sum(costs) <= budget:
         return [range(len(costs))]
-    lengths = (len(list(part)) for _, part in groupby(accumulate(costs), key=lambda so_far: (so_far - 1) // budget))
+    marks = (((so_far - 1) // budget, cost > budget) for so_far, cost in zip(accumulate(costs), costs, strict=True))
+    lengths = (len(list(part)) for _, part in groupby(marks))
     return [range(start, end) for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
