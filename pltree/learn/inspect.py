@@ -19,6 +19,7 @@ from pltree.learn.scan_table import scan_table
 from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.steer.steering import Steering
+from pltree.learn.stopping import open_nodes
 from pltree.learn.store.reading import Place
 from pltree.learn.store.shards import Rows
 from pltree.report.wording import Wording
@@ -98,8 +99,8 @@ def rank_splits(
     ranking = []
     with _prepared(data, target, options, steering, class_weight, columns) as (_, rows, prepared):
         root = Frontier.at_roots(encoded(rows, prepared), 1, prepared.plan)
-        search = Search.of(root, [0] * (prepared.plan.features > 0), prepared.plan)
-        splits = search.feature_splits()
+        search = Search.of(root, open_nodes(root, prepared.plan), prepared.plan)
+        splits = search.feature_splits() if search.nodes else []
         while splits:
             splits.remove(best := search.best_of(splits))
             ranking.append(_described(best, prepared))

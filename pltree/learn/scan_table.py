@@ -72,8 +72,9 @@ def scan_table(frame: pl.LazyFrame, rows: Rows, prepared: Prepared) -> pl.LazyFr
     cuts, side = with_sides(cuts, pl.lit(False)), []
     if feature.missing_share:
         cuts = with_sides(cuts.rename({"gain": "if_right"}), pl.lit(True))
-        goes_left = (pl.col("gain") >= pl.col("if_right") - TIE * root["impurity"]) & (pl.col("right_rows") > 0)
-        cuts = with_sides(cuts.with_columns(goes_left=goes_left), pl.col("goes_left"))
+        goes_left = (pl.col("gain") >= pl.col("if_right") - TIE * root["impurity"]) | (pl.col("right_rows") == 0)
+        below = (pl.col(f"below_{name}") * (pl.col("right_rows") > 0) for name in sums)
+        cuts = with_sides(cuts.with_columns(*below, goes_left=goes_left), pl.col("goes_left"))
         side = [pl.when("goes_left").then(pl.lit("left")).otherwise(pl.lit("right")).alias("missing")]
     left_over = root["impurity"] - pl.col("gain")
     if classes:
