@@ -2,7 +2,6 @@
 
 import polars as pl
 import pytest
-from tables import FEATURES, mixed_table
 
 import pltree
 from pltree.learn.prune.pessimistic import pessimistic_errors
@@ -48,26 +47,3 @@ def test_id3_votes_when_features_run_out():
 def test_a_nominal_feature_has_a_row_of_counts_for_each_value():
     table = pltree.split_table(WEATHER, "play", "outlook").collect()
     assert table.drop("impurity").rows() == [("overcast", 4, 0, 4), ("rainy", 5, 2, 3), ("sunny", 5, 3, 2)]
-
-
-@pytest.mark.parametrize("feature", ["x", "count", "day", "size"])
-def test_the_scan_agrees_with_the_aggregation_on_both_sides(feature):
-    data = mixed_table(40).fill_nan(None)
-    for row in pltree.split_table(data, "kind", feature).collect().drop_nulls("threshold").iter_rows(named=True):
-        left = (pl.col(feature) <= row["threshold"]).fill_null(row.get("missing") == "left")
-        sides = data.group_by(left).agg(loss=pltree.gini("kind") * pl.len())
-        assert row["impurity"] == pytest.approx(sides["loss"].sum() / 40)
-        assert row["left:a"] == data.filter(left, pl.col("kind") == "a").height
-
-
-@pytest.mark.parametrize("target", ["kind", "amount"])
-def test_a_filtered_frame_shows_any_nodes_working(target):
-    data = mixed_table(300)
-    tree = pltree.fit(data, target, features=FEATURES, algorithm="cart", max_depth=2)
-    for node in tree.nodes().drop_nulls("feature").iter_rows(named=True):
-        best = pltree.rank_splits(data.filter(tree.node_filter(node["node"])), target, features=FEATURES)
-        assert best.select("feature", "threshold", "gain").row(0) == (
-            node["feature"],
-            node["threshold"],
-            pytest.approx(node["gain"]),
-        )

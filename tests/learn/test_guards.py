@@ -1,0 +1,307 @@
+"""The default's guards. Each test runs twice: it must pass as it is, and fail with its guard switched off."""
+
+import math
+from functools import wraps
+
+import numpy as np
+import polars as pl
+import pytest
+from paths import OPENED, patched, recorded
+from tables import noise_table, predictions
+
+import pltree
+from pltree.learn.encode.repeats import Repeats
+
+A, B, ROW = pl.col("a"), pl.col("b"), pl.int_range(pl.len())
+
+
+def needs(*guards):
+    """Each of the `guards` is the change that switches it off."""
+
+    def decorate(test):
+        @wraps(test)
+        def both_ways(*args, **kwargs):
+            test(*args, **kwargs)
+            for off in guards:
+                with patched(off), pytest.raises(AssertionError):
+                    test(*args, **kwargs)
+
+        return both_ways
+
+    return decorate
+
+
+def chance(tree, **row):
+    return pl.DataFrame([row]).select(tree.proba_expr(True)).item()
+
+
+def brier(tree, data, target="y"):
+    return data.select(2 * ((tree.proba_expr(True) - pl.col(target)) ** 2).mean()).item()
+
+
+def coded(*groups):
+    """Each group is a value of `code`, its rows, and how many of them are true."""
+    rows = [(code, at < true) for code, count, true in groups for at in range(count)]
+    return pl.DataFrame(rows, ["code", "y"], orient="row")
+
+
+def with_chance(data, rate, seed=0):
+    return data.with_columns(y=pl.Series(np.random.default_rng(seed + 1000).random(data.height)) < rate)
+
+
+def copied(data, times):
+    return data[np.repeat(np.arange(data.height), times)]
+
+
+def small_columns(rows, columns, values):
+    return pl.DataFrame(
+        np.random.default_rng(0).integers(0, values, (rows, columns)), list("abcdefgh")[:columns], orient="row"
+    )
+
+
+# Categories
+
+STUMP = {"prune": "none", "max_depth": 1}
+
+
+@needs({"search.pooling.RARE_ROWS": 0})
+def test_rare_values_move_as_one_and_new_values_go_with_them():
+    data = coded(("common", 600, 60), *((f"rare {n}", 1, n % 10 < 7) for n in range(200)))
+    tree = pltree.fit(data, "y", **STUMP)
+    assert [chance(tree, code=code) for code in ("rare 0", "rare 9", "new")] == pytest.approx([0.7] * 3)
+
+
+@needs({"search.splits.LEAST_POOL_ROWS": 0})
+def test_one_row_does_not_decide_where_new_values_go():
+    low, high = ([(f"{true} of 50, {n}", 50, true) for n in range(count)] for true, count in ((5, 8), (40, 3)))
+    tree = pltree.fit(coded(*low, *high, ("once", 1, 1)), "y", **STUMP)
+    assert chance(tree, code="new") == pytest.approx(0.1)
+
+
+@needs({"search.categories.PRIOR_ROWS": 0})
+def test_a_value_with_few_rows_is_ranked_near_its_nodes_rate():
+    data = coded(("low", 1000, 200), ("middle", 100, 50), ("high", 100, 100), ("lucky", 1, 1))
+    tree = pltree.fit(data, "y", **STUMP)
+    assert chance(tree, code="lucky") == chance(tree, code="low")
+
+
+# Luck in the search
+
+NO_CHARGES = {"search.level.charges": lambda bins, _: pl.zeros(bins.height, pl.Float64, eager=True).alias("charge")}
+
+
+@needs(NO_CHARGES)
+@pytest.mark.parametrize("multiway", [False, True])
+def test_a_column_of_many_values_does_not_win_by_its_many_candidates(multiway):
+    data = with_chance(
+        noise_table(1000).select(flag=A > 0, shop=(ROW % 80).cast(pl.String)), 0.4 + 0.2 * pl.col("flag")
+    )
+    assert pltree.fit(data, "y", multiway=multiway, **STUMP).used_features == ["flag"]
+
+
+@needs(NO_CHARGES)
+def test_a_weak_flag_beats_the_luckiest_of_many_thresholds():
+    data = noise_table(400, columns=10).with_columns(
+        flag=ROW < 200, y=ROW % 200 < pl.when(ROW < 200).then(112).otherwise(88)
+    )
+    assert pltree.fit(data, "y", **STUMP).used_features == ["flag"]
+
+
+def test_a_cut_inside_a_nodes_only_bin_is_charged_too():
+    data = noise_table(300, columns=1).select(pl.when(ROW < 40).then(A / 1e6).otherwise(A.abs() + 1), "y")
+    data = data.with_columns(group=ROW < 40, y=pl.col("y") | (ROW >= 40)).select("group", "a", "y")
+    with patched(OPENED), recorded("search.level.describe") as calls:
+        pltree.fit(data, "y", prune="none", max_depth=3)
+    assert all(winner.merit < winner.gain for winners, *_ in calls for winner in winners)
+
+
+def crossed(rows, columns):
+    return noise_table(rows, columns=columns).with_columns(y=A * B > 0)
+
+
+@needs({"stopping.UNPAID_SPLITS": 0})
+def test_a_split_that_gains_nothing_may_open_the_way_to_others():
+    data = pl.select(a=pl.int_range(400) % 2, b=pl.int_range(400) // 2 % 2).with_columns(y=A == B)
+    assert pltree.fit(data, "y").n_leaves == 4
+
+
+@needs({"stopping.UNPAID_SHARE": 0, "stopping.UNPAID_SPLITS": 99}, {"stopping.UNPAID_SHARE": 0})
+def test_small_nodes_make_no_split_that_does_not_pay():
+    data = small_columns(800, 8, 2).with_columns(y=(A + B + pl.col("c")) * 9.0 + noise_table(800)["a"])
+    with recorded("finish.sizing.Pruner") as calls:
+        pltree.fit(data, "y")
+    forest = calls[0][0]
+    small = forest.totals["rows"] < forest.totals["rows"][forest.trees] / 4
+    assert all(split.merit >= 0 for node, split in forest.splits.items() if small[node])
+
+
+@needs({"search.lookahead.CLEAR_NATS": -math.inf})
+def test_a_root_with_no_clear_split_looks_ahead():
+    data = crossed(600, 8)
+    tree = pltree.fit(data, "y", max_depth=3)
+    assert (predictions(tree, data) == data["y"]).mean() > 0.97
+
+
+@needs({"forest.LOSING_LEVELS": -1})
+def test_growth_ends_once_levels_keep_losing():
+    data = copied(noise_table(300), 8).with_columns(patient=ROW // 8, e=ROW % 8)
+    with recorded("grow.Search.of") as levels:
+        pltree.fit(data, "y", group_by="patient", lookahead=False)
+    assert max(frontier.depth for frontier, *_ in levels) <= 6
+
+
+# The size
+
+
+@needs({"prune.validation.FIRST_SHRINKAGE": 0.0})
+def test_a_rare_event_is_ranked_although_it_needs_much_shrinkage():
+    data = with_chance(noise_table(30_000), 0.003 * (0.8 * A + 0.5 * B).exp())
+    assert pltree.fit(data, "y").evaluate(data).roc_auc > 0.65
+
+
+def test_small_tables_of_noise_give_no_tree():
+    assert sum(pltree.fit(noise_table(80, seed), "y", lookahead=False).n_leaves > 1 for seed in range(8)) <= 1
+
+
+@needs({"prune.validation.TOLERANCE": 0})
+def test_leaves_that_save_next_to_nothing_are_left_out():
+    data = small_columns(20_000, 2, 2).with_columns(y=A * 3 + B * 0.12 + noise_table(20_000)["a"])
+    assert pltree.fit(data, "y").used_features == ["a"]
+
+
+@needs({"finish.sizing.is_affordable": lambda _: False})
+def test_with_few_leaves_the_tree_is_grown_again_looking_ahead():
+    data = small_columns(1000, 2, 2).with_columns(y=A == B)
+    data = data.with_columns(hint=pl.col("y") ^ (noise_table(1000)["a"] > 0.5))
+    tree = pltree.fit(data, "y", max_leaves=4)
+    assert predictions(tree, data).equals(data["y"])
+
+
+@needs({"options.REGRESSION_LEAF_ROWS": 1})
+def test_no_single_amount_gets_a_leaf():
+    data = noise_table(300).with_columns(y=(A * 1.5).exp())
+    assert min(leaf.rows for leaf in pltree.fit(data, "y").model.leaves) >= 3
+
+
+@needs({"finish.sizing.misleading_features": lambda *_: []})
+def test_a_feature_that_misleads_on_later_rows_is_dropped_and_the_rest_kept():
+    data = noise_table(3000, columns=2).with_columns(day=ROW // 75)
+    tree = pltree.fit(with_chance(data, 0.6 * ((A > 0) == (pl.col("day") < 30)) + 0.2 * (B > 0)), "y", order_by="day")
+    assert tree.used_features == ["b"]
+    assert dict(tree.model.training.ignored) == {"a": "misleads on held-out rows"}
+
+
+# Copies and counts
+
+NO_REPEATS = {"prepare.find_repeats": lambda *_: Repeats()}
+
+
+@needs(NO_REPEATS)
+@pytest.mark.parametrize("y", [pl.col("d") > 0, pl.col("d"), (pl.col("d").rank() // 50).cast(pl.String)], ids=str)
+def test_copies_of_a_row_are_held_out_together(y):
+    rows = noise_table(200).select("a", "b", text=pl.when(pl.col("c") > 0).then(pl.lit("t")), y=y)
+    data = copied(rows, np.arange(200) % 3 + 3).sample(fraction=1, shuffle=True, seed=0)
+    validation = pltree.fit(data, "y", max_depth=6).model.training.validation
+    assert validation.loss > 0.95 * validation.baseline
+
+
+@needs(NO_REPEATS)
+def test_neighbouring_copies_that_the_sample_misses_are_held_out_together():
+    with patched({"encode.survey.SAMPLE_ROWS": 300}):
+        validation = pltree.fit(copied(noise_table(300), 4), "y", max_depth=8).model.training.validation
+    assert validation.loss > 0.95 * validation.baseline
+
+
+@needs(NO_REPEATS)
+def test_a_table_of_small_columns_three_times_over_is_not_learned_by_heart():
+    assert pltree.fit(pl.concat([with_chance(small_columns(300, 4, 4), 0.5)] * 3), "y", max_depth=6).n_leaves <= 2
+
+
+@needs({"encode.repeats._BEYOND_CHANCE": 0})
+def test_rows_that_match_by_chance_are_no_copies():
+    tree = pltree.fit(with_chance(small_columns(1000, 6, 2), 0.2 + 0.3 * A + 0.3 * B), "y")
+    assert (tree.used_features, tree.model.training.design_effect) == (["a", "b"], 1)
+
+
+@needs({"encode.repeats._FEW_KINDS": 0})
+def test_a_code_with_its_name_is_no_sign_of_copies():
+    data = small_columns(600, 1, 6).with_columns(name=pl.format("shop {}", A), region=A * 10, y=A % 2 == 0)
+    assert predictions(pltree.fit(data, "y"), data).equals(data["y"])
+
+
+@needs(NO_REPEATS)
+@pytest.mark.parametrize("y", [A + B + pl.col("noise") > 1, (A + B + pl.col("noise")).round()], ids=str)
+def test_a_table_of_counts_gives_the_tree_of_its_rows(y):
+    rows = small_columns(2000, 2, 2).with_columns(noise=noise_table(2000)["a"]).select("a", "b", y=y)
+    counted = pltree.fit(rows.group_by(pl.all()).len().sort(pl.all()), "y", weight="len")
+    assert counted.nodes()["weight"].to_list() == pytest.approx(pltree.fit(rows, "y").nodes()["weight"].to_list())
+
+
+@needs({"prepare.find_repeats": lambda *_: Repeats(weights_are_counts=True)})
+def test_large_survey_weights_are_no_evidence():
+    data = noise_table(300).with_columns(w=20_000 + ROW * 7919 % 50_000)
+    assert pltree.fit(data, "y", weight="w", max_depth=4).n_leaves == 1
+
+
+# Outliers
+
+NO_FENCES = {"encode.outliers.fences": lambda *_: None}
+
+
+def steps_and(noise):
+    data = noise_table(len(noise)).with_columns(y=5.0 * (A > 0) + 3.0 * (B > 0))
+    return data.with_columns(pl.col("y") + noise), data["y"]
+
+
+@needs(NO_FENCES)
+@pytest.mark.parametrize("outlier", [1e5, -1e7])
+def test_one_outlier_does_not_erase_the_tree_and_is_named(outlier):
+    data, truth = steps_and(np.where(np.arange(500) == 7, outlier, np.random.default_rng(1).normal(size=500)))
+    tree = pltree.fit(data, "y")
+    assert (predictions(tree, data) - truth).abs().median() < 0.5
+    assert tree.nodes()["counted"][0] == pytest.approx(data["y"].mean())
+    assert "Row 7 " in str(tree)
+
+
+@needs(NO_FENCES)
+def test_heavy_tailed_noise_does_not_erase_the_tree():
+    data, _ = steps_and(np.random.default_rng(1).standard_cauchy(3000))
+    assert pltree.fit(data, "y", max_depth=3).nodes()["feature"][0] == "a"
+
+
+# Columns that would win for the wrong reason
+
+
+def sorted_by_target():
+    return with_chance(noise_table(300, columns=1), 0.2 + 0.6 * (A > 0)).sort("y")
+
+
+@needs({"encode.unfit._is_counter": lambda *_: False})
+@pytest.mark.parametrize(
+    "counter", [ROW, (ROW * 2 + 1000).cast(pl.Float64), ROW.reverse().cast(pl.Decimal(9, 0))], ids=str
+)
+def test_a_counter_does_not_win_on_a_sorted_table(counter):
+    assert pltree.fit(sorted_by_target().with_columns(reading=counter), "y").used_features == ["a"]
+
+
+@needs({"encode.unfit.COUNTER_DENSITY": 1e-9})
+def test_a_measurement_that_never_repeats_is_no_counter():
+    data = noise_table(200).with_columns(price_id=np.random.default_rng(0).choice(50_000, 200, replace=False))
+    assert pltree.fit(data, "y", **STUMP).model.training.ignored == ()
+
+
+def test_a_counter_that_is_asked_for_is_used():
+    assert pltree.fit(sorted_by_target().with_columns(n=ROW), "y", features=["a", "n"]).used_features == ["n"]
+
+
+@needs({"finish.assemble._IN_ORDER": 2}, {"finish.assemble._IN_ORDER": 0})
+def test_a_time_that_only_follows_the_row_order_is_named():
+    data = sorted_by_target().with_columns(loaded=(ROW * 10**6).cast(pl.Datetime))
+    assert "'loaded' follows the row order" in str(pltree.fit(data, "y"))
+    assert not pltree.fit(data.sample(fraction=1, shuffle=True, seed=0), "y").model.training.notes
+
+
+@needs({"encode.unfit._unfit_text": lambda _: (None, False)})
+@pytest.mark.parametrize("text", [ROW % 150 + 1000, ROW * 7 + 1000, (ROW % 150) / 8], ids=str)
+def test_numbers_stored_as_text_are_named(text):
+    assert "stored as text" in str(pltree.fit(noise_table(600).with_columns(income=text.cast(pl.String)), "y", **STUMP))
