@@ -108,11 +108,11 @@ def test_a_weak_flag_beats_the_luckiest_of_many_thresholds():
 
 
 def test_a_cut_inside_a_nodes_only_bin_is_charged_too():
-    data = noise_table(300, columns=1).select(pl.when(ROW < 40).then(A / 1e6).otherwise(A.abs() + 1), "y")
-    data = data.with_columns(group=ROW < 40, y=pl.col("y") | (ROW >= 40)).select("group", "a", "y")
+    narrow = ROW < 30
+    data = noise_table(600).select(narrow=narrow, a=pl.when(narrow).then(A / 1e6).otherwise(A), y=pl.col("y") | ~narrow)
     with patched(OPENED), recorded("search.level.describe") as calls:
-        pltree.fit(data, "y", prune="none", max_depth=3)
-    assert all(winner.merit < winner.gain for winners, *_ in calls for winner in winners)
+        pltree.fit(data, "y", prune="none", max_depth=2)
+    assert [winner.merit < winner.gain for winners, *_ in calls for winner in winners] == [True, True]
 
 
 def crossed(rows, columns):
@@ -157,6 +157,18 @@ def test_growth_ends_once_levels_keep_losing():
 def test_a_rare_event_is_ranked_although_it_needs_much_shrinkage():
     data = with_chance(noise_table(30_000), 0.003 * (0.8 * A + 0.5 * B).exp())
     assert pltree.fit(data, "y").evaluate(data).roc_auc > 0.65
+
+
+@needs({"prepare.FEW_EVENTS": 0})
+def test_a_few_events_in_a_large_table_are_all_held_out_in_turn():
+    data = noise_table(500, columns=1).with_columns(y=A.rank(descending=True) <= 4)
+    with patched({"prepare.LARGE_ROWS": 100}):
+        assert all(pltree.fit(data, "y", seed=seed).n_leaves == 2 for seed in range(5))
+
+
+@needs({"prune.validation.LEAF_NATS": 0}, {"prune.validation.DOUBLING_NATS": 0})
+def test_leaves_must_pay_for_themselves_on_the_held_out_rows():
+    assert pltree.fit(noise_table(100, seed=1), "y", lookahead=False).n_leaves == 1
 
 
 def test_small_tables_of_noise_give_no_tree():
