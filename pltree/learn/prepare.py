@@ -103,7 +103,8 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
         is_poisson=is_poisson,
         with_squares=needs_squares,
     )
-    repeats = find_repeats(survey.sample, list(codebooks), census.rows) if job.folding or roles.weight else Repeats()
+    unrounded = {name.removeprefix("grid "): book for name, book in codebooks.items()}  # a grid makes rows look alike
+    repeats = find_repeats(survey.sample, list(unrounded), census.rows) if job.folding or roles.weight else Repeats()
     training = training_of(rows, roles, census, repeats, Training(job.options.algorithm, settings.criterion))
 
     layout = Layout.of(list(_with_start(codebooks, job.start).values()), settings, rising := -1 if positive == 0 else 1)
@@ -121,7 +122,7 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
         census,
         survey,
         repeats,
-        content(codebooks, outcomes.label() if classes else outcomes.amount) if repeats.may_be_copies else None,
+        content(unrounded, outcomes.label() if classes else outcomes.amount) if repeats.may_be_copies else None,
     )
     training = replace(training, ignored=features.ignored)
     return rows, Prepared(job, census, survey, codebooks, read, folds, plan, target, training, fences, codes_as_text)

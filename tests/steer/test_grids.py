@@ -98,6 +98,12 @@ def test_every_search_keeps_to_the_grid(method):
     assert_true_counts(tree, data)
 
 
+def test_rows_that_share_a_step_are_not_taken_for_copies(penguins):
+    grids = {"round_to": {"body_mass_g": 250}, "cuts": {"bill_depth_mm": [15, 16.5, 18]}}
+    tree = pltree.fit(penguins, "sex", features=["species", "body_mass_g", "bill_depth_mm"], max_depth=1, **grids)
+    assert tree.model.evidence(tree.model.root) > 0.9 * tree.model.root.rows
+
+
 def test_rank_splits_shows_what_else_a_node_could_have_had():
     data, options = loans(1_000), {"round_to": {"amount": 500}, "monotone": {"age": -1}, "algorithm": "cart"}
     tree = fit(data, "bad", max_depth=2, start=("purpose", ["car"]), **options)
