@@ -37,7 +37,9 @@ def guards(features: Iterable[Feature]) -> list[pl.Expr]:
         names = [feature.name for feature in group]
         misfits = cs.by_name(names) - accepted(group[0].dtype)[0] - cs.by_dtype(pl.Null)
         columns = " or ".join(map(repr, names))
-        checks.append(misfits.as_expr().struct.field(f"pltree: column {columns} must hold {words}. Cast it first."))
+        # Inside `agg`, no selector of dtypes sees the keys of the `group_by`, so they count as misfits too.
+        fixes = "Cast it first. If it is a key of group_by, score before grouping."
+        checks.append(misfits.as_expr().struct.field(f"pltree: column {columns} must hold {words}. {fixes}"))
     return checks
 
 

@@ -97,6 +97,12 @@ def test_scoring_streams_and_reads_only_the_columns_used(large, form, tmp_path):
     assert f"PROJECT {len(tree.used_features)}/{rows.width} COLUMNS" in job.select("prediction").explain()
 
 
+def test_grouping_by_a_used_feature_names_the_fix():
+    tree, rows = random_case(3, names=["a", "b", "c", "d"])
+    with pytest.raises(pl.exceptions.PolarsError, match="score before grouping"):
+        rows.group_by(tree.used_features[0]).agg(tree.leaf_expr().alias("leaves"))
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_an_expression_works_wherever_a_column_does(form, as_if_large):
     tree, rows = random_case(3, names=["a", "b", "c", "d"])
