@@ -1,10 +1,12 @@
 """Models that earlier releases saved must open, and predict as they did. Add files here, but never change one."""
 
 import math
+from dataclasses import MISSING, fields
 from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 import pltree
 from pltree.tree.file import VERSION
@@ -44,3 +46,30 @@ def test_version_1_regression_on_odd_values():
     tree = pltree.load(SAVED / "1-odd-values.json")
     assert tree.used_features == list(PAIRS)
     assert tree.predict(ODD)["prediction"].to_list() == ODD["y"].to_list()
+
+
+def test_version_2_models_use_every_field():
+    models = [pltree.load(path).model for path in SAVED.glob("2-*.json")]
+    for records in (
+        [model.target for model in models],
+        [model.training for model in models],
+        [feature for model in models for feature in model.features],
+        [node for model in models for node in model.nodes],
+    ):
+        optional = [field for field in fields(records[0]) if field.default is not MISSING]
+        assert [f.name for f in optional if all(getattr(record, f.name) == f.default for record in records)] == []
+
+
+def test_version_2_policy(penguins):
+    tree = pltree.load(SAVED / "2-policy.json")
+    assert penguins.select(tree.proba_expr(False).sum()).item() == pytest.approx(171.888852)
+    assert tree.rules()["rule"][0] == "species = Gentoo and body_mass_g <= 5000"
+    assert tree.refit(penguins).rules()["rows"].equals(tree.rules()["rows"])  # by the target's saved SQL
+    with pytest.raises(pltree.PltreeError, match="step of 250"):
+        tree.split(1, "body_mass_g", penguins, 5_100)
+
+
+def test_version_2_rates_and_intervals(penguins):
+    rates, intervals = (pltree.load(SAVED / f"2-{name}.json") for name in ("rates", "intervals"))
+    scores = penguins.select(rates.expr(), intervals.quantile_expr(0.1), intervals.quantile_expr(0.9))
+    assert scores.sum().row(0) == pytest.approx((874.251544, 1_253_400, 1_613_600))
