@@ -126,7 +126,8 @@ def _steering(model: Model) -> list[tuple[str, str]]:
 
 def _allowed_cuts(feature: Feature) -> str:
     if not feature.cuts:
-        return f"{printable(feature.name)} at multiples of {printable(feature.round_to or '')}"
+        steps = "in steps of" if feature.dtype.is_temporal() else "at multiples of"
+        return f"{printable(feature.name)} {steps} {printable(feature.round_to or '')}"
     cuts = [value_text(cut, feature.dtype) for cut in feature.cuts[:MOST_NAMES]]
     return f"{printable(feature.name)} at {_some(cuts, len(feature.cuts))}"
 
