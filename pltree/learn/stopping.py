@@ -17,7 +17,7 @@ from pltree.tree.model import TIE
 # its tree's rows may make this many splits in a row that do not cover their charge.
 UNPAID_SHARE, UNPAID_SPLITS = 1 / 3, 3
 EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
-EXACT_SHARE = 1 / 64  # a validation tree cuts its smaller nodes between bins, which is near enough to size a tree
+EXACT_NODES = 16  # in a wider level, a validation tree cuts between bins, which is near enough to size a tree
 _NO_FLOOR = -1e300
 
 
@@ -88,8 +88,8 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
         columns["low"] = pl.Series([frontier.lineage[node].low for node in nodes], dtype=pl.Float64)
         columns["high"] = pl.Series([frontier.lineage[node].high for node in nodes], dtype=pl.Float64)
     if plan.opens_bins:
-        is_kept = pl.Series([frontier.lineage[node].tree == 0 for node in nodes], dtype=pl.Boolean)
-        columns["is_exact"] = is_kept | (totals["rows"] >= int(frontier.roots["rows"][0] * EXACT_SHARE))
+        is_narrow = len(frontier.lineage) <= EXACT_NODES * frontier.roots.height
+        columns["is_exact"] = pl.Series([is_narrow or frontier.lineage[node].tree == 0 for node in nodes], dtype=pl.Boolean)
     if rules.charged:
         columns["nat"] = gain_per_nat(totals, plan) * totals["unit"]
     if settings.sizes_itself:
