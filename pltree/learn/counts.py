@@ -110,7 +110,7 @@ def _sum_of(matrices: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def in_order(matrix: pl.DataFrame) -> pl.DataFrame:
-    return matrix[run(matrix.lazy().select(stable_order(pl.col("cell")))).to_series()]
+    return matrix[run(matrix.lazy().select_seq(stable_order(pl.col("cell")))).to_series()]
 
 
 def add_runs(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
@@ -118,7 +118,7 @@ def add_runs(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
     is_last = reduce(or_, (ends_run(table[key]) for key in keys))
     if is_last.all():
         return table
-    sums = run(table.lazy().select(_running(tuple(name for name in table.columns if name not in keys))))
+    sums = run(table.lazy().select_seq(_running(tuple(name for name in table.columns if name not in keys))))
     columns = []
     for name in table.columns:
         column = (table if name in keys else sums)[name].filter(is_last)

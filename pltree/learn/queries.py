@@ -1,7 +1,8 @@
 """Small Polars idioms that every stage uses.
 
 A level of a small tree costs a few milliseconds, so fixed costs matter: a query takes about 50 µs and each node of an
-expression 10 more, while arithmetic, `filter` and `series[index]` on eager Series take about 5.
+expression 10 more, while arithmetic, `filter` and `series[index]` on eager Series take about 5. Queries that
+run at every level use `select_seq` and `with_columns_seq`, as waking Polars' threads would cost more than they save.
 """
 
 from collections.abc import Sequence

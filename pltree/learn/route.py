@@ -126,7 +126,7 @@ class Children:
     def table(self) -> pl.Series:
         """`at` every address."""
         marks = table_of(self.size, self.starts, self.from_starts, None)
-        return run(marks.to_frame().lazy().select(_FILLED)).to_series().scatter(self.members, self.at_members)
+        return run(marks.to_frame().lazy().select_seq(_FILLED)).to_series().scatter(self.members, self.at_members)
 
 
 def _wide(numbers: list[int]) -> pl.Series:

@@ -89,7 +89,9 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
         columns["high"] = pl.Series([frontier.lineage[node].high for node in nodes], dtype=pl.Float64)
     if plan.opens_bins:
         is_narrow = len(frontier.lineage) <= EXACT_NODES * frontier.roots.height
-        columns["is_exact"] = pl.Series([is_narrow or frontier.lineage[node].tree == 0 for node in nodes], dtype=pl.Boolean)
+        columns["is_exact"] = pl.Series(
+            [is_narrow or frontier.lineage[node].tree == 0 for node in nodes], dtype=pl.Boolean
+        )
     if rules.charged:
         columns["nat"] = gain_per_nat(totals, plan) * totals["unit"]
     if settings.sizes_itself:

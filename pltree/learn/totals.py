@@ -30,6 +30,7 @@ from pltree.tree.model import Criterion as Name
 Part = Literal["training", "held"]
 
 _MASS, _MEAN = pl.col("mass"), pl.col("mean")
+_SIDE_BY_SIDE = pl.concat_arr("first", "sum")
 _OVER_CLASSES = [pl.col("rows").arr.sum(), pl.col("counts").arr.sum().alias("weight")]
 
 
@@ -38,7 +39,7 @@ def node_totals(rows: Rows, nodes: int, outcomes: Outcomes, name: Name, part: Pa
     sums = _cells(rows, nodes, outcomes, part)
     if isinstance(criterion, ForAmounts):
         return _with_loss(sums, rows, outcomes, criterion, part)
-    return run(reduce(pl.LazyFrame.with_columns, _of_classes(criterion, name), _by_node(sums, outcomes.labels)))
+    return run(reduce(pl.LazyFrame.with_columns_seq, _of_classes(criterion, name), _by_node(sums, outcomes.labels)))
 
 
 def node_sums(rows: Rows, nodes: int, outcomes: Outcomes, part: Part) -> pl.DataFrame:
@@ -52,7 +53,11 @@ def class_counts(sums: pl.DataFrame, classes: int) -> pl.Series:
     if classes > 2:
         return sums["counts"].cast(pl.Array(pl.Float64, classes))
     both = [(sums["weight"] - sums["sum"]).cast(pl.Float64).alias("first"), sums["sum"].cast(pl.Float64)]
-    return pl.DataFrame(both[:classes]).select(pl.concat_arr(pl.all())).to_series()
+    return (
+        both[0].reshape((-1, 1))
+        if classes == 1
+        else run(pl.DataFrame(both).lazy().select_seq(_SIDE_BY_SIDE)).to_series()
+    )
 
 
 def true_figures(totals: pl.DataFrame, outcomes: Outcomes) -> tuple[pl.Series, pl.Series]:
@@ -81,7 +86,7 @@ def _by_node(cells: pl.DataFrame, labels: int) -> pl.LazyFrame:
     if labels == 1:
         return cells.lazy()
     counts = [cells["rows"].reshape((-1, labels)), cells["weight"].reshape((-1, labels)).alias("counts")]
-    return pl.DataFrame(counts).lazy().with_columns(_OVER_CLASSES)
+    return pl.DataFrame(counts).lazy().with_columns_seq(_OVER_CLASSES)
 
 
 def _sum_shard(shard: Shard, outcomes: Outcomes, part: Part) -> pl.DataFrame:
@@ -145,7 +150,7 @@ def _with_loss(sums: pl.DataFrame, rows: Rows, outcomes: Outcomes, criterion: Fo
     value = mean * (1 / zoom) + outcomes.centre
     value = value.zip_with(value > lowest, lowest).zip_with(value < highest, highest)
     ends = pl.DataFrame({"low": lowest * zoom, "high": highest * zoom, "mean": value * zoom})
-    peak = run(ends.lazy().select(_peak(criterion))).to_series()
+    peak = run(ends.lazy().select_seq(_peak(criterion))).to_series()
     scales = filled(sums.height, 2.0**61, pl.Float64) / (peak * mass + TINY)
     found = _merged(
         rows.ask(partial(_loss_shard, means=ends["mean"], scales=scales, zoom=zoom, criterion=criterion, part=part))
@@ -181,7 +186,7 @@ def _loss_shard(
     node = rows["node"].set_sorted().alias("cell")
     scale = scales[node] * rows["weight"].cast(pl.Float64) if "weight" in rows else scales[node]
     columns = pl.DataFrame([node, rows["amount"] * zoom, means[node].alias("mean"), scale.alias("scale")])
-    return run(columns.lazy().with_columns(_fixed_loss(criterion)).group_by("cell").agg(pl.col("loss").sum()))
+    return run(columns.lazy().with_columns_seq(_fixed_loss(criterion)).group_by("cell").agg(pl.col("loss").sum()))
 
 
 @cache

@@ -19,18 +19,20 @@ def count_by_sorting(shard: Shard, rows: pl.DataFrame, request: Request) -> pl.D
     first = request.first_cells(rows)
     if not request.summands:
         return run(
-            _sorted(request.unpivoted(shard, rows["row"], first, request.labels)).select(_RUNS).select(_AS_COUNTS)
+            _sorted(request.unpivoted(shard, rows["row"], first, request.labels))
+            .select_seq(_RUNS)
+            .select_seq(_AS_COUNTS)
         )
     # Each cell carries its row's place along, in its lower half.
     packed = first.cast(pl.UInt64) * 2**32 + indices(rows.height).cast(pl.UInt64)
     cells, places = run(
-        _sorted(request.unpivoted(shard, rows["row"], packed, request.labels * 2**32)).select(_UNPACKED)
+        _sorted(request.unpivoted(shard, rows["row"], packed, request.labels * 2**32)).select_seq(_UNPACKED)
     )
     summands = [widened(rows[name])[places] for name in request.summands]
     if len(cells) > 20_000 and ends_run(cells).all():
         return pl.DataFrame([cells, filled(len(cells), 1, pl.Int64).alias("rows"), *summands])
     running, differences = _adding(tuple(request.summands))
-    return run(pl.DataFrame([cells, *summands]).lazy().select(running).filter(_IS_LAST).select(differences))
+    return run(pl.DataFrame([cells, *summands]).lazy().select_seq(running).filter(_IS_LAST).select_seq(differences))
 
 
 def _sorted(parts: list[pl.Series]) -> pl.LazyFrame:

@@ -86,6 +86,9 @@ def quantile_bins(feature: Feature, sample: pl.Series, bins: int) -> Codebook:
     # Each edge is the threshold to the next bin, so rows are scored as they were counted.
     if values.dtype.is_float():
         edges = pl.Series(midpoints(highs[:-1], lows[1:], feature.dtype), dtype=pl.Float64)
+        if values.dtype == pl.Float32:  # rounded down, they sort such values alike and are quicker to compare with
+            nearest = edges.cast(pl.Float32)
+            edges = from_order_key(order_keys(nearest) - (nearest > edges).cast(pl.Int32), values.dtype)
     else:
         neighbours = zip(highs.to_physical()[:-1], lows.to_physical()[1:], strict=True)
         edges = from_order_key(

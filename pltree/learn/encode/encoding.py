@@ -24,7 +24,7 @@ class Encoding:
     folds: Folds | None
 
     def __call__(self, shard: Shard) -> Shard:
-        table = loaded(shard.table).rechunk()
+        table = loaded(shard.table)
         dtype = pl.UInt16 if self.layout.size <= 2**16 else pl.UInt32
         codes, keys = {}, {}
         for (name, codebook), feature in zip(self.codebooks.items(), self.layout.features, strict=True):

@@ -129,7 +129,10 @@ def _between(book: Codebook, lows: list[int], highs: list[int]) -> list[Number]:
     if book.edges is None or not book.edges.dtype.is_float():
         return cuts
     # Towards infinity the midpoint falls back to the lower value, which may lie inside the lower bin.
-    return [max(cut, book.edges[low]) if low < len(book.edges) else cut for cut, low in zip(cuts, lows, strict=True)]
+    nearest = _thresholds(
+        book, book.highs[integers(lows)], book.lows[integers([min(low + 1, len(book.edges)) for low in lows])]
+    )
+    return list(map(max, cuts, nearest))
 
 
 def _thresholds(book: Codebook, below: pl.Series, above: pl.Series) -> list[Number]:

@@ -10,6 +10,7 @@ from pltree.learn.encode.outcomes import Outcomes
 from pltree.learn.queries import filled, run
 from pltree.learn.totals import class_counts
 
+_SUMMED = pl.col("value").list.sum()
 _LEAST_RATE = 1e-6  # of the root's, so that one event that a tree calls impossible does not cost everything
 
 
@@ -51,5 +52,5 @@ def over_children(values: pl.Series, parents: pl.Series, roots: int) -> pl.Serie
     """For each node, the sum of its children's values. The first nodes are the `roots`."""
     children = pl.DataFrame([parents.slice(roots).alias("parent"), values.slice(roots).alias("value")]).lazy()
     # As lists, because a group-by may add floats in any order.
-    parent, sums = run(children.group_by("parent").agg("value").with_columns(pl.col("value").list.sum()))
+    parent, sums = run(children.group_by("parent").agg("value").with_columns_seq(_SUMMED))
     return filled(len(values), 0.0, pl.Float64).scatter(parent, sums)

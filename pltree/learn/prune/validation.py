@@ -73,7 +73,7 @@ def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
     )
     listed = pl.concat([pl.DataFrame({"point": math.inf, "net": 0.0, "leaves": 0}, splits.schema), splits]).lazy()
     sums = run(
-        listed.sort("point", descending=True, maintain_order=True).with_columns(pl.col("net", "leaves").cum_sum())
+        listed.sort("point", descending=True, maintain_order=True).with_columns_seq(pl.col("net", "leaves").cum_sum())
     )
 
     finite = sums["point"].filter(sums["point"] < math.inf)
@@ -83,9 +83,9 @@ def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
     above: pl.Series = (sums["point"] * -1).search_sorted(prices * -1, side="left")
     curve = sums[above - 1].hstack([prices]).lazy()
     trees = max(int((held.weights.head(forest.roots) > 0).sum()), 1)
-    curve = curve.with_columns(_SMOOTHED, _LEAVES / trees + 1).with_columns(_SMOOTHED)
+    curve = curve.with_columns_seq(_SMOOTHED, _LEAVES / trees + 1).with_columns_seq(_SMOOTHED)
     cost = (LEAF_NATS * (_LEAVES - 1) + DOUBLING_NATS * _LEAVES.log(2)) * pruner.nats[0]
-    return _Curve(shrinkage, run(curve.with_columns(_NET - cost)))
+    return _Curve(shrinkage, run(curve.with_columns_seq(_NET - cost)))
 
 
 def _loss_without_a_tree(pruner: Pruner, held: Figures) -> float:

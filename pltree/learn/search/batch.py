@@ -40,9 +40,9 @@ class Batch:
         layout, outcomes = self.plan.layout, self.plan.outcomes
         bins = counts.lazy()
         if outcomes.labels > 1:
-            bins = by_bin(bins.with_columns(_in_slots(outcomes.labels)), "cell", outcomes)
+            bins = by_bin(bins.with_columns_seq(_in_slots(outcomes.labels)), "cell", outcomes)
         for stage in layout.placing:
-            bins = bins.with_columns(stage)
+            bins = bins.with_columns_seq(stage)
         return run(bins)
 
     def with_floor_of(self, cuts: pl.DataFrame) -> "Batch":
@@ -89,5 +89,5 @@ class Steps:
     def on(self, rows: pl.DataFrame, batch: Batch) -> pl.LazyFrame:
         query = batch.with_context(rows, self.inputs).lazy()
         for stage in self.stages:
-            query = query.with_columns(stage)
+            query = query.with_columns_seq(stage)
         return query

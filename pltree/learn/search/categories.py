@@ -79,7 +79,7 @@ def _all_subsets(first: pl.Series, values: pl.Series) -> Order:
     """For the pairs whose bins start at `first`. The last value of each stays on the right."""
     starts, chains = chain_table()
     pairs = pl.DataFrame([first.alias("first"), starts[values].alias("start"), starts[values + 1].alias("end")])
-    steps = run(pairs.lazy().select("first", _STEPS).explode("step", empty_as_null=False))
+    steps = run(pairs.lazy().select_seq("first", _STEPS).explode("step", empty_as_null=False))
     chain, value = chains[steps["step"]]
     # Neighbouring pairs start at different bins, and a pair has fewer chains than 2^9.
     return order_of(steps["first"] + value, steps["first"] * 2**9 + chain)

@@ -30,18 +30,18 @@ def with_class_sums(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     """Add `left_sum` and `right_sum`."""
     criterion, nodes, classes = batch.plan.criterion, batch.nodes, batch.plan.outcomes.labels
     assert isinstance(criterion, ManyClasses)
-    cells = steps.lazy().select(_OF_STEPS).explode("labels", "weights", empty_as_null=False)
+    cells = steps.lazy().select_seq(_OF_STEPS).explode("labels", "weights", empty_as_null=False)
     totals = nodes["counts"].reshape((-1,))
     if isinstance(criterion, Twoing):
         return steps.hstack(_twoing_sums(steps, run(cells), totals, batch))
 
     label, weight, step, node, order, seen = run(
-        reduce(pl.LazyFrame.with_columns, _following(classes), cells).select(_FOLLOWED)
+        reduce(pl.LazyFrame.with_columns_seq, _following(classes), cells).select_seq(_FOLLOWED)
     )
     columns = [weight, step, table_of(len(order), order, seen), totals[label].alias("total"), nodes["mass"][node]]
-    sums = run(pl.DataFrame(columns).lazy().select(_changes(criterion)).filter("is_last"))
+    sums = run(pl.DataFrame(columns).lazy().select_seq(_changes(criterion)).filter("is_last"))
     of_nodes = [nodes[name][steps["node"]] for name in ("sum", "scale")]
-    return steps.hstack(run(sums.hstack([steps["run"], steps["is_first"], *of_nodes]).lazy().select(_SIDES)))
+    return steps.hstack(run(sums.hstack([steps["run"], steps["is_first"], *of_nodes]).lazy().select_seq(_SIDES)))
 
 
 _WEIGHT, _SEEN, _GROUP, _STEP = pl.col("weights"), pl.col("seen"), pl.col("group"), pl.col("step")

@@ -61,7 +61,7 @@ def opened(
     both = pl.concat([old, pl.DataFrame(new)], rechunk=True)
     # Both are in order, so each one's row in the result follows from how many of the other kind come before it.
     made = table_of(bins.height, place.filter(ends_run(place)), positions(ends_run(place)) + 1)
-    is_old = marked(both.height, indices(len(kept)) + run(made.to_frame().lazy().select(_SO_FAR)).to_series()[kept])
+    is_old = marked(both.height, indices(len(kept)) + run(made.to_frame().lazy().select_seq(_SO_FAR)).to_series()[kept])
     return both[table_of(both.height, pl.concat([positions(is_old), positions(~is_old)]), indices(both.height))]
 
 
@@ -112,7 +112,7 @@ class Opening:
         pair, place, number = pair.filter(is_open), place.filter(is_open), whole.filter(is_open)
         value = shard.keys.to_series()[(self.pairs["stored"] * shard.height)[pair] + shard.training["row"][place]]
         if self.divide or self.parts is not None:
-            part = run(self.spans[number].hstack([value.alias("value")]).lazy().select(_PART)).to_series()
+            part = run(self.spans[number].hstack([value.alias("value")]).lazy().select_seq(_PART)).to_series()
             number = number * PARTS + part
         if self.parts is not None:
             number = self.parts[number]
@@ -136,7 +136,7 @@ class Opening:
         pairs, is_large = pairs.hstack([indices(pairs.height).alias("pair"), start, end]), end - start >= _WORTH_A_LOOP
 
         small = pairs.filter(~is_large) if is_large.any() else pairs
-        pair, place = run(small.lazy().select(_PLACES).explode("place", empty_as_null=False))
+        pair, place = run(small.lazy().select_seq(_PLACES).explode("place", empty_as_null=False))
         bins = shard.all_bins[(pairs["feature"] * shard.height)[pair] + row[place]]
         lowest = pairs["lowest"].cast(bins.dtype)
         is_near = bins - lowest[pair] <= (pairs["highest"].cast(bins.dtype) - lowest)[pair]

@@ -67,7 +67,7 @@ def scans(
         overlap = min(stretch.start, 1)
         finer = opened(bins, places[stretch.start - overlap : stretch.stop], rows, batch, divide, in_parts)
         if overlap and opens_all:
-            finer = finer.with_columns(
+            finer = finer.with_columns_seq(
                 fresh=pl.col("fresh") & (pl.col("cell") != bins["cell"][places[stretch.start - 1]])
             )
         yield from scans(

@@ -39,7 +39,7 @@ def scan(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     """Add, for the cut after each step, the sums on both sides, its `gain`, the `merit` that ranks it, and the `floor`
     of merit at which a cut would tie with the best of its contest."""
     if batch.plan.outcomes.labels > 1:
-        steps = with_class_sums(run(steps.lazy().with_columns(_NUMBERED.values())), batch)
+        steps = with_class_sums(run(steps.lazy().with_columns_seq(_NUMBERED.values())), batch)
     return run(_scoring(batch.plan.rules, batch.contest).on(steps, batch))
 
 
