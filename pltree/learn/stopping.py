@@ -10,13 +10,13 @@ import polars as pl
 from pltree.learn.frontier import Frontier
 from pltree.learn.plan import Plan
 from pltree.learn.queries import filled, integers, positions
-from pltree.learn.search.charges import LEAF_NATS
 from pltree.tree.model import TIE
 
 # Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
 # its tree's rows may make this many splits in a row that do not cover their charge.
 UNPAID_SHARE, UNPAID_SPLITS = 1 / 3, 3
 EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
+LEAST_LOSS_ROWS = 2  # a leaf costs a nat, which is the loss of so many of its level's rows
 EXACT_NODES = 16  # in a wider level, a validation tree cuts between bins, which is near enough to size a tree
 _NO_FLOOR = -1e300
 
@@ -27,9 +27,9 @@ def open_nodes(frontier: Frontier, plan: Plan, least_losses: Sequence[float] = (
     if not plan.features or depth == settings.max_depth or depth + 1 == settings.max_leaves:
         return []
     is_open = ~totals["pure"] & (totals["rows"] >= settings.min_split_rows)
-    if settings.sizes_itself:  # a node's whole loss must at least pay for a leaf
-        nats = gain_per_nat(frontier.roots, plan) * frontier.roots["unit"]
-        is_open &= totals["impurity"] * totals["unit"] >= nats[0] * LEAF_NATS
+    if settings.sizes_itself and plan.outcomes.classes.is_empty():  # a node's whole loss must at least pay for a leaf
+        losses = totals["impurity"] * totals["unit"]
+        is_open &= losses >= LEAST_LOSS_ROWS * float(losses.sum()) / float(plan.evidence_of(totals).sum())
     if any(least_losses):
         is_open &= totals["impurity"] * totals["unit"] >= pl.Series(
             [least_losses[own.tree] for own in frontier.lineage]

@@ -80,7 +80,7 @@ def _validated(rows: Rows, trees: int, prepared: Prepared, plan: Plan, given: Gi
         assert forest.held is not None
         held = Figures.of(forest.held, plan.outcomes)
     pruner = Pruner(forest, plan)
-    return _Attempt(pruner, held, choose_size(pruner, held))
+    return _Attempt(pruner, held, choose_size(pruner, held, prepared.job.folding == "random"))
 
 
 def _pruned_by_rule(model: Model, plan: Plan) -> Model:

@@ -37,10 +37,10 @@ class Figures:
         whole = shares.arr.sum()
         return Figures(self.weights * whole, shares / (whole + TINY))
 
-    def losses(self, estimates: pl.Series, is_poisson: bool = False) -> pl.Series:
+    def losses(self, estimates: pl.Series, by_deviance: bool = False) -> pl.Series:
         """Each node's squared loss or half deviance, but for a term that is the same however rows are split."""
         mean, estimate = self.means.reshape((-1,)), estimates.reshape((-1,))
-        if is_poisson:
+        if by_deviance:  # over classes, whose shares add up to 1, that is the log loss
             terms = estimate - mean * (estimate + (_LEAST_RATE * estimate[0] + TINY)).log()
         else:
             terms = estimate * (estimate - mean * 2)

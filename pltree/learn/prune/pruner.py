@@ -16,11 +16,15 @@ from pltree.learn.search.splits import BinSplit
 from pltree.learn.stopping import gain_per_nat
 from pltree.tree.pruning import best_splits, collapse_points
 
+RARE_SHARE = 0.05  # if all but the largest class have less, the Brier score would see little but a few rows
 
-def loss_per_nat(totals: pl.DataFrame, figures: Figures, plan: Plan) -> pl.Series:
+
+def loss_per_nat(totals: pl.DataFrame, figures: Figures, plan: Plan, by_deviance: bool) -> pl.Series:
     """For each node, the loss that amounts to a nat of log-likelihood: twice the variance of a row."""
     if plan.outcomes.classes.is_empty():
         return gain_per_nat(totals, plan) * figures.weights
+    if by_deviance:
+        return figures.weights / (plan.evidence_of(totals) + TINY)
     shares = figures.means
     squares, cubes = (shares * shares).arr.sum(), (shares * shares * shares).arr.sum()
     variance = (squares - cubes * 2 + squares * squares).abs() / (1 - squares + 1e-12)
@@ -51,6 +55,20 @@ class Pruner:
         return Figures.of(self.forest.totals, self.plan.outcomes)
 
     @cached_property
+    def by_deviance(self) -> bool:
+        """Whether the loss is the Poisson deviance or the log loss, and not a squared one."""
+        has_rare_event = len(self.plan.outcomes.classes) > 1 and max(self.figures.means[0]) > 1 - RARE_SHARE
+        return self.plan.is_poisson or (has_rare_event and self.plan.settings.guarded)
+
+    @cached_property
+    def root_loss(self) -> float:
+        """For a unit of weight."""
+        if self.plan.outcomes.classes.is_empty():
+            return float(self.forest.totals["impurity"][0])
+        shares = [share for share in self.figures.means[0] if share]
+        return float(sum(share * (-math.log(share) if self.by_deviance else 1 - share) for share in shares))
+
+    @cached_property
     def shrinker(self) -> Shrinker:
         """Of the true means, so that class weights move no probability."""
         forest, means = self.forest, self.figures.weighted(self.plan.outcomes.class_weights, -1).means
@@ -60,7 +78,7 @@ class Pruner:
     def saved(self, figures: Figures, estimates: pl.Series) -> pl.Series:
         """What each split saves on some rows, if its children predict them in its node's place."""
         estimates = Figures(figures.weights, estimates).weighted(self.plan.outcomes.class_weights).means
-        return self._drops(figures.losses(estimates, self.plan.is_poisson))
+        return self._drops(figures.losses(estimates, self.by_deviance))
 
     def savings(self, estimates: pl.Series) -> pl.Series:
         """What each split is worth. For the default, that is what its shrunk estimates save, less its charge."""
@@ -90,7 +108,7 @@ class Pruner:
 
     @cached_property
     def nats(self) -> pl.Series:
-        return loss_per_nat(self.forest.totals, self.figures, self.plan)
+        return loss_per_nat(self.forest.totals, self.figures, self.plan, self.by_deviance)
 
     @cached_property
     def added(self) -> pl.Series:

@@ -39,7 +39,7 @@ def regrowth(pruner: Pruner, choice: Choice) -> tuple[Lookahead, int]:
     # If the cap binds, a leaf costs what the best of those that it shuts out would save.
     points = pruner.points(savings).filter(is_final & ~choice.kept)
     price = max(choice.price, *points)
-    saving = _Saving(choice.shrinkage, price, pruner.forest.totals.head(1))
+    saving = _Saving(choice.shrinkage, price, pruner.forest.totals.head(1), pruner.by_deviance)
     return Lookahead(FEATURES, worth=saving, least=(LEAST_SAVING - 1) * price), leaves
 
 
@@ -48,6 +48,7 @@ class _Saving:
     shrinkage: float
     price: float
     root: pl.DataFrame  # its totals
+    by_deviance: bool
 
     def __call__(self, splits: list[BinSplit], search: Search, children: Frontier | None) -> list[float]:
         plan, count = search.plan, len(splits)
@@ -61,7 +62,7 @@ class _Saving:
         estimates = Shrinker(
             figures.means, evidence_of(totals, self.root, plan), parents, count, plan.is_poisson
         ).estimates(self.shrinkage)
-        losses = figures.losses(estimates, plan.is_poisson)
+        losses = figures.losses(estimates, self.by_deviance)
         saved = (losses - over_children(losses, parents, count)).head(count)
-        charges = charged_nats(splits, above, plan) * loss_per_nat(totals, figures, plan).head(count)
+        charges = charged_nats(splits, above, plan) * loss_per_nat(totals, figures, plan, self.by_deviance).head(count)
         return (saved - charges - pl.Series([self.price * (split.branches - 1) for split in splits])).to_list()

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import polars as pl
 
+from pltree.learn.criteria import TINY
 from pltree.learn.prune.figures import Figures
 from pltree.learn.prune.pruner import Pruner
 from pltree.learn.queries import positions, run
-from pltree.learn.search.charges import CLEAR_NATS, LEAF_NATS
+from pltree.learn.search.charges import CLEAR_NATS
 from pltree.learn.stopping import gain_per_nat
 
 FIRST_SHRINKAGE, SHRINKAGE_STEP = 0.5, 2.5  # in rows
 PRICE_STEP = 1.15
-DOUBLING_NATS = 1  # what doubling the leaves must save on the held-out rows, besides `LEAF_NATS` for each
+LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
+# A split with so much merit, that also saves this share of all loss, needs no held-out rows to confirm it.
+CERTAIN_NATS, CERTAIN_SHARE = 25, 0.1
 # The winner is the smallest tree that gives up no more than this share of the loss saved, or of the loss left.
 TOLERANCE = 0.01
 
@@ -41,21 +44,28 @@ class _Curve(NamedTuple):
         return max(nets)  # type: ignore[no-any-return]
 
 
-def choose_size(pruner: Pruner, held: Figures) -> Choice:
-    """`held` has the held-out rows of each of the forest's nodes."""
+def choose_size(pruner: Pruner, held: Figures, is_random: bool) -> Choice:
+    """`held` has the held-out rows of each of the forest's nodes, which may be a random share of all."""
     settings = pruner.plan.settings
     curves = [_curve(pruner, held, FIRST_SHRINKAGE if settings.guarded else 0.0)]
     while 0 < curves[-1].shrinkage < pruner.shrinker.evidence[0] and not _is_past_peak(curves, pruner.nats[0]):
         curves.append(_curve(pruner, held, curves[-1].shrinkage * SHRINKAGE_STEP))
     curve = max(curves, key=_Curve.best)
     best = curve.best()
-    stake = max(min(best, _loss_without_a_tree(pruner, held) - best), 0.0)
+    stake = max(min(best, _root_loss(pruner, held) - best), 0.0)
     leaves, price = curve.table.filter(_NET >= best - TOLERANCE * stake).select("leaves", "price").row(0)
     if settings.max_leaves and leaves > settings.max_leaves:  # a smaller tree wants its own shrinkage
         curve = max(curves, key=lambda curve: curve.best(settings.max_leaves or math.inf))
     estimates = pruner.shrinker.estimates(curve.shrinkage)
-    kept = pruner.kept(pruner.savings(estimates), price, settings.max_leaves)
+    savings = pruner.savings(estimates)
+    if settings.guarded and is_random:
+        price = min(price, _certain_price(pruner, savings))
+    kept = pruner.kept(savings, price, settings.max_leaves)
     return Choice(curve.shrinkage, price, best, kept, estimates)
+
+
+def _root_loss(pruner: Pruner, held: Figures) -> float:
+    return pruner.root_loss * float(held.weights.head(pruner.forest.roots).sum())
 
 
 def _is_past_peak(curves: list[_Curve], nat: float) -> bool:
@@ -84,18 +94,19 @@ def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
     curve = sums[above - 1].hstack([prices]).lazy()
     trees = max(int((held.weights.head(forest.roots) > 0).sum()), 1)
     curve = curve.with_columns_seq(_SMOOTHED, _LEAVES / trees + 1).with_columns_seq(_SMOOTHED)
-    cost = (LEAF_NATS * (_LEAVES - 1) + DOUBLING_NATS * _LEAVES.log(2)) * pruner.nats[0]
+    # A nat is smaller where the tree leaves less of the loss.
+    left = (1 - _NET.max() / (_root_loss(pruner, held) + TINY)).clip(0.0, 1.0)
+    cost = LEAF_NATS * (_LEAVES - 1) * pruner.nats[0] * left
     return _Curve(shrinkage, run(curve.with_columns_seq(_NET - cost)))
 
 
-def _loss_without_a_tree(pruner: Pruner, held: Figures) -> float:
-    """On as many rows as were held out."""
-    figures = pruner.figures
-    if pruner.plan.outcomes.classes.is_empty():
-        impurity = pruner.forest.totals["impurity"][0]
-    else:
-        impurity = 1 - sum(share * share for share in figures.means[0])
-    return float(impurity * held.weights.head(pruner.forest.roots).sum())
+def _certain_price(pruner: Pruner, savings: pl.Series) -> float:
+    """One that keeps the certain splits of the final tree. The few rows that make one may never be held out."""
+    forest, least = pruner.forest, CERTAIN_SHARE * pruner.root_loss * pruner.figures.weights[0]
+    large = positions((savings >= least) & (savings < math.inf) & (forest.trees == 0) & (pruner.added > 0))
+    nats = gain_per_nat(forest.totals[large], pruner.plan) * forest.totals["unit"][large]
+    certain = [node for node, nat in zip(large, nats, strict=True) if forest.splits[node].merit >= CERTAIN_NATS * nat]
+    return min(pruner.points(savings)[certain]) * (1 - 1e-9) if certain else math.inf
 
 
 def misleading_features(pruner: Pruner, held: Figures) -> list[int]:

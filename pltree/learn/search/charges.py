@@ -12,7 +12,6 @@ from pltree.learn.queries import ends_run, positions, run, starts_run, table_of
 from pltree.learn.search.batch import Batch, Steps
 
 BASE_CHARGE = 0.5  # even a split that was not picked from many gains half a nat by luck
-LEAF_NATS = 0.2  # of the root's, that each leaf must save on the held-out rows
 CLEAR_NATS = 4  # a split whose merit is this large is no fluke
 
 
