@@ -16,10 +16,11 @@ from pltree.learn.stopping import gain_per_nat
 FIRST_SHRINKAGE, SHRINKAGE_STEP = 0.5, 2.5  # in rows
 PRICE_STEP = 1.15
 LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
+RARE_LEAF_NATS = 0.25  # rare events and counts leave few nats to save, and a tree of two leaves ranks nothing
 # A split with so much merit, that also saves this share of all loss, needs no held-out rows to confirm it.
 CERTAIN_NATS, CERTAIN_SHARE = 25, 0.1
 # The winner is the smallest tree that gives up no more than this share of the loss saved, or of the loss left.
-TOLERANCE = 0.01
+TOLERANCE = 0.015
 
 _NET, _LEAVES = pl.col("net"), pl.col("leaves")
 # Averaged over neighbouring prices, because one lucky dip in the curve says little about new rows.
@@ -96,7 +97,7 @@ def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
     curve = curve.with_columns_seq(_SMOOTHED, _LEAVES / trees + 1).with_columns_seq(_SMOOTHED)
     # A nat is smaller where the tree leaves less of the loss.
     left = (1 - _NET.max() / (_root_loss(pruner, held) + TINY)).clip(0.0, 1.0)
-    cost = LEAF_NATS * (_LEAVES - 1) * pruner.nats[0] * left
+    cost = (RARE_LEAF_NATS if pruner.by_deviance else LEAF_NATS) * (_LEAVES - 1) * pruner.nats[0] * left
     return _Curve(shrinkage, run(curve.with_columns_seq(_NET - cost)))
 
 
