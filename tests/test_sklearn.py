@@ -16,7 +16,7 @@ import pltree
 from pltree.sklearn import TreeClassifier, TreeRegressor
 
 EXCEPTIONS = {
-    "check_sample_weight_equivalence_on_dense_data": "a weighted row is in one fold, but its repeats fall in several"
+    "check_sample_weight_equivalence_on_dense_data": "weighted rows and their repeats are dealt to other folds"
 }
 LIBRARIES = {
     "polars": lambda data: data,
