@@ -20,6 +20,7 @@ from pltree.learn.store.shards import Answer, Shard
 if TYPE_CHECKING:
     from distributed import Client, Future
 
+_MOST_SHARD_ROWS = 4_000_000  # far more than on one machine, since each shard's counts cross the network
 _SHARDS_PER_WORKER = 2  # at least, so that there is one to hand to a worker that comes late
 # After these steps, the rows are no longer a function of their position in the files.
 _REORDERING = re.compile(r"^\s*(DF \[|PYTHON\b|AGGREGATE|UNIQUE|SORT|(?:\w+ )?JOIN|(?!Parquet)\w+ SCAN)", re.MULTILINE)
@@ -58,7 +59,8 @@ def cluster_rows(client: "Client", rows: pl.LazyFrame, memory_limit: int | str |
     workers = client.scheduler_info(n_workers=-1)["workers"]
     budget = _worker_budget(list(workers.values()), memory_limit)
     height, columns = rows.select(pl.len()).collect().item(), len(rows.collect_schema())
-    rounds = max(-(-height // (budget.shard_rows(8 * columns, columns) * len(workers))), _SHARDS_PER_WORKER)
+    shard_rows = budget.shard_rows(8 * columns, columns, _MOST_SHARD_ROWS)
+    rounds = max(-(-height // (shard_rows * len(workers))), _SHARDS_PER_WORKER)
     parts = even_parts(height, max(min(rounds * len(workers), height), 1))
     homes = [worker for worker, _ in zip(cycle(workers), parts)]
     scans = [Shard(number, rows.slice(*part)) for number, part in enumerate(parts)]

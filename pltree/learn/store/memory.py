@@ -38,9 +38,9 @@ class Budget:
         most = self.shard_rows(0, columns)
         return 1 if rows <= min(most, _UNSHARDED_ROWS) else -(-rows // (most * threads())) * threads()
 
-    def shard_rows(self, row_size: int, columns: int) -> int:
+    def shard_rows(self, row_size: int, columns: int, most: int = _MOST_SHARD_ROWS) -> int:
         rows = self.limit // threads() // (2 * row_size + 30 * columns + 200)
-        return min(max(rows, _FEWEST_ROWS), _MOST_SHARD_ROWS, _MOST_SHARD_CELLS // columns)
+        return min(max(rows, _FEWEST_ROWS), most, _MOST_SHARD_CELLS // columns)
 
     @property
     def most_cells(self) -> int:
