@@ -65,6 +65,17 @@ def test_bounds_hold_under_weights_and_limits(seed, case, demand):
     assert_opening_is_exact(data, ["opened", "opened in parts"], **options)
 
 
+@pytest.mark.parametrize("criterion, outcome", [case for case in CRITERIA if case[0] != "c45"])
+@pytest.mark.parametrize("start", [0, 130, 310])
+def test_a_bin_whose_edges_gain_nothing_is_opened_for_the_cut_inside(criterion, outcome, start):
+    labels = np.arange(360) % (outcome if isinstance(outcome, int) else 2)
+    labels[start : start + 40].sort()
+    decoy = np.arange(360) == 0  # it beats every cut between bins
+    y = labels.astype(str) if isinstance(outcome, int) else labels * 1.0
+    data = pl.DataFrame({"decoy": decoy, "x": np.arange(360) / 2, "y": y})
+    assert_opening_is_exact(data, ["opened", "opened in parts"], **options_for(criterion) | {"max_depth": 1})
+
+
 def test_the_paths_divide_bins_and_open_them_in_stretches():
     found = {}
     for path in OPENINGS:
