@@ -33,8 +33,7 @@ from pltree.tree.values import to_values
 
 Folding = Literal["random", "latest", "groups", "given"]
 
-LARGE_ROWS, LARGE_CELLS = 100_000, 5_000_000  # above either, one validation tree is enough,
-FEW_EVENTS = 100  # unless fewer rows lie outside the largest class, and it might hold none of them out
+LARGE_ROWS, LARGE_CELLS = 100_000, 5_000_000  # above either, one validation tree is enough
 
 
 @dataclass(frozen=True)
@@ -207,9 +206,6 @@ def _with_leaves(shard: Shard, model: Model, roles: Roles, name: str) -> Shard:
 
 def _folds(job: Job, census: Census, survey: Survey, repeats: Repeats, copies: pl.Expr | None) -> Folds | None:
     single = census.rows > LARGE_ROWS or census.rows * len(job.roles.features) > LARGE_CELLS
-    if single and len(census.classes):
-        usual_share = max(survey.sample["target"].unique_counts()) / survey.sample.height
-        single = census.rows * (1 - usual_share) >= FEW_EVENTS
     name, seed = str(job.roles.fold_by), job.options.seed or 0
     if job.folding == "latest":
         return latest_rows(name, survey.sample["fold_by"])
