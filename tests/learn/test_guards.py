@@ -155,18 +155,30 @@ def test_growth_ends_once_levels_keep_losing():
 
 @needs({"prune.validation.FIRST_SHRINKAGE": 0.0})
 def test_a_rare_event_is_ranked_although_it_needs_much_shrinkage():
-    data = with_chance(noise_table(30_000), 0.003 * (0.8 * A + 0.5 * B).exp())
+    data = with_chance(noise_table(30_000, seed=2), 0.003 * (0.8 * A + 0.5 * B).exp(), seed=2)
     assert pltree.fit(data, "y").evaluate(data).roc_auc > 0.65
 
 
-@needs({"prepare.FEW_EVENTS": 0})
-def test_a_few_events_in_a_large_table_are_all_held_out_in_turn():
-    data = noise_table(500, columns=1).with_columns(y=A.rank(descending=True) <= 4)
+@needs({"prune.pruner.RARE_SHARE": 0})
+def test_a_pocket_of_rare_events_does_not_hide_the_rest():
+    data = with_chance(noise_table(10_000), pl.when(B > 2.6).then(0.5).otherwise(0.002 + 0.008 * (A > 0)))
+    assert pltree.fit(data, "y").used_features == ["a", "b"]
+
+
+@needs({"prune.validation.RARE_LEAF_NATS": 1})
+def test_the_leaves_of_a_rare_event_cost_less():
+    data = with_chance(noise_table(3000, seed=6), 0.01 * (0.8 * A + 0.5 * B).exp(), seed=6)
+    assert pltree.fit(data, "y", lookahead=False).evaluate(data).roc_auc > 0.65
+
+
+@needs({"prune.validation.CERTAIN_NATS": math.inf})
+def test_a_certain_split_stays_although_none_of_its_few_rows_is_held_out():
+    data = noise_table(2000, columns=1).with_columns(y=(A.rank(descending=True) <= 4) * 9.0)
     with patched({"prepare.LARGE_ROWS": 100}):
         assert all(pltree.fit(data, "y", seed=seed).n_leaves == 2 for seed in range(5))
 
 
-@needs({"prune.validation.LEAF_NATS": 0}, {"prune.validation.DOUBLING_NATS": 0})
+@needs({"prune.validation.LEAF_NATS": 0})
 def test_leaves_must_pay_for_themselves_on_the_held_out_rows():
     assert pltree.fit(noise_table(100, seed=1), "y", lookahead=False).n_leaves == 1
 

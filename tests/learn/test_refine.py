@@ -70,7 +70,7 @@ def test_bounds_hold_under_weights_and_limits(seed, case, demand):
 def test_a_bin_whose_edges_gain_nothing_is_opened_for_the_cut_inside(criterion, outcome, start):
     labels = np.arange(360) % (outcome if isinstance(outcome, int) else 2)
     labels[start : start + 40].sort()
-    decoy = np.arange(360) == 0  # it beats every cut between bins
+    decoy = np.arange(360) <= (outcome if criterion == "gain_ratio" else 0)  # a weak split that sets the floor
     y = labels.astype(str) if isinstance(outcome, int) else labels * 1.0
     data = pl.DataFrame({"decoy": decoy, "x": np.arange(360) / 2, "y": y})
     assert_opening_is_exact(data, ["opened", "opened in parts"], **options_for(criterion) | {"max_depth": 1})
