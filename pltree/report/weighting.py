@@ -42,7 +42,7 @@ class Weighting:
     @property
     def words(self) -> str:
         """To follow "1,000 rows"."""
-        text = "" if self.exposure is None else f", with exposure {printable(self.exposure)}"
+        text = "" if self.exposure is None else f", with their exposure in {printable(self.exposure)!r}"
         if self.lacks_weight:
             return f"{text}, not weighted (there is no column {printable(self.model.training.weight or '')})"
         return text if self.weight is None else f"{text}, weighted by {printable(self.weight)}"

@@ -95,7 +95,7 @@ def test_rows_without_exposure_or_events_are_left_out_and_counted():
     result = POISSON.evaluate(pl.concat([CLAIMS, CLAIMS[:2].with_columns(years=0.0, claims=pl.lit(0, pl.Int64))]))
     assert (result.rows, result.rows_without_exposure) == (7, 2)
     assert result.deviance == pytest.approx(POISSON.evaluate(CLAIMS).deviance)
-    assert str(result).startswith("Evaluated on 7 rows, with exposure years; 2 left out for no exposure")
+    assert str(result).startswith("Evaluated on 7 rows, with their exposure in 'years'; 2 left out for no exposure")
 
 
 @pytest.mark.parametrize(
