@@ -7,6 +7,7 @@ from steering import assert_true_counts, fit, loans, worst_step
 
 import pltree
 from pltree import PltreeError
+from pltree.learn.encode import features
 
 DIRECTIONS = {"amount": 1, "age": -1, "grade": 1}
 TARGETS = {
@@ -87,32 +88,48 @@ def test_a_random_edit_is_refused_or_keeps_it(target, options, label):
     assert tree.model.nodes != fit(data, target, monotone=DIRECTIONS, max_depth=3, **options).model.nodes
 
 
-def best_rising_cut(x, y, weight, loss):
-    """By trying every cut."""
-    order = np.argsort(x)
-    x, sums, weights = x[order], np.cumsum((y * weight)[order]), np.cumsum(weight[order])
-    sides = [(sums[:-1], weights[:-1]), (sums[-1] - sums[:-1], weights[-1] - weights[:-1])]
-    (left, left_weight), (right, right_weight) = sides
-    allowed = (left / left_weight <= right / right_weight) & (x[:-1] < x[1:])
-    at = np.argmin(np.where(allowed, sum(loss(*side) for side in sides), np.inf))
-    return (x[at] + x[at + 1]) / 2
+def searched_by_hand(x, y, weight, criterion, depth, low=-np.inf, high=np.inf):
+    """The (feature, threshold) of each split, depth first, by trying every cut. Only feature 0 must rise."""
+
+    def score(total, mass):
+        return total * np.log(np.maximum(total, 1e-99) / mass) if criterion == "poisson" else total**2 / mass
+
+    if not depth or y.min() == y.max():
+        return []
+    whole, best = score(y @ weight, weight.sum()), None
+    least_gain = (score(y * weight, weight).sum() - whole) / len(y) / 100 if np.isfinite([low, high]).any() else 0
+    for feature, values in enumerate(x.T):
+        order = np.argsort(values)
+        sums, masses = np.cumsum((y * weight)[order])[:-1], np.cumsum(weight[order])[:-1]
+        sides = (sums, masses), (y @ weight - sums, weight.sum() - masses)
+        means, gains = np.array([total / mass for total, mass in sides]), sum(score(*side) for side in sides) - whole
+        allowed = ((low <= means) & (means <= high)).all(axis=0) & ((means[0] <= means[1]) | (feature != 0))
+        allowed[:19] = allowed[-19:] = False
+        if (gains := np.where(allowed, gains, -np.inf)).max() >= (best[0] if best else least_gain):
+            at = gains.argmax()
+            best = gains[at], feature, values[order][at : at + 2].mean(), means[:, at].mean()
+    if best is None:
+        return []
+    _, feature, cut, middle = best
+    bounds = [(low, high)] * 2 if feature else [(low, middle), (middle, high)]
+    sides = zip((x[:, feature] <= cut, x[:, feature] > cut), bounds, strict=True)
+    below = (searched_by_hand(x[side], y[side], weight[side], criterion, depth - 1, *own) for side, own in sides)
+    return [(f"x{feature}", pytest.approx(cut)), *(split for splits in below for split in splits)]
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error", "poisson"])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_best_allowed_cut_is_found_inside_a_bin(criterion, seed):
+def test_the_best_allowed_cuts_are_found_inside_bins(criterion, seed, monkeypatch):
+    monkeypatch.setattr(features, "_most_values", lambda *_: 0)
     rng = np.random.default_rng(seed)
-    x, weight = rng.random(30_000), rng.uniform(0.5, 2, 30_000)
-    # The best cut of all runs downhill, and those that are allowed lie close to the edge of being so.
-    mean = 0.5 + 0.25 * np.sin(2 * np.pi * x) - 0.3 * (x < 0.02 * (seed + 1))
+    x, weight = rng.random((8_000, 3)), rng.uniform(0.5, 2, 8_000)
+    mean = 0.4 + 0.25 * x[:, 0] + 0.1 * np.sin(14 * x[:, 0]) + 0.2 * np.sin(7 * x[:, 1]) * x[:, 2]
     y = {"gini": rng.random(len(x)) < mean, "squared_error": rng.normal(mean), "poisson": rng.poisson(mean)}[criterion]
-    options = {"algorithm": "cart", "criterion": criterion, "weight": "w", "max_depth": 1}
-    tree = pltree.fit(pl.DataFrame({"x": x, "y": y, "w": weight}), "y", monotone={"x": 1}, **options)
-
-    def loss(total, mass):
-        return -total * np.log(np.maximum(total, 1e-9) / mass) if criterion == "poisson" else -(total**2) / mass
-
-    assert tree.model.root.split.cuts[0] == pytest.approx(best_rising_cut(x, y, weight, loss), abs=1e-12)
+    data = pl.DataFrame(x, ["x0", "x1", "x2"]).with_columns(y=y, w=weight)
+    options = {"algorithm": "cart", "criterion": criterion, "weight": "w", "max_depth": 4, "min_samples_leaf": 20}
+    tree = pltree.fit(data, "y", monotone={"x0": 1}, **options)
+    found = tree.nodes().drop_nulls("feature").select("feature", "threshold").rows()
+    assert found == searched_by_hand(x, y.astype(float), weight, criterion, 4)
 
 
 def test_a_split_that_runs_backwards_cannot_be_dictated():
