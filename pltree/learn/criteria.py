@@ -49,6 +49,10 @@ class ForMeans(Criterion):
         highs, total = self._highs()
         return total - highs * BIN_SUM / BIN_WEIGHT
 
+    def divergence(self, weight: pl.Expr, mean: pl.Expr) -> pl.Expr:
+        """A branch's part of the gain, in a form that grows with its weight and its distance from the node's mean."""
+        return self.branch_gain(weight, weight * mean)
+
     def _highs(self) -> tuple[pl.Expr, pl.Expr]:
         """The weight and the sum of the bin's rows with the highest target."""
         return BIN_SUM, BIN_SUM
@@ -133,6 +137,9 @@ class Poisson(ForAmounts):
 
     def row_loss(self, amount: pl.Expr, mean: pl.Expr) -> pl.Expr:
         return _log_ratio(amount, mean) - amount + mean
+
+    def divergence(self, weight: pl.Expr, mean: pl.Expr) -> pl.Expr:
+        return weight * self.row_loss(mean, NODE_MEAN)
 
     def _highs(self) -> tuple[pl.Expr, pl.Expr]:
         low, high = pl.col("node_lowest"), pl.col("node_highest")

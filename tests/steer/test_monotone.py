@@ -132,6 +132,16 @@ def test_the_best_allowed_cuts_are_found_inside_bins(criterion, seed, monkeypatc
     assert found == searched_by_hand(x, y.astype(float), weight, criterion, 4)
 
 
+@every_target
+def test_opening_bins_changes_no_split_with_missing_values_or_entropy(target, options, label, monkeypatch):
+    data = loans(6_000).with_columns(pl.col("age") + pl.col("w") / 4)
+    method = {"algorithm": "cart", "max_depth": 6, "criterion": None if label is None else "entropy"}
+    by_value = fit(data, target, monotone=DIRECTIONS, **options, **method)
+    monkeypatch.setattr(features, "_most_values", lambda *_: 0)
+    by_bin = fit(data, target, monotone=DIRECTIONS, **options, **method)
+    assert [node.split for node in by_bin.model.nodes] == [node.split for node in by_value.model.nodes]
+
+
 def test_a_split_that_runs_backwards_cannot_be_dictated():
     with pytest.raises(PltreeError, match="against the monotone direction"):
         fit(loans(1_000), "bad", monotone={"amount": -1}, start=("amount", 5_000))

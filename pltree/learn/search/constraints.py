@@ -71,11 +71,11 @@ def may_allow_inside(rules: Rules) -> list[pl.Expr]:
         edges = zip(_monotone_margins(pl.lit(0.0), pl.lit(0.0)), _monotone_margins(BIN_WEIGHT, BIN_SUM), strict=True)
         reach = rules.criterion.stray() * -1.000001
         tests += [(upper >= reach) | (lower >= reach) for upper, lower in edges]
-        tests.append(_most_gain_in_bounds(rules) >= pl.max_horizontal("needed", _LEAST_GAIN_IN_BOUNDS))
+        tests.append(_most_gain_in_bounds(rules.criterion) >= pl.max_horizontal("needed", _LEAST_GAIN_IN_BOUNDS))
     return tests
 
 
-def _most_gain_in_bounds(rules: Rules) -> pl.Expr:
+def _most_gain_in_bounds(criterion: ForMeans) -> pl.Expr:
     """No cut inside the bin to the left of a cut gains more than this while its means stay in the node's bounds.
 
     One side's mean can rise only as far as the upper bound, and as the other side has room to fall.
@@ -86,8 +86,7 @@ def _most_gain_in_bounds(rules: Rules) -> pl.Expr:
     for (least_up, most_up), (least_down, most_down) in ((left, right), (right, left)):
         rise = pl.min_horizontal(headroom, footroom * most_down / (least_up + TINY))
         fall = pl.min_horizontal(footroom, headroom * most_up / (least_down + TINY))
-        sides = (most_up, NODE_MEAN + rise), (most_down, NODE_MEAN - fall)
-        up, down = (rules.criterion.branch_gain(weight, weight * mean) for weight, mean in sides)
+        up, down = criterion.divergence(most_up, NODE_MEAN + rise), criterion.divergence(most_down, NODE_MEAN - fall)
         gains.append((up + down).fill_nan(math.inf))
     return pl.max_horizontal(gains) * 1.000001
 
