@@ -88,8 +88,8 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     is_poisson = settings.criterion == "poisson"
     if census.task == "regression":
         outliers.refuse_marks(roles.target_name, survey.sample["target"], census)
-    is_robust = settings.sizes_itself and settings.criterion == "squared_error"
-    fences = outliers.fences(survey.sample["target"], census) if is_robust else None
+    is_robust = settings.sizes_itself and census.task == "regression"
+    fences = outliers.fences(rows, roles, census, survey.sample, is_poisson) if is_robust else None
     factors = class_factors(job.class_weight, rows, roles, census)
     needs_squares = not is_poisson and any(book.last_keys is not None for book in codebooks.values())
     outcomes = fixed_point_outcomes(

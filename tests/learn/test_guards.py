@@ -293,6 +293,40 @@ def test_heavy_tailed_noise_does_not_erase_the_tree():
     assert pltree.fit(data, "y", max_depth=3).nodes()["feature"][0] == "a"
 
 
+@needs(NO_FENCES)
+def test_one_huge_count_does_not_erase_a_poisson_tree():
+    data = noise_table(2000).with_columns(rate=0.1 + 0.5 * (A > 0), years=0.5 + (B > 0))
+    events = np.random.default_rng(1).poisson(data["rate"] * data["years"])
+    data = data.drop("rate").with_columns(y=np.where(np.arange(2000) == 7, 5000, events))
+    tree = pltree.fit(data, "y", exposure="years")
+    assert tree.used_features == ["a"] and tree.n_leaves == 2 and "outliers" in str(tree)
+    assert tree.nodes()["counted"][0] == pytest.approx(data["y"].sum() / data["years"].sum())
+
+
+def test_one_event_in_a_short_exposure_is_no_outlier():
+    data = noise_table(2000).with_columns(y=(A > 1).cast(pl.Int8), years=pl.when(A > 3).then(1e-3).otherwise(1.0))
+    assert "outliers" not in str(pltree.fit(data, "y", exposure="years"))
+
+
+@needs(NO_FENCES)
+def test_an_outlier_is_found_where_nearly_all_targets_are_zero():
+    data = noise_table(2000).with_columns(y=pl.when(ROW == 7).then(1e6).otherwise(10.0 * (A.rank() <= 6)))
+    tree = pltree.fit(data, "y")
+    assert "Row 7 " in str(tree) and tree.n_leaves > 1
+
+
+def test_a_step_that_dwarfs_the_noise_is_not_shrunk():
+    data = noise_table(2000).with_columns(g=B > 0).drop("b")
+    truth = data.select(1e6 * pl.col("g") + 100 * (A > 0)).to_series()
+    data = data.with_columns(y=truth + np.random.default_rng(1).normal(size=2000))
+    assert (predictions(pltree.fit(data, "y"), data) - truth).abs().median() < 1
+
+
+@needs({"prune.validation.RARE_ROOT_NATS": 0})
+def test_one_event_is_not_learned_by_heart():
+    assert sum(pltree.fit(noise_table(1000, seed=s).with_columns(y=ROW == 0), "y").n_leaves > 1 for s in range(12)) <= 1
+
+
 # Columns that would win for the wrong reason
 
 

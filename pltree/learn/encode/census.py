@@ -98,7 +98,7 @@ def _refuse_bad_rows(total: dict[str, int], roles: Roles) -> None:
         )
     if not total["rows"]:
         raise PltreeError(
-            f"There are no rows to learn from: {total['without_target']:,} lack the target {roles.target_name!r} and "
+            f"There are no rows to use: {total['without_target']:,} lack the target {roles.target_name!r} and "
             f"{total['without_weight'] + total['without_exposure']:,} weigh nothing. Check the data and its filters."
         )
 

@@ -10,7 +10,8 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from pltree.learn.encode.census import Census, amount, mass
+from pltree.learn.encode.census import Census, mass
+from pltree.learn.encode.outliers import drawn_in
 from pltree.learn.queries import Dtype, loaded, run, unchecked
 from pltree.learn.roles import Roles
 from pltree.learn.store.shards import Rows, Shard
@@ -98,11 +99,11 @@ def fixed_point_outcomes(
     with_squares: bool = False,
 ) -> Outcomes:
     """Choose the finest units in which no sum can overflow. Amounts beyond the `fences` count as on them."""
-    amounts, masses = amount(roles) if fences is None else amount(roles).clip(*fences), mass(roles)
+    amounts, masses = drawn_in(roles, fences, is_poisson), mass(roles)
     outcomes, is_regression = Outcomes(census.classes, amounts, masses, class_weights), census.task == "regression"
     if not (is_regression or outcomes.is_weighted):
         return outcomes
-    low, high = fences or (census.lowest, census.highest)
+    low, high = fences if fences and not is_poisson else (census.lowest, census.highest)
     centre = 0.0 if is_poisson else min(max(0.0, low), high)  # the nearest to zero, so that no digit is lost
     reach, heaviest = power_of_two(max(high - centre, centre - low)), power_of_two(census.heaviest)
     share = pl.lit(1.0) if masses is None else masses * (1 / heaviest)

@@ -5,24 +5,41 @@ from functools import partial
 import polars as pl
 
 from pltree.errors import PltreeError
-from pltree.learn.encode.census import Census
-from pltree.learn.queries import loaded
+from pltree.learn.encode.census import Census, amount
+from pltree.learn.queries import loaded, run
+from pltree.learn.roles import Roles
 from pltree.learn.store.shards import Rows, Shard
 
 TAIL_SHARE, TAIL_ROWS = 0.005, 2  # at each end, lie outside the bulk
-_FEWEST_ROWS = 30
+FEW_EVENTS = 25.0
+_FEWEST_ROWS = 20
 _MARK = 1e20
 
+Fences = tuple[float, float]
 
-def fences(sample: pl.Series, census: Census) -> tuple[float, float] | None:
+
+def fences(rows: Rows, roles: Roles, census: Census, sample: pl.DataFrame, is_poisson: bool) -> Fences | None:
     """The range of the bulk, widened by as much again on each side. None if no target lies beyond."""
-    amounts = sample.cast(pl.Float64).sort()
+    amounts = run(sample.lazy().select(amount(roles).sort())).to_series()
     if len(amounts) < _FEWEST_ROWS:
         return None
     tail = max(int(len(amounts) * TAIL_SHARE), TAIL_ROWS)
+    tail = tail if amounts[tail] < amounts[-1 - tail] else TAIL_ROWS  # a bulk of one value has no width
     low, high = amounts[tail], amounts[-1 - tail]
+    if is_poisson:
+        is_beyond = drawn_in(roles, (0.0, 2 * high), is_poisson) < amount(roles)
+        are_counts = roles.exposure is not None or roles.weight is None  # and not rates, weighted by their exposure
+        return (0.0, 2 * high) if are_counts and any(list(rows.ask(partial(_has_any, wanted=is_beyond)))) else None
     low, high = max(2 * low - high, census.lowest), min(2 * high - low, census.highest)
     return (low, high) if low < high and (low, high) != (census.lowest, census.highest) else None
+
+
+def drawn_in(roles: Roles, fences: Fences | None, is_poisson: bool) -> pl.Expr:
+    """Each row's amount, no farther out than the fences. A few events are no outlier, however short the exposure."""
+    if fences is None or not is_poisson:
+        return amount(roles).clip(*fences) if fences else amount(roles)
+    few = pl.lit(FEW_EVENTS) if roles.exposure is None else FEW_EVENTS / pl.col("exposure")
+    return pl.min_horizontal(amount(roles), pl.max_horizontal(few, fences[1]))
 
 
 def refuse_marks(name: str, sample: pl.Series, census: Census) -> None:
@@ -39,6 +56,10 @@ def first_row_with(amount: float, rows: Rows, census: Census) -> int:
     """Its position among the usable rows."""
     found = zip(census.starts, rows.ask(partial(_position, amount=amount)), strict=True)
     return next(start + position for start, position in list(found) if position is not None)
+
+
+def _has_any(shard: Shard, wanted: pl.Expr) -> bool:
+    return bool(loaded(shard.table.select(wanted.any())).item())
 
 
 def _position(shard: Shard, amount: float) -> int | None:

@@ -7,7 +7,7 @@ import polars as pl
 
 from pltree import source
 from pltree.errors import PltreeError, require_columns
-from pltree.learn.encode.outliers import first_row_with
+from pltree.learn.encode.outliers import FEW_EVENTS, first_row_with
 from pltree.learn.finish import quantiles
 from pltree.learn.finish.assemble import notes, renumbered, without_gaps
 from pltree.learn.finish.recount import Recount, Table, recount, table_for
@@ -98,6 +98,11 @@ def _with_dictated_features(model: Model, start: Model | None) -> Model:
 
 
 def _outlier_note(model: Model, prepared: Prepared, as_read: Rows) -> list[str]:
+    if prepared.plan.is_poisson:
+        return [
+            f"Some rows have over {FEW_EVENTS:.0f} events, at a rate far above the others'. These outliers were kept "
+            "from choosing the splits, but they move their leaves' rates. Check them."
+        ]
     census, root = prepared.census, model.root
     farthest = max(census.lowest, census.highest, key=lambda amount: abs(amount - root.counted[0]))
     share = min((farthest - root.counted[0]) ** 2 / (root.impurity * root.rows), 1.0)

@@ -16,7 +16,9 @@ from pltree.learn.stopping import gain_per_nat
 FIRST_SHRINKAGE, SHRINKAGE_STEP = 0.5, 2.5  # in rows
 PRICE_STEP = 1.15
 LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
-RARE_LEAF_NATS = 0.25  # rare events and counts leave few nats to save, and a tree of two leaves ranks nothing
+# Rare events and counts leave few nats to save, and a tree of two leaves ranks nothing. A handful of them, whose
+# whole loss is under RARE_ROOT_NATS, gets no such favour.
+RARE_LEAF_NATS, RARE_ROOT_NATS = 0.25, 100
 # A split with so much merit, that also saves this share of all loss, needs no held-out rows to confirm it.
 CERTAIN_NATS, CERTAIN_SHARE = 25, 0.1
 # The winner is the smallest tree that gives up no more than this share of the loss saved, or of the loss left.
@@ -52,6 +54,8 @@ def choose_size(pruner: Pruner, held: Figures, is_random: bool) -> Choice:
     while 0 < curves[-1].shrinkage < pruner.shrinker.evidence[0] and not _is_past_peak(curves, pruner.nats[0]):
         curves.append(_curve(pruner, held, curves[-1].shrinkage * SHRINKAGE_STEP))
     curve = max(curves, key=_Curve.best)
+    if curve.shrinkage == FIRST_SHRINKAGE and settings.criterion == "squared_error":  # a step may dwarf the noise
+        curve = max(curve, _curve(pruner, held, 0.0), key=_Curve.best)
     best = curve.best()
     stake = max(min(best, _root_loss(pruner, held) - best), 0.0)
     leaves, price = curve.table.filter(_NET >= best - TOLERANCE * stake).select("leaves", "price").row(0)
@@ -97,7 +101,8 @@ def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
     curve = curve.with_columns_seq(_SMOOTHED, _LEAVES / trees + 1).with_columns_seq(_SMOOTHED)
     # A nat is smaller where the tree leaves less of the loss.
     left = (1 - _NET.max() / (_root_loss(pruner, held) + TINY)).clip(0.0, 1.0)
-    cost = (RARE_LEAF_NATS if pruner.by_deviance else LEAF_NATS) * (_LEAVES - 1) * pruner.nats[0] * left
+    is_rare = pruner.by_deviance and _root_loss(pruner, held) >= RARE_ROOT_NATS * pruner.nats[0]
+    cost = (RARE_LEAF_NATS if is_rare else LEAF_NATS) * (_LEAVES - 1) * pruner.nats[0] * left
     return _Curve(shrinkage, run(curve.with_columns_seq(_NET - cost)))
 
 

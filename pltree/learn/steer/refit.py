@@ -65,7 +65,9 @@ def _estimated(model: Model, table: Table) -> Model:
         raise PltreeError(f"These rows have no events in {model.target.name!r}, so every rate would be 0. Give more.")
     if not model.training.shrinkage:
         return model
-    if criterion == "squared_error" and (fences := outliers.fences(table.survey.sample["target"], table.census)):
+    if not model.target.classes and (
+        fences := outliers.fences(table.rows, table.roles, table.census, table.survey.sample, criterion == "poisson")
+    ):
         return with_true_means(_shrunk(counted(model, table, fences)), model.nodes)
     return _shrunk(model)
 
