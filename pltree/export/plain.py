@@ -95,7 +95,9 @@ def _compare_decimals(name: str, compare: Comparison, cut: Number) -> list[pl.Ex
     exact = numbers.spelled(cut)
     if -int(exact.as_tuple().exponent) > DECIMAL_DIGITS:  # no column is so fine
         exact = Decimal(f"{numbers.floor(exact, 10**DECIMAL_DIGITS)}e-{DECIMAL_DIGITS}")
-    return [compare(if_dtype(name, cs.decimal()), pl.lit(exact))]
+    # From text, because Polars imports NumPy to convert a Decimal, which would be a quarter of a short command's time.
+    literal = pl.lit(f"{exact:f}").cast(pl.Decimal(DECIMAL_DIGITS, max(-int(exact.as_tuple().exponent), 0)))
+    return [compare(if_dtype(name, cs.decimal()), literal)]
 
 
 def _compare_integers(name: str, compare: Comparison, cut: Number) -> list[pl.Expr]:
