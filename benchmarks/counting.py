@@ -29,6 +29,7 @@ WITHOUT = {f"no {name}": [switch] for name, switch in SWITCHES.items()} | {"none
 def cases(scale):
     two, amounts, many = round(500_000 * scale), round(250_000 * scale), round(20_000 * scale)
     return {
+        f"two classes, {6 * two:,} rows": (partial(synthetic.table, 6 * two), 8),
         f"two classes, {two:,} rows": (partial(synthetic.table, two), 8),
         f"regression, {amounts:,} rows": (partial(synthetic.regression, amounts), 8),
         f"100 classes, {many:,} rows": (partial(synthetic.classes, many, 100), 8),
