@@ -127,3 +127,18 @@ def test_in_a_csv_a_name_may_be_in_another_case_unless_that_is_ambiguous(csv):
     assert predictions(fit(PLANS), csv("PLAN,plan\nGold,Silver\n")) == ["no"]
     with pytest.raises(pltree.PltreeError, match="No column 'plan'"):
         fit(PLANS).predict(csv("PLAN,Plan\nGold,Silver\n"))
+
+
+@pytest.mark.parametrize("small_rows", [0, 5_000])
+def test_points_that_may_mark_thousands_are_refused_where_no_option_was_recorded(tmp_path, small_rows):
+    rows = pl.DataFrame({"amount": range(1_000, 90_000, 19)}).with_columns(y=pl.col("amount") > 30_000)
+    tree, path = pltree.fit(rows, "y", max_depth=1), tmp_path / "batch.csv"
+    lines = ["5"] * small_rows + [f"{amount:,}".replace(",", ".") for amount in rows["amount"]]
+    path.write_text("\n".join(["amount", *lines]))
+    with pytest.raises(pltree.PltreeError, match=r"'1\.000' may mark thousands"):
+        tree.predict(path).lazy().collect()
+    as_thousands = tree.predict(pltree.read_csv(path, decimal_comma=True, thousands="."))
+    assert as_thousands["prediction"].sum() == rows["y"].sum()
+
+    path.write_text("\n".join(["amount", *lines, "40000.5"]))  # one plain fraction settles it
+    assert tree.predict(path).lazy().collect()["prediction"].sum() == 1

@@ -20,6 +20,7 @@ class Reading:
     spoiled: bool = False
     date_format: str | None = None
     rival_formats: tuple[str, ...] = ()  # if the dates can be read in more than one way
+    may_hide_thousands: bool = False
 
 
 def readings(
@@ -72,6 +73,8 @@ def _categories(cells: pl.Expr, profile: Profile, spelling: Spelling) -> Reading
 def _numbers(cells: pl.Expr, profile: Profile, spelling: Spelling, wanted: pl.DataType | None) -> Reading:
     if profile.numbers < profile.rows:
         return Reading(spelling.number(cells, pl.Float64()), spoiled=True)
+    if profile.may_hide_thousands(wanted) and not (spelling.thousands or spelling.decimal_comma):
+        return Reading(spelling.number(cells, pl.Int64()), spoiled=True, may_hide_thousands=True)
     dtype: pl.DataType = pl.Float64()
     if wanted is not None and wanted.is_float():
         dtype = wanted  # a Float32 that was written out must be rounded as before, or it may cross a threshold

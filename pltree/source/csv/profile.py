@@ -10,6 +10,7 @@ from pltree.columns import column
 from pltree.source.categories import whole_number
 from pltree.source.csv.spelling import (
     DATE_LIKE,
+    GROUPED,
     ISO_FORMATS,
     NUMBER_LIKE,
     SHORT_DATE_LIKE,
@@ -33,6 +34,7 @@ class Profile:
     integers: int = 0
     long_integers: int = 0
     pointed_integers: int = 0  # such as 12.0
+    grouped: int = 0  # such as 12.345, which may be twelve thousand
     zero_led: int = 0
     fractions: int = 0
     number_like: int = 0
@@ -68,6 +70,10 @@ class Profile:
     def date_formats(self) -> list[str]:
         """Those that read every value."""
         return [form for form, count in self.dates.items() if count == self.rows]
+
+    def may_hide_thousands(self, wanted: pl.DataType | None) -> bool:
+        """Whether a column of whole numbers in training now has points, each before exactly three digits."""
+        return wanted is not None and wanted.is_integer() and 0 < self.grouped == self.rows - self.integers
 
     def add(self, counts: Mapping[str, int]) -> None:
         for name, count in counts.items():
@@ -107,6 +113,7 @@ def _count(batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling
         "integers": integer.is_not_null(),
         "long_integers": integer.is_not_null() | spelling.number(no_integer, pl.Int128()).is_not_null(),
         "pointed_integers": no_integer.str.contains(whole_number(spelling.decimal_mark)),
+        "grouped": no_integer.str.contains(GROUPED),
         "zero_led": integer.is_not_null() & _is_zero_led(value),
         "fractions": like & no_integer.str.contains("[.,]"),
         "number_like": like,
@@ -173,6 +180,7 @@ def _count_more_of_the_same(
         if (
             profile.rows
             and wanted.get(name) not in (pl.Boolean, pl.String)
+            and not profile.may_hide_thousands(wanted.get(name))
             and (shortcut := _shortcut(profile, cells, spelling))
         ):
             shortcuts[name] = (cells, *shortcut)

@@ -46,6 +46,10 @@ def refusal(
             faults.append(f"{name!r} holds dates such as {values[0]!r}, {doubt}")
             options.append(" or ".join(f"date_format={form!r}" for form in reading.rival_formats))
             continue
+        if reading.may_hide_thousands:
+            faults.append(f"{name!r} held whole numbers in training, so the point in {values[0]!r} may mark thousands")
+            options.append("decimal_comma=True thousands='.' if it does, or else thousands=','")
+            continue
         first, *more = values.head(EXAMPLES_SHOWN).str.head(40)
         examples = f"{first!r}{places.get(name, '')}" + (f", and {listing(more)}" if more else "")
         faults.append(f"{name!r} should hold {kind}, but has {examples}")

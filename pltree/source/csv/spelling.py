@@ -12,6 +12,7 @@ from pltree.tree.model import CsvOptions
 NUMBER_LIKE = (
     r"^[^\p{L}\d\s#]{0,3}\s?(\d+([.,'\u2019\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?(\s?[%\p{Sc})-]|\s\p{L}{1,3})?$"
 )
+GROUPED = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE_LIKE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
