@@ -23,7 +23,9 @@ def test_csv_flags_are_remembered_until_others_are_given(run):
     Path("de.csv").write_text("x;y\n900;low\n1.200;low\n7.100;high\n")
     run("fit de.csv -t y --algorithm cart --decimal-comma --thousands . -o new.json")
     assert cells(run("predict new.json de.csv"), "x") == ["900", "1200", "7100"]
-    assert cells(run("predict new.json de.csv --no-decimal-comma --thousands ''"), "x") == ["900.0", "1.2", "7.1"]
+    assert cells(run("predict new.json de.csv --no-decimal-comma --thousands ,"), "x") == ["900.0", "1.2", "7.1"]
+    undone = run("predict new.json de.csv --no-decimal-comma --thousands ''", exit_code=1)
+    assert "may mark thousands" in undone.stderr
     pl.DataFrame({"x": [7100]}).write_parquet("today.parquet")
     assert cells(run("predict new.json today.parquet"), "prediction") == ["high"]
 
