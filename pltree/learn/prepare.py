@@ -60,7 +60,7 @@ class Prepared:
     plan: Plan
     target: Target
     training: Training
-    fences: tuple[float, float] | None
+    fences: outliers.Fences | None
     codes_as_text: list[str]
 
 
@@ -106,7 +106,8 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     repeats = find_repeats(survey.sample, list(unrounded), census.rows) if job.folding or roles.weight else Repeats()
     training = training_of(rows, roles, census, repeats, Training(job.options.algorithm, settings.criterion))
 
-    layout = Layout.of(list(_with_start(codebooks, job.start).values()), settings, rising := -1 if positive == 0 else 1)
+    rising = -1 if positive == 0 else 1
+    layout = Layout.of(list(_with_start(codebooks, job.start).values()), settings, rising)
     is_counts = repeats.weights_are_counts and roles.exposure is None
     evidence = ("weight", outcomes.weight_unit) if is_counts else ("rows", 1 / training.design_effect)
     exposure_unit = outcomes.weight_unit / (

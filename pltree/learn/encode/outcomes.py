@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import polars as pl
 
 from pltree.learn.encode.census import Census, mass
-from pltree.learn.encode.outliers import drawn_in
+from pltree.learn.encode.outliers import Fences, drawn_in
 from pltree.learn.queries import Dtype, loaded, run, unchecked
 from pltree.learn.roles import Roles
 from pltree.learn.store.shards import Rows, Shard
@@ -94,7 +94,7 @@ def fixed_point_outcomes(
     sample: pl.DataFrame,
     *,
     class_weights: tuple[float, ...] = (),
-    fences: tuple[float, float] | None = None,
+    fences: Fences | None = None,
     is_poisson: bool = False,
     with_squares: bool = False,
 ) -> Outcomes:

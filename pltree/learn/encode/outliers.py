@@ -27,17 +27,17 @@ def fences(rows: Rows, roles: Roles, census: Census, sample: pl.DataFrame, is_po
     tail = tail if amounts[tail] < amounts[-1 - tail] else TAIL_ROWS  # a bulk of one value has no width
     low, high = amounts[tail], amounts[-1 - tail]
     if is_poisson:
-        is_beyond = drawn_in(roles, (0.0, 2 * high), is_poisson) < amount(roles)
-        are_counts = roles.exposure is not None or roles.weight is None  # and not rates, weighted by their exposure
-        return (0.0, 2 * high) if are_counts and any(list(rows.ask(partial(_has_any, wanted=is_beyond)))) else None
+        return (0.0, 2 * high) if _has_counts_beyond(2 * high, rows, roles, census) else None
     low, high = max(2 * low - high, census.lowest), min(2 * high - low, census.highest)
     return (low, high) if low < high and (low, high) != (census.lowest, census.highest) else None
 
 
 def drawn_in(roles: Roles, fences: Fences | None, is_poisson: bool) -> pl.Expr:
     """Each row's amount, no farther out than the fences. A few events are no outlier, however short the exposure."""
-    if fences is None or not is_poisson:
-        return amount(roles).clip(*fences) if fences else amount(roles)
+    if fences is None:
+        return amount(roles)
+    if not is_poisson:
+        return amount(roles).clip(*fences)
     few = pl.lit(FEW_EVENTS) if roles.exposure is None else FEW_EVENTS / pl.col("exposure")
     return pl.min_horizontal(amount(roles), pl.max_horizontal(few, fences[1]))
 
@@ -52,15 +52,23 @@ def refuse_marks(name: str, sample: pl.Series, census: Census) -> None:
         )
 
 
-def first_row_with(amount: float, rows: Rows, census: Census) -> int:
+def first_row_with(target: float, rows: Rows, census: Census) -> int:
     """Its position among the usable rows."""
-    found = zip(census.starts, rows.ask(partial(_position, amount=amount)), strict=True)
+    found = zip(census.starts, rows.ask(partial(_position, target=target)), strict=True)
     return next(start + position for start, position in list(found) if position is not None)
+
+
+def _has_counts_beyond(rate: float, rows: Rows, roles: Roles, census: Census) -> bool:
+    are_counts = roles.exposure is not None or roles.weight is None  # and not rates, weighted by their exposure
+    if not are_counts or census.highest <= rate:
+        return False
+    is_beyond = drawn_in(roles, (0.0, rate), is_poisson=True) < amount(roles)
+    return any(list(rows.ask(partial(_has_any, wanted=is_beyond))))
 
 
 def _has_any(shard: Shard, wanted: pl.Expr) -> bool:
     return bool(loaded(shard.table.select(wanted.any())).item())
 
 
-def _position(shard: Shard, amount: float) -> int | None:
-    return loaded(shard.table.select("target")).to_series().cast(pl.Float64).index_of(amount)
+def _position(shard: Shard, target: float) -> int | None:
+    return loaded(shard.table.select("target")).to_series().cast(pl.Float64).index_of(target)

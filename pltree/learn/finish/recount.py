@@ -13,6 +13,7 @@ from pltree.errors import PltreeError, listing
 from pltree.export.scoring import scorable
 from pltree.learn.encode.census import Census, take_census
 from pltree.learn.encode.outcomes import fixed_point_outcomes
+from pltree.learn.encode.outliers import Fences
 from pltree.learn.encode.survey import Survey, take_survey
 from pltree.learn.finish.assemble import without_gaps
 from pltree.learn.finish.bottom_up import class_impurity, joined, with_gain
@@ -81,7 +82,7 @@ def table_for(model: Model, data: source.Data, target: Truth, place: Place) -> I
         yield Table(rows, roles, census, take_survey(rows, census, len(features)))
 
 
-def recount(model: Model, table: Table, fences: tuple[float, float] | None = None) -> Recount:
+def recount(model: Model, table: Table, fences: Fences | None = None) -> Recount:
     """Amounts beyond the `fences` count as on them."""
     placed = replace(table, rows=with_leaves(table.rows, model, table.roles, "leaf"))
     leaves, strangers = _counted_leaves(model, placed, fences), list[str]()
@@ -97,7 +98,7 @@ def recount(model: Model, table: Table, fences: tuple[float, float] | None = Non
     return Recount([nodes[node.id] for node in model.nodes], strangers)
 
 
-def counted(model: Model, table: Table, fences: tuple[float, float] | None = None) -> Model:
+def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
     """The model with the figures of these rows, and estimates that are not shrunk."""
     found = recount(model, table, fences)
     if found.strangers:
@@ -108,7 +109,7 @@ def counted(model: Model, table: Table, fences: tuple[float, float] | None = Non
     return replace(model, nodes=tuple(without_gaps([replace(node, estimate=node.counted) for node in found.nodes])))
 
 
-def _counted_leaves(model: Model, placed: Table, fences: tuple[float, float] | None) -> list[Node]:
+def _counted_leaves(model: Model, placed: Table, fences: Fences | None) -> list[Node]:
     criterion, sample = model.training.criterion, placed.survey.sample
     outcomes = fixed_point_outcomes(
         placed.rows, placed.roles, placed.census, sample, fences=fences, is_poisson=criterion == "poisson"
