@@ -13,13 +13,14 @@ from pltree.learn.encode.census import Census, take_census
 from pltree.learn.encode.class_weights import ClassWeight, class_factors
 from pltree.learn.encode.codebook import Codebook
 from pltree.learn.encode.encoding import Encoding
-from pltree.learn.encode.features import choose_features
+from pltree.learn.encode.features import FeatureSet, choose_features
 from pltree.learn.encode.folds import Folds, content_folds, count_folds, group_folds, latest_rows, random_folds
 from pltree.learn.encode.grids import grid_numbers, has_grid
 from pltree.learn.encode.layout import Layout
-from pltree.learn.encode.outcomes import exact_sums, fixed_point_outcomes, power_of_two
+from pltree.learn.encode.outcomes import Outcomes, exact_sums, fixed_point_outcomes, power_of_two
 from pltree.learn.encode.repeats import Repeats, content, find_repeats
 from pltree.learn.encode.survey import Survey, take_survey
+from pltree.learn.encode.table import Table
 from pltree.learn.encode.unfit import unfit_columns
 from pltree.learn.options import Options, Settings
 from pltree.learn.plan import Plan
@@ -63,69 +64,37 @@ class Prepared:
     fences: outliers.Fences | None
     codes_as_text: list[str]
 
+    def table(self, rows: Rows) -> Table:
+        return Table(rows, self.job.roles, self.census, self.survey)
+
 
 def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     """Also returns the usable rows, not yet encoded."""
     roles = job.roles
     rows, census = take_census(rows, roles)
     settings = job.options.settings(census.task, census.rows)
-    positive = job.steering.positive_index(census.classes, roles.target_name)
     _refuse_senseless(job, census, settings)
+    rows = _with_grids_and_start(rows, job)
+    survey = take_survey(rows, census, len(roles.features))
+    table = Table(rows, roles, census, survey)
 
-    read = {feature_column(index): feature for index, feature in enumerate(roles.features)}
-    derived = {
-        f"grid {name}": grid_numbers(feature, pl.col(name)) for name, feature in read.items() if has_grid(feature)
-    }
-    rows = rows.map(partial(_with_columns, columns=derived)) if derived else rows
-    rows = with_leaves(rows, job.start, roles, "start") if job.start else rows
-    survey = take_survey(rows, census, len(read))
-    read = {name: survey.described(name, feature, census.rows) for name, feature in read.items()}
-    offered = {f"grid {name}" if has_grid(feature) else name: feature for name, feature in read.items()}
-    unfit, codes_as_text = unfit_columns(offered, roles, survey, census.rows) if settings.guarded else ({}, [])
-    features = choose_features(rows, offered, unfit, census, survey, settings, job.budget)
-    codebooks = features.codebooks
-
-    is_poisson = settings.criterion == "poisson"
-    if census.task == "regression":
-        outliers.refuse_marks(roles.target_name, survey.sample["target"], census)
+    features = _features(table)
+    chosen, codes_as_text = _chosen(features, table, settings, job.budget)
+    target = _target(table, job)
+    repeats = find_repeats(table, chosen.codebooks) if job.folding or roles.weight else Repeats()
+    training = training_of(table, repeats, Training(job.options.algorithm, settings.criterion, ignored=chosen.ignored))
     is_robust = settings.sizes_itself and census.task == "regression"
-    fences = outliers.fences(rows, roles, census, survey.sample, is_poisson) if is_robust else None
-    factors = class_factors(job.class_weight, rows, roles, census)
-    needs_squares = not is_poisson and any(book.last_keys is not None for book in codebooks.values())
-    outcomes = fixed_point_outcomes(
-        rows,
-        roles,
-        census,
-        survey.sample,
-        class_weights=factors,
-        fences=fences,
-        is_poisson=is_poisson,
-        with_squares=needs_squares,
+    fences = outliers.fences(table, settings.criterion == "poisson") if is_robust else None
+    plan = _plan(table, job, chosen.codebooks, target, training, fences)
+    folds = _folds(table, job, repeats, chosen.codebooks, plan.outcomes)
+    return rows, Prepared(
+        job, census, survey, chosen.codebooks, features, folds, plan, target, training, fences, codes_as_text
     )
-    unrounded = {name.removeprefix("grid "): book for name, book in codebooks.items()}  # a grid makes rows look alike
-    repeats = find_repeats(survey.sample, list(unrounded), census.rows) if job.folding or roles.weight else Repeats()
-    training = training_of(rows, roles, census, repeats, Training(job.options.algorithm, settings.criterion))
 
-    rising = -1 if positive == 0 else 1
-    layout = Layout.of(list(_with_start(codebooks, job.start).values()), settings, rising)
-    is_counts = repeats.weights_are_counts and roles.exposure is None
-    evidence = ("weight", outcomes.weight_unit) if is_counts else ("rows", 1 / training.design_effect)
-    exposure_unit = outcomes.weight_unit / (
-        1 if repeats.weights_are_counts else training.mean_weight * training.design_effect
-    )
-    plan = Plan(settings, outcomes, layout, job.budget, len(codebooks), evidence, exposure_unit, rising)
-    classes = tuple(to_values(census.classes))
-    target = Target(roles.target_name, census.task, roles.target_dtype, classes, factors, roles.target_text)
-    target = replace(target, positive=None if positive is None else classes[positive], quantiles=job.steering.levels())
-    folds = _folds(
-        job,
-        census,
-        survey,
-        repeats,
-        content(unrounded, outcomes.label() if classes else outcomes.amount) if repeats.may_be_copies else None,
-    )
-    training = replace(training, ignored=features.ignored)
-    return rows, Prepared(job, census, survey, codebooks, read, folds, plan, target, training, fences, codes_as_text)
+
+def with_fences(prepared: Prepared, table: Table, fences: outliers.Fences) -> Prepared:
+    plan = _plan(table, prepared.job, prepared.codebooks, prepared.target, prepared.training, fences)
+    return replace(prepared, plan=plan, fences=fences)
 
 
 def encoded(rows: Rows, prepared: Prepared) -> Rows:
@@ -146,13 +115,14 @@ def leaf_positions(table: pl.LazyFrame, model: Model, roles: Roles) -> pl.LazyFr
     return own.select(by_leaf(model, indices(len(model.leaves)), "auto"))
 
 
-def training_of(rows: Rows, roles: Roles, census: Census, repeats: Repeats, training: Training) -> Training:
+def training_of(table: Table, repeats: Repeats, training: Training) -> Training:
     """With what these rows say."""
+    roles, census = table.roles, table.census
     mean_weight, design_effect = 1.0, repeats.copies
     if roles.weight is not None:
         scale = power_of_two(census.largest_weight)
         share = pl.col("weight") * (1 / scale)
-        total, squares = exact_sums(rows, [share, share * share])
+        total, squares = exact_sums(table.rows, [share, share * share])
         mean_weight = total / census.rows * scale
         design_effect *= 1.0 if repeats.weights_are_counts else max(census.rows * squares / total**2, 1.0)
     return replace(
@@ -187,6 +157,68 @@ def _refuse_senseless(job: Job, census: Census, settings: Settings) -> None:
         )
 
 
+def _with_grids_and_start(rows: Rows, job: Job) -> Rows:
+    """Add each row's place on every grid of thresholds, and its leaf in the starting tree."""
+    grids = {
+        f"grid {feature_column(at)}": grid_numbers(feature, pl.col(feature_column(at)))
+        for at, feature in enumerate(job.roles.features)
+        if has_grid(feature)
+    }
+    rows = rows.map(partial(_with_columns, columns=grids)) if grids else rows
+    return with_leaves(rows, job.start, job.roles, "start") if job.start else rows
+
+
+def _features(table: Table) -> dict[str, Feature]:
+    """By their column as read."""
+    read = {feature_column(at): feature for at, feature in enumerate(table.roles.features)}
+    return {name: table.survey.described(name, feature, table.census.rows) for name, feature in read.items()}
+
+
+def _chosen(
+    features: dict[str, Feature], table: Table, settings: Settings, budget: Budget
+) -> tuple[FeatureSet, list[str]]:
+    """The features to search, and those among them whose text is all numbers."""
+    offered = {f"grid {name}" if has_grid(feature) else name: feature for name, feature in features.items()}
+    unfit, codes_as_text = unfit_columns(offered, table) if settings.guarded else ({}, [])
+    return choose_features(table.rows, offered, unfit, table.census, table.survey, settings, budget), codes_as_text
+
+
+def _target(table: Table, job: Job) -> Target:
+    roles, census = table.roles, table.census
+    if census.task == "regression":
+        outliers.refuse_marks(table)
+    positive = job.steering.positive_index(census.classes, roles.target_name)
+    classes, factors = tuple(to_values(census.classes)), class_factors(job.class_weight, table.rows, roles, census)
+    target = Target(roles.target_name, census.task, roles.target_dtype, classes, factors, roles.target_text)
+    return replace(target, positive=None if positive is None else classes[positive], quantiles=job.steering.levels())
+
+
+def _plan(
+    table: Table,
+    job: Job,
+    codebooks: dict[str, Codebook],
+    target: Target,
+    training: Training,
+    fences: outliers.Fences | None,
+) -> Plan:
+    settings, is_poisson = job.options.settings(target.task, table.census.rows), training.criterion == "poisson"
+    opens_bins = any(book.last_keys is not None for book in codebooks.values())
+    outcomes = fixed_point_outcomes(
+        table, target.class_weights, fences, is_poisson=is_poisson, with_squares=opens_bins and not is_poisson
+    )
+    rising = -1 if target.classes and target.positive == target.classes[0] else 1
+    layout = Layout.of(list(_with_start(codebooks, job.start).values()), settings, rising)
+    return Plan(settings, outcomes, layout, job.budget, len(codebooks), *_units(training, outcomes), rising)
+
+
+def _units(training: Training, outcomes: Outcomes) -> tuple[tuple[str, float], float]:
+    """A plan's `evidence` and `exposure_unit`."""
+    by_rows = ("rows", 1 / training.design_effect)
+    if not training.weights_are_counts:
+        return by_rows, outcomes.weight_unit / (training.mean_weight * training.design_effect)
+    return ("weight", outcomes.weight_unit) if training.exposure is None else by_rows, outcomes.weight_unit
+
+
 def _with_start(codebooks: dict[str, Codebook], start: Model | None) -> dict[str, Codebook]:
     if start is None:
         return codebooks
@@ -205,7 +237,10 @@ def _with_leaves(shard: Shard, model: Model, roles: Roles, name: str) -> Shard:
     return replace(shard, table=leaves if isinstance(shard.table, pl.LazyFrame) else leaves.collect())
 
 
-def _folds(job: Job, census: Census, survey: Survey, repeats: Repeats, copies: pl.Expr | None) -> Folds | None:
+def _folds(
+    table: Table, job: Job, repeats: Repeats, codebooks: dict[str, Codebook], outcomes: Outcomes
+) -> Folds | None:
+    census, survey = table.census, table.survey
     single = census.rows > LARGE_ROWS or census.rows * len(job.roles.features) > LARGE_CELLS
     name, seed = str(job.roles.fold_by), job.options.seed or 0
     if job.folding == "latest":
@@ -216,4 +251,7 @@ def _folds(job: Job, census: Census, survey: Survey, repeats: Repeats, copies: p
         return None
     if repeats.weights_are_counts:
         return count_folds(single, seed)
-    return random_folds(census.rows, single, seed) if copies is None else content_folds(copies, single, seed)
+    if repeats.may_be_copies:
+        target = outcomes.amount if census.task == "regression" else outcomes.label()
+        return content_folds(content(codebooks, target), single, seed)
+    return random_folds(census.rows, single, seed)

@@ -10,10 +10,10 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from pltree.learn.encode.census import Census, mass
+from pltree.learn.encode.census import mass
 from pltree.learn.encode.outliers import Fences, drawn_in
+from pltree.learn.encode.table import Table
 from pltree.learn.queries import Dtype, loaded, run, unchecked
-from pltree.learn.roles import Roles
 from pltree.learn.store.shards import Rows, Shard
 
 _DIGITS_KEPT = 2.0**30
@@ -88,18 +88,15 @@ class Outcomes:
 
 
 def fixed_point_outcomes(
-    rows: Rows,
-    roles: Roles,
-    census: Census,
-    sample: pl.DataFrame,
-    *,
+    table: Table,
     class_weights: tuple[float, ...] = (),
     fences: Fences | None = None,
+    *,
     is_poisson: bool = False,
     with_squares: bool = False,
 ) -> Outcomes:
     """Choose the finest units in which no sum can overflow. Amounts beyond the `fences` count as on them."""
-    amounts, masses = drawn_in(roles, fences, is_poisson), mass(roles)
+    census, amounts, masses = table.census, drawn_in(table.roles, fences, is_poisson), mass(table.roles)
     outcomes, is_regression = Outcomes(census.classes, amounts, masses, class_weights), census.task == "regression"
     if not (is_regression or outcomes.is_weighted):
         return outcomes
@@ -109,7 +106,7 @@ def fixed_point_outcomes(
     share = pl.lit(1.0) if masses is None else masses * (1 / heaviest)
     offset = ((amounts - centre) * (1 / reach)).abs()
     terms = [share, *([share * offset, share * offset * offset] if is_regression else [])]
-    shares, *moments = exact_sums(rows, terms)
+    shares, *moments = exact_sums(table.rows, terms)
 
     whole = (
         shares * heaviest * max(class_weights, default=1.0)
@@ -118,7 +115,7 @@ def fixed_point_outcomes(
     )
     spans = [whole / (census.lightest * min(class_weights, default=1.0))]
     if is_regression:
-        usual = _usual_step(run(sample.lazy().select(amounts)).to_series())
+        usual = _usual_step(run(table.survey.sample.lazy().select(amounts)).to_series())
         spans.append(census.rows * moments[0] / shares * reach / usual)
     dtype, room = (pl.Int64, 2.0**61) if max(spans) * _DIGITS_KEPT < 2.0**61 else (pl.Int128, 2.0**120)
     weight_unit = power_of_two(whole) / room if outcomes.is_weighted else 1.0

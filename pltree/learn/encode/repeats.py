@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from pltree.learn.encode.codebook import Codebook
+from pltree.learn.encode.table import Table
 from pltree.learn.queries import run, unchecked
 
 _FEW_REPEATS = 0.01  # a row, which no fold needs to mind
@@ -25,7 +26,8 @@ class Repeats:
     weights_are_counts: bool = False
 
 
-def find_repeats(sample: pl.DataFrame, features: list[str], rows: int) -> Repeats:
+def find_repeats(whole: Table, codebooks: dict[str, Codebook]) -> Repeats:
+    sample, rows, features = whole.survey.sample, whole.census.rows, list(_unrounded(codebooks))
     if not features or sample.height < 2:
         return Repeats()
     table, size = sample[[*features, "target"]], sample.height
@@ -52,7 +54,7 @@ def find_repeats(sample: pl.DataFrame, features: list[str], rows: int) -> Repeat
 def content(codebooks: dict[str, Codebook], target: pl.Expr) -> pl.Expr:
     """A number that copies of a row share. Plain arithmetic, because `hash_rows` changes between versions."""
     parts = [target]
-    for name, book in codebooks.items():
+    for name, book in _unrounded(codebooks).items():
         is_text = book.highs.dtype == pl.String and book.feature.kind == "nominal"
         parts.append((pl.col(name).cast(pl.Enum(book.highs)) if is_text else pl.col(name)).to_physical())
     bits = (
@@ -62,6 +64,11 @@ def content(codebooks: dict[str, Codebook], target: pl.Expr) -> pl.Expr:
     return pl.sum_horizontal(
         part * pl.lit(pow(0x9E3779B97F4A7C15, at + 1, 2**64), pl.UInt64) for at, part in enumerate(bits)
     )
+
+
+def _unrounded(codebooks: dict[str, Codebook]) -> dict[str, Codebook]:
+    """By their columns as read, since a grid of thresholds makes rows look alike."""
+    return {name.removeprefix("grid "): book for name, book in codebooks.items()}
 
 
 def _are_whole(weights: pl.Series) -> bool:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from pltree.learn.encode.survey import Extent, Survey
-from pltree.learn.roles import Roles
+from pltree.learn.encode.survey import Extent
+from pltree.learn.encode.table import Table
 from pltree.tree.model import Feature
 
 _FEWEST_ROWS = 20
@@ -11,10 +11,9 @@ COUNTER_DENSITY = 0.25  # the least share of the numbers in its range that a cou
 MANY_VALUES = 100
 
 
-def unfit_columns(
-    offered: dict[str, Feature], roles: Roles, survey: Survey, rows: int
-) -> tuple[dict[str, str], list[str]]:
+def unfit_columns(offered: dict[str, Feature], table: Table) -> tuple[dict[str, str], list[str]]:
     """The reason for each column to leave out, and the features that stay although their text is all numbers."""
+    roles, survey, rows = table.roles, table.survey, table.census.rows
     reasons, codes = {}, []
     for name, feature in offered.items():
         sample = survey.sample[name]

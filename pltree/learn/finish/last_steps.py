@@ -10,7 +10,7 @@ from pltree.errors import PltreeError, require_columns
 from pltree.learn.encode.outliers import FEW_EVENTS, first_row_with
 from pltree.learn.finish import quantiles
 from pltree.learn.finish.assemble import notes, renumbered, without_gaps
-from pltree.learn.finish.recount import Recount, Table, recount, table_for
+from pltree.learn.finish.recount import Recount, recount, table_for
 from pltree.learn.finish.sizing import Sized
 from pltree.learn.prepare import Prepared
 from pltree.learn.prune.held_out import given_validation
@@ -60,7 +60,7 @@ def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: Give
     model = _with_dictated_features(renumbered(sized.model), prepared.job.start)
     remarks = notes(model, prepared) if prepared.plan.settings.guarded else []
     if as_read is not None:
-        model = with_true_means(model, recount(model, Table.of(as_read, prepared)).nodes)
+        model = with_true_means(model, recount(model, prepared.table(as_read)).nodes)
         remarks += _outlier_note(model, prepared, as_read)
     model = made_monotone(model)
     training = replace(model.training, notes=tuple(remarks))

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pltree.learn.encode.survey import Survey
-from pltree.learn.finish.recount import Table
+from pltree.learn.encode.table import Table
 from pltree.learn.prepare import Prepared, leaf_positions
 from pltree.learn.queries import indices, integers
 from pltree.learn.roles import Roles

@@ -11,38 +11,22 @@ from pltree import source
 from pltree.columns import present
 from pltree.errors import PltreeError, listing
 from pltree.export.scoring import scorable
-from pltree.learn.encode.census import Census, take_census
+from pltree.learn.encode.census import take_census
 from pltree.learn.encode.outcomes import fixed_point_outcomes
 from pltree.learn.encode.outliers import Fences
-from pltree.learn.encode.survey import Survey, take_survey
+from pltree.learn.encode.survey import take_survey
+from pltree.learn.encode.table import Table
 from pltree.learn.finish.assemble import without_gaps
 from pltree.learn.finish.bottom_up import class_impurity, joined, with_gain
-from pltree.learn.prepare import Prepared, with_leaves
+from pltree.learn.prepare import with_leaves
 from pltree.learn.queries import loaded, run, table_of
-from pltree.learn.roles import Roles, assign_roles, feature_column
+from pltree.learn.roles import Roles, assign_roles
 from pltree.learn.store.reading import Place
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.shards import Shard
 from pltree.learn.totals import node_totals, true_figures
 from pltree.report.truth import Truth, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Node
-
-
-@dataclass(frozen=True)
-class Table:
-    """Usable rows that are not encoded, and what is known of them."""
-
-    rows: Rows
-    roles: Roles
-    census: Census
-    survey: Survey
-
-    @classmethod
-    def of(cls, rows: Rows, prepared: Prepared) -> "Table":
-        return cls(rows, prepared.job.roles, prepared.census, prepared.survey)
-
-    def column(self, feature: str) -> str:
-        return feature_column([own.name for own in self.roles.features].index(feature))
 
 
 @dataclass(frozen=True)
@@ -110,10 +94,8 @@ def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
 
 
 def _counted_leaves(model: Model, placed: Table, fences: Fences | None) -> list[Node]:
-    criterion, sample = model.training.criterion, placed.survey.sample
-    outcomes = fixed_point_outcomes(
-        placed.rows, placed.roles, placed.census, sample, fences=fences, is_poisson=criterion == "poisson"
-    )
+    criterion = model.training.criterion
+    outcomes = fixed_point_outcomes(placed, fences=fences, is_poisson=criterion == "poisson")
     rows = placed.rows.map(partial(_as_level, columns=outcomes.columns))
     totals = node_totals(rows, len(model.leaves), outcomes, criterion)
     weights, shares = true_figures(totals, outcomes)

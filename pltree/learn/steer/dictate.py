@@ -10,7 +10,7 @@ import polars as pl
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
 from pltree.learn.finish.assemble import described
-from pltree.learn.finish.recount import Table, counted
+from pltree.learn.finish.recount import counted
 from pltree.learn.finish.sizing import sized_tree
 from pltree.learn.prepare import Job, Prepared, encoded, prepare
 from pltree.learn.roles import feature_column
@@ -53,7 +53,7 @@ def best_stump(name: str, rows: Rows, job: Job) -> Model:
 
 def _stump_at(name: str, at: Any, rows: Rows, job: Job) -> Model:
     rows, prepared = _prepared_on([name], rows, job)
-    feature, table = described(feature_column(0), prepared), Table.of(rows, prepared)
+    feature, table = described(feature_column(0), prepared), prepared.table(rows)
     empty = Model(prepared.target, (feature,), (Node(0, 0, 0.0, (), (), 0.0),), prepared.training)
     return counted(grafted(empty, 0, split_at(empty, 0, feature, at, table)), table)
 
@@ -76,7 +76,7 @@ def _adopted(model: Model, rows: Rows, job: Job) -> Model:
             require_allowed(node.split, features[node.split.feature])
     rows, prepared = _prepared_on(features, rows, job)
     return counted(
-        Model(prepared.target, tuple(features.values()), model.nodes, prepared.training), Table.of(rows, prepared)
+        Model(prepared.target, tuple(features.values()), model.nodes, prepared.training), prepared.table(rows)
     )
 
 

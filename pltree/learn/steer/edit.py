@@ -8,7 +8,8 @@ from typing import Any
 from pltree import source
 from pltree.errors import PltreeError, listing
 from pltree.export.expression import node_filter
-from pltree.learn.finish.recount import Table, counted, labelled, roles_in, table_for
+from pltree.learn.encode.table import Table
+from pltree.learn.finish.recount import counted, labelled, roles_in, table_for
 from pltree.learn.options import Options
 from pltree.learn.prepare import Job
 from pltree.learn.steer.dictate import best_stump

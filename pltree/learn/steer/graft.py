@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pltree.errors import PltreeError
-from pltree.learn.finish.recount import Table, counted
+from pltree.learn.encode.table import Table
+from pltree.learn.finish.recount import counted
 from pltree.learn.steer.monotone import runs_backwards
 from pltree.learn.steer.places import is_threshold, named_split, require_allowed
 from pltree.tree.model import CategorySplit, Feature, Model, Split

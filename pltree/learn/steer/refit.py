@@ -9,9 +9,10 @@ from pltree.errors import PltreeError
 from pltree.learn.encode import outliers
 from pltree.learn.encode.repeats import Repeats
 from pltree.learn.encode.survey import distinct_values
+from pltree.learn.encode.table import Table
 from pltree.learn.finish import quantiles
 from pltree.learn.finish.last_steps import with_true_means
-from pltree.learn.finish.recount import Table, counted
+from pltree.learn.finish.recount import counted
 from pltree.learn.prepare import training_of
 from pltree.learn.prune.shrinkage import Shrinker
 from pltree.learn.queries import integers
@@ -53,7 +54,7 @@ def as_seen(feature: Feature, table: Table) -> Feature:
 def _described(model: Model, table: Table) -> Model:
     old = model.training
     repeats = Repeats(weights_are_counts=old.weights_are_counts, copies=1.0 if old.weight else old.design_effect)
-    training = training_of(table.rows, table.roles, table.census, repeats, replace(old, validation=None, notes=()))
+    training = training_of(table, repeats, replace(old, validation=None, notes=()))
     used = {feature.name: as_seen(feature, table) for feature in model.used_features}
     return replace(model, features=tuple(used.get(own.name, own) for own in model.features), training=training)
 
@@ -65,9 +66,7 @@ def _estimated(model: Model, table: Table) -> Model:
         raise PltreeError(f"These rows have no events in {model.target.name!r}, so every rate would be 0. Give more.")
     if not model.training.shrinkage:
         return model
-    if not model.target.classes and (
-        fences := outliers.fences(table.rows, table.roles, table.census, table.survey.sample, criterion == "poisson")
-    ):
+    if not model.target.classes and (fences := outliers.fences(table, criterion == "poisson")):
         return with_true_means(_shrunk(counted(model, table, fences)), model.nodes)
     return _shrunk(model)
 
