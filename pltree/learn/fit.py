@@ -134,7 +134,7 @@ def fit(
     steering = Steering(positive=positive, monotone=monotone, round_to=round_to, cuts=cuts, quantiles=quantiles)
     folding = _folding(options, bool(steering.levels()), validation=validation, order_by=order_by, group_by=group_by)
     place = Place(memory_limit, temp_dir, client)
-    with progress_bar(progress) as report, ExitStack() as cleanup, unchanging(data), source.reading(data):
+    with progress_bar(progress) as report, ExitStack() as cleanup, source.reading(data), unchanging(data, place):
         frame = source.scan(data, nominal=names_among(nominal), target=target if isinstance(target, str) else None)
         origin = source.origin_of(frame)
         roles = assign_roles(

@@ -17,11 +17,13 @@ from pltree.source.csv import Dtypes, scan_csv, with_levels
 from pltree.source.order import require_order
 from pltree.source.origin import marked, origin_of
 from pltree.source.paths import UNREADABLE, Paths, find_files, first_line, format_of, naming
+from pltree.source.scanned import scanned_files
 from pltree.tree.model import CsvOptions
 
 __all__ = [
     "Data",
     "Dtypes",
+    "files_of",
     "is_files",
     "marked",
     "origin_of",
@@ -93,6 +95,15 @@ def read_csv(source: Paths, **options: Any) -> pl.DataFrame:
 def is_files(data: Data) -> bool:
     """Whether `data` is Parquet files, which any process that sees them can read."""
     return _is_paths(data) and format_of(find_files(data)) == "Parquet"
+
+
+def files_of(data: Data) -> list[str]:
+    """The files that `data` is read from, as far as they are known."""
+    if isinstance(data, pl.LazyFrame):
+        return scanned_files(data)
+    if _is_instance(data, "pyarrow.dataset", "FileSystemDataset"):
+        return list(data.files)
+    return [str(file.path) for file in find_files(data)] if _is_paths(data) else []
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import polars as pl
+import pyarrow.dataset
 import pytest
 from paths import IN_PARTS, OPENED, PATHS, patched, recorded
 from polars.io.plugins import register_io_source
@@ -132,11 +133,17 @@ def test_a_node_too_large_for_a_batch_is_searched_alone():
     assert stretches([1, 905, 2, 3, 700, 810], 100) == [range(1), range(1, 2), range(2, 4), range(4, 5), range(5, 6)]
 
 
+def scan_of_folder(folder):
+    return pl.scan_parquet(folder / "*.parquet").filter(pl.col("count") > 9)
+
+
 @pytest.mark.parametrize("memory_limit", [None, 1_000])
 @pytest.mark.parametrize("change", ["rewritten", "shortened", "deleted"])
-def test_a_file_that_changes_during_a_fit_is_an_error(memory_limit, change, tmp_path, monkeypatch):
+@pytest.mark.parametrize("given", [str, scan_of_folder, pyarrow.dataset.dataset])
+def test_a_file_that_changes_during_a_fit_is_an_error(memory_limit, change, given, tmp_path, monkeypatch):
     data, path = mixed_table(5_000), tmp_path / "rows.parquet"
     data.write_parquet(path)
+    data.write_parquet(tmp_path / "first.parquet")
 
     def change_and_go_on(*args):
         path.unlink()
@@ -146,7 +153,7 @@ def test_a_file_that_changes_during_a_fit_is_an_error(memory_limit, change, tmp_
 
     monkeypatch.setattr("pltree.learn.prepare.take_survey", change_and_go_on)
     with pytest.raises(pltree.PltreeError, match=r"rows\.parquet' changed during the fit"):
-        pltree.fit(path, "flag", features=FEATURES, memory_limit=memory_limit, max_depth=1)
+        pltree.fit(given(tmp_path), "flag", features=FEATURES, memory_limit=memory_limit, max_depth=1)
 
 
 @dataclass
@@ -287,6 +294,20 @@ def test_a_cluster_refuses_rows_that_have_no_fixed_place_in_files(query, client,
     rows = query(pl.scan_parquet(as_files(mixed_table(30), tmp_path)))
     with pytest.raises(pltree.PltreeError, match="sink_parquet"):
         pltree.fit(rows, "flag", client=client)
+
+
+@pytest.mark.xdist_group("cluster")
+@pytest.mark.parametrize("name, cause", [("rows", "changed during the fit"), ("more", "appeared after the scan")])
+def test_a_cluster_notices_a_change_behind_a_scan(name, cause, client, tmp_path):
+    data = mixed_table(500)
+    data.write_parquet(tmp_path / "rows.parquet")
+
+    def change_and_go_on(*args):
+        data.reverse().write_parquet(tmp_path / f"{name}.parquet")
+        return take_survey(*args)
+
+    with patched({"prepare.take_survey": change_and_go_on}), pytest.raises(pltree.PltreeError, match=cause):
+        pltree.fit(scan_of_folder(tmp_path), "flag", features="x", algorithm="cart", max_depth=1, client=client)
 
 
 @pytest.fixture

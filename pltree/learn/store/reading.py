@@ -1,6 +1,8 @@
 """Open the user's data as rows in a store, and make sure that files stay as they were while they are read."""
 
 import os
+import pickle
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,7 +18,6 @@ from pltree.learn.store.cluster import cluster_rows
 from pltree.learn.store.local import local_rows
 from pltree.learn.store.memory import Budget, memory_budget
 from pltree.learn.store.shards import Rows
-from pltree.source.paths import find_files
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -41,9 +42,9 @@ class Place:
 
 
 @contextmanager
-def unchanging(data: source.Data) -> Iterator[None]:
+def unchanging(data: source.Data, place: Place) -> Iterator[None]:
     """Files are read in stretches, and some more than once. A change in between would blend two versions."""
-    files = [str(file.path) for file in find_files(data)] if source.is_files(data) else []
+    files = source.files_of(data)
     before = list(map(_stamp, files))
     try:
         yield
@@ -51,12 +52,20 @@ def unchanging(data: source.Data) -> Iterator[None]:
         _refuse_changes(files, before)  # a change is then the likely cause
         raise
     _refuse_changes(files, before)
+    if place.client is not None and isinstance(data, pl.LazyFrame):
+        _refuse_new_files(files, data)
 
 
 def _refuse_changes(files: list[str], before: list[object]) -> None:
     for file, stamp in zip(files, before, strict=True):
         if _stamp(file) != stamp:
-            raise PltreeError(f"{str(file)!r} changed during the fit. Fit again once it is written, or fit on a copy.")
+            raise PltreeError(f"{file!r} changed during the fit. Fit again once it is written, or fit on a copy.")
+
+
+def _refuse_new_files(files: list[str], frame: pl.LazyFrame) -> None:
+    """A frame lists a glob's files once, but every copy that is sent to a worker lists them again."""
+    if new := sorted(set(source.files_of(pickle.loads(pickle.dumps(frame)))) - set(files)):
+        raise PltreeError(f"{new[0]!r} appeared after the scan had listed its files. Scan them again, and fit again.")
 
 
 def _stamp(file: str) -> object:
@@ -64,4 +73,4 @@ def _stamp(file: str) -> object:
         status = os.stat(file)  # noqa: PTH116
     except OSError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
