@@ -33,11 +33,14 @@ class Folds:
         """For each validation tree, the outcomes and `row` numbers of its training rows and of its held-out rows."""
         rows = table[[name for name in ("target", "weight", "exposure") if name in table]].with_row_index("row")
         for held in self.marks(table, pl.int_range(start, start + table.height, eager=True)):
-            if self.splits_counts:
-                kept, out = (rows.with_columns(weight=count) for count in (rows["weight"] - held, held))
-                yield kept.filter(kept["weight"] > 0), out.filter(out["weight"] > 0)
-            else:
-                yield rows.filter(~held), rows.filter(held)
+            yield self.divided(rows, held)
+
+    def divided(self, rows: pl.DataFrame, held: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The training rows and the held-out rows, by one tree's `marks`."""
+        if not self.splits_counts:
+            return rows.filter(~held), rows.filter(held)
+        kept, out = (rows.with_columns(weight=count) for count in (rows["weight"] - held, held))
+        return kept.filter(kept["weight"] > 0), out.filter(out["weight"] > 0)
 
 
 def random_folds(rows: int, single: bool, seed: int) -> Folds:
