@@ -312,9 +312,9 @@ def test_a_cluster_notices_a_change_behind_a_scan(name, cause, client, tmp_path)
 
 @pytest.fixture
 def small_cluster():
-    """One worker, in this process."""
+    """Of one worker."""
     distributed = pytest.importorskip("distributed")
-    settings = {"host": "127.0.0.1", "protocol": "tcp://", "processes": False, "dashboard_address": "127.0.0.1:0"}
+    settings = {"host": "127.0.0.1", "processes": True, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=0, **settings) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,

@@ -35,7 +35,7 @@ def tree(job):
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    settings = {"host": "127.0.0.1", "processes": False, "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    settings = {"host": "127.0.0.1", "processes": True, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         cluster.get_client() as own,
