@@ -13,6 +13,7 @@ from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.fitted import Tree
 from pltree.learn.encode.class_weights import ClassWeight
+from pltree.learn.finish.heavy_tails import retried
 from pltree.learn.finish.last_steps import GivenRows, finished
 from pltree.learn.finish.sizing import sized_tree
 from pltree.learn.options import Bins, Options, Pruning, criterion_with
@@ -161,9 +162,12 @@ def fit(
         prepared = replace(
             prepared, training=replace(prepared.training, csv=origin.csv, title_lines=origin.title_lines)
         )
-        # Only a tree that was grown on drawn-in outliers needs the rows as they were read again.
-        as_read, rows = rows if prepared.fences else None, encoded(rows, prepared)
-        sized = sized_tree(rows, prepared, given.recount if given else None, report)
+        # Only outliers need the rows as they were read again.
+        as_read, rows = rows if prepared.fences or prepared.tight else None, encoded(rows, prepared)
+        sized = sized_tree(rows, prepared, given.within(prepared) if given else None, report)
+        del rows
+        if as_read is not None:
+            sized = retried(sized, prepared, as_read, given, report)
         model = finished(sized, prepared, as_read, given)
     return Tree(model, roles.target if roles.target_text else None)
 

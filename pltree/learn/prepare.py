@@ -62,6 +62,7 @@ class Prepared:
     target: Target
     training: Training
     fences: outliers.Fences | None
+    tight: outliers.Tight | None
     codes_as_text: list[str]
 
     def table(self, rows: Rows) -> Table:
@@ -83,12 +84,11 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     target = _target(table, job)
     repeats = find_repeats(table, chosen.codebooks) if job.folding or roles.weight else Repeats()
     training = training_of(table, repeats, Training(job.options.algorithm, settings.criterion, ignored=chosen.ignored))
-    is_robust = settings.sizes_itself and census.task == "regression"
-    fences = outliers.fences(table, settings.criterion == "poisson") if is_robust else None
+    fences, tight = outliers.all_fences(table, training) if settings.sizes_itself else (None, None)
     plan = _plan(table, job, chosen.codebooks, target, training, fences)
     folds = _folds(table, job, repeats, chosen.codebooks, plan.outcomes)
     return rows, Prepared(
-        job, census, survey, chosen.codebooks, features, folds, plan, target, training, fences, codes_as_text
+        job, census, survey, chosen.codebooks, features, folds, plan, target, training, fences, tight, codes_as_text
     )
 
 

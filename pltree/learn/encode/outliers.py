@@ -1,17 +1,23 @@
 """Targets so far out that their squares would decide every split, and the size of the tree."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.learn.encode.census import Census, amount
+from pltree.learn.encode.survey import SAMPLE_ROWS
 from pltree.learn.encode.table import Table
-from pltree.learn.queries import loaded, run
+from pltree.learn.queries import indices, loaded, run
 from pltree.learn.roles import Roles
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.shards import Shard
+from pltree.tree.model import Training
 
 TAIL_SHARE, TAIL_ROWS = 0.005, 2  # at each end, lie outside the bulk
+TIGHT_TAIL_SHARE = 0.1
+DROWNING = 2  # times the variance within tight fences
 FEW_EVENTS = 25.0
 _FEWEST_ROWS = 20
 _MARK = 1e20
@@ -19,19 +25,47 @@ _MARK = 1e20
 Fences = tuple[float, float]
 
 
-def fences(table: Table, is_poisson: bool) -> Fences | None:
-    """The range of the bulk, widened by as much again on each side. None if no target lies beyond."""
-    census = table.census
-    amounts = run(table.survey.sample.lazy().select(amount(table.roles).sort())).to_series()
+@dataclass(frozen=True)
+class Tight:
+    """Fences for a second try, which is worth making if the first tree leaves over `most_left` of the loss."""
+
+    fences: Fences
+    most_left: float
+    share_outside: float
+
+
+def all_fences(table: Table, training: Training) -> tuple[Fences | None, Tight | None]:
+    if table.census.task != "regression":
+        return None, None
+    amounts = _sorted_amounts(table, training.weights_are_counts)
     if len(amounts) < _FEWEST_ROWS:
+        return None, None
+    if training.criterion == "poisson":
+        rate = 2 * _bulk(amounts)[1]
+        return (0.0, rate) if _has_counts_beyond(rate, table) else None, None
+    loose = loose_fences(amounts, table, training.weights_are_counts)
+    return loose, tight_fences(amounts, table.census, loose)
+
+
+def loose_fences(amounts: pl.Series, table: Table, are_counts: bool) -> Fences | None:
+    """The range of the bulk, widened by as much again on each side. None if no target lies beyond."""
+    census, (low, high) = table.census, _bulk(amounts)
+    if low == high and (are_counts or census.rows - rows_with(low, table)[1] > TAIL_ROWS):
+        return None  # the sample may have missed a sharp, rare rule
+    found = _widened(low, high, census)
+    return None if found == (census.lowest, census.highest) else found
+
+
+def tight_fences(amounts: pl.Series, census: Census, loose: Fences | None) -> Tight | None:
+    """Around a smaller bulk. None unless the targets beyond them hold most of the variance."""
+    # Where most targets are equal, as claims are 0, half of the others stay in the bulk.
+    median, tail = amounts[len(amounts) // 2], int(len(amounts) * TIGHT_TAIL_SHARE)
+    below, above = (min(int(others.sum()) // 2, tail) for others in (amounts < median, amounts > median))
+    tight = _widened(amounts[below], amounts[-1 - above], census)
+    bulk, whole = (_variance(amounts, ends) for ends in (tight, loose or (amounts[0], amounts[-1])))
+    if whole <= DROWNING * bulk:
         return None
-    tail = max(int(len(amounts) * TAIL_SHARE), TAIL_ROWS)
-    tail = tail if amounts[tail] < amounts[-1 - tail] else TAIL_ROWS  # a bulk of one value has no width
-    low, high = amounts[tail], amounts[-1 - tail]
-    if is_poisson:
-        return (0.0, 2 * high) if _has_counts_beyond(2 * high, table) else None
-    low, high = max(2 * low - high, census.lowest), min(2 * high - low, census.highest)
-    return (low, high) if low < high and (low, high) != (census.lowest, census.highest) else None
+    return Tight(tight, DROWNING * bulk / whole, 1 - int(amounts.is_between(*tight).sum()) / len(amounts))
 
 
 def drawn_in(roles: Roles, fences: Fences | None, is_poisson: bool) -> pl.Expr:
@@ -55,10 +89,34 @@ def refuse_marks(table: Table) -> None:
         )
 
 
-def first_row_with(target: float, rows: Rows, census: Census) -> int:
-    """Its position among the usable rows."""
-    found = zip(census.starts, rows.ask(partial(_position, target=target)), strict=True)
-    return next(start + position for start, position in list(found) if position is not None)
+def rows_with(target: float, table: Table) -> tuple[int, int]:
+    """The position of the first among the usable rows, and how many there are."""
+    found = list(zip(table.census.starts, table.rows.ask(partial(_find, target=target)), strict=True))
+    return next(start + first for start, (first, _) in found if first is not None), sum(n for _, (_, n) in found)
+
+
+def _sorted_amounts(table: Table, are_counts: bool) -> pl.Series:
+    """Of the sample. A row that stands for many comes about as much more often."""
+    sample, amounts = table.survey.sample.lazy(), amount(table.roles)
+    if not are_counts:
+        return run(sample.select(amounts.sort())).to_series()
+    values, ends = run(sample.select(amounts.sort(), pl.col("weight").sort_by(amounts).cum_sum()))
+    size = min(int(ends[-1]), SAMPLE_ROWS)
+    return values.gather(ends.search_sorted((indices(size) + 0.5) * (ends[-1] / size)))
+
+
+def _bulk(amounts: pl.Series) -> tuple[float, float]:
+    tail = max(int(len(amounts) * TAIL_SHARE), TAIL_ROWS)
+    tail = tail if amounts[tail] < amounts[-1 - tail] else TAIL_ROWS  # a bulk of one value has no width
+    return amounts[tail], amounts[-1 - tail]
+
+
+def _widened(low: float, high: float, census: Census) -> Fences:
+    return max(2 * low - high, census.lowest), min(2 * high - low, census.highest)
+
+
+def _variance(amounts: pl.Series, ends: Fences) -> float:
+    return cast(float, amounts.clip(*ends).var())
 
 
 def _has_counts_beyond(rate: float, table: Table) -> bool:
@@ -74,5 +132,6 @@ def _has_any(shard: Shard, wanted: pl.Expr) -> bool:
     return bool(loaded(shard.table.select(wanted.any())).item())
 
 
-def _position(shard: Shard, target: float) -> int | None:
-    return loaded(shard.table.select("target")).to_series().cast(pl.Float64).index_of(target)
+def _find(shard: Shard, target: float) -> tuple[int | None, int]:
+    targets = loaded(shard.table.select("target")).to_series().cast(pl.Float64)
+    return targets.index_of(target), int((targets == target).sum())

@@ -1,17 +1,19 @@
 """The last steps for a sized tree: true means, monotone estimates, the loss on given rows, quantiles and notes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
 from pltree import source
 from pltree.errors import PltreeError, require_columns
-from pltree.learn.encode.outliers import FEW_EVENTS, first_row_with
+from pltree.learn.encode.outliers import FEW_EVENTS, Fences, rows_with
+from pltree.learn.encode.table import Table
 from pltree.learn.finish import quantiles
-from pltree.learn.finish.assemble import notes, renumbered, without_gaps
-from pltree.learn.finish.recount import Recount, recount, table_for
-from pltree.learn.finish.sizing import Sized
+from pltree.learn.finish.assemble import notes, renumbered
+from pltree.learn.finish.excess import training_loss, with_true_means
+from pltree.learn.finish.recount import Recount, counted, recount, table_for
+from pltree.learn.finish.sizing import Given, Sized
 from pltree.learn.prepare import Prepared
 from pltree.learn.prune.held_out import given_validation
 from pltree.learn.roles import Roles
@@ -19,7 +21,7 @@ from pltree.learn.steer.graft import with_categories
 from pltree.learn.steer.monotone import made_monotone
 from pltree.learn.store.reading import Place
 from pltree.learn.store.shards import Rows
-from pltree.tree.model import CsvOptions, Model, Node
+from pltree.tree.model import CsvOptions, Model
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,29 @@ class GivenRows:
             )
         return cls(data, roles.target, place)
 
-    def recount(self, model: Model) -> Recount:
+    def recount(self, model: Model, fences: Fences | None = None) -> Recount:
         try:
             with table_for(model, self.data, self.target, self.place) as table:
-                found = recount(model, table)
+                found = recount(model, table, fences)
         except PltreeError as error:
             raise PltreeError(f"In validation: {error}") from error
         if found.strangers and not any(found.nodes[0].counted[: len(model.target.classes)]):
             raise PltreeError(f"validation has no rows whose target {model.target.name!r} is like those of training.")
         return found
 
+    def within(self, prepared: Prepared) -> Given:
+        """`recount`, with outliers drawn in as in training, and in any case to its range."""
+        census, is_robust = prepared.census, prepared.plan.settings.sizes_itself and not prepared.target.classes
+        return partial(self.recount, fences=prepared.fences or (census.lowest, census.highest) if is_robust else None)
+
 
 def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: GivenRows | None) -> Model:
     model = _with_dictated_features(renumbered(sized.model), prepared.job.start)
-    remarks = notes(model, prepared) if prepared.plan.settings.guarded else []
+    remarks = [*model.training.notes, *(notes(model, prepared) if prepared.plan.settings.guarded else ())]
     if as_read is not None:
-        model = with_true_means(model, recount(model, prepared.table(as_read)).nodes)
-        remarks += _outlier_note(model, prepared, as_read)
+        table = prepared.table(as_read)
+        model = with_true_means(model, counted(model, table)) if prepared.fences else model
+        remarks += _outlier_note(model, table)
     model = made_monotone(model)
     training = replace(model.training, notes=tuple(remarks))
     if given and prepared.plan.settings.pruning == "cv":
@@ -75,18 +83,6 @@ def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: Give
         return quantiles.validated(model, prepared, table)
 
 
-def with_true_means(model: Model, true: Sequence[Node]) -> Model:
-    """For a model that was counted with its outliers drawn in, given its nodes as counted without that.
-
-    What the outliers add to a node's mean is added to its estimate whole, so that none leaks into other leaves.
-    """
-    nodes = [
-        replace(new, estimate=(old.estimate[0] - old.counted[0] + new.counted[0],))
-        for old, new in zip(model.nodes, true, strict=True)
-    ]
-    return replace(model, nodes=tuple(without_gaps(nodes)))
-
-
 def _with_dictated_features(model: Model, start: Model | None) -> Model:
     """A feature that policy tests is not ignored, and has the values that policy names even if no row does."""
     if start is None:
@@ -97,19 +93,25 @@ def _with_dictated_features(model: Model, start: Model | None) -> Model:
     return replace(model, features=tuple(features), training=replace(model.training, ignored=ignored))
 
 
-def _outlier_note(model: Model, prepared: Prepared, as_read: Rows) -> list[str]:
-    if prepared.plan.is_poisson:
+def _outlier_note(model: Model, table: Table) -> list[str]:
+    """Names the target that makes half of all squared error."""
+    if model.training.criterion == "poisson":
         return [
             f"Some rows have over {FEW_EVENTS:.0f} events, at a rate far above the others'. These outliers were kept "
             "from choosing the splits, but they move their leaves' rates. Check them."
         ]
-    census, root = prepared.census, model.root
+    census, root = table.census, model.root
     farthest = max(census.lowest, census.highest, key=lambda amount: abs(amount - root.counted[0]))
-    share = min((farthest - root.counted[0]) ** 2 / (root.impurity * root.rows), 1.0)
+    first, count = rows_with(farthest, table)
+    share = min(count * (farthest - root.counted[0]) ** 2 / (root.impurity * root.rows), 1.0)
     if share < 0.5:
         return []
-    row = f"Row {first_row_with(farthest, as_read, census):,} (from 0, among the rows used)"
-    return [
-        f"{row} has the target {farthest:.10g}, an outlier with {share:.0%} of all squared error. It was kept from "
-        "choosing the splits, but it moves its leaf's mean. Check it."
-    ]
+    if count == 1:
+        return [
+            f"Row {first:,} (from 0, among the rows used) has the target {farthest:.10g}, an outlier with {share:.0%} "
+            "of all squared error. It was kept from choosing the splits, but it moves the means. Check it."
+        ]
+    advice = "They move the means. If that marks a missing value, set it to null."
+    is_explained = training_loss(model) < root.impurity / 2
+    found = f"{count:,} rows have the target {farthest:.10g}, outliers with {share:.0%} of all squared error."
+    return [] if is_explained else [f"{found} {advice}"]

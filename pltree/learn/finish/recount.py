@@ -68,11 +68,40 @@ def table_for(model: Model, data: source.Data, target: Truth, place: Place) -> I
 
 def recount(model: Model, table: Table, fences: Fences | None = None) -> Recount:
     """Amounts beyond the `fences` count as on them."""
+    return _recounter(model, table)(fences)
+
+
+def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
+    """The model with the figures of these rows, and estimates that are not shrunk."""
+    return counter(model, table)(fences)
+
+
+def counter(model: Model, table: Table) -> Callable[[Fences | None], Model]:
+    """`counted`, for any fences. The rows are sent down the tree only once."""
+    recount_within = _recounter(model, table)
+
+    def count(fences: Fences | None) -> Model:
+        found = recount_within(fences)
+        if found.strangers:
+            raise PltreeError(
+                f"These rows have classes that the tree lacks: {listing(found.strangers)}. "
+                "Filter them out, or fit with start=tree."
+            )
+        return replace(model, nodes=tuple(without_gaps([replace(node, estimate=node.counted) for node in found.nodes])))
+
+    return count
+
+
+def _recounter(model: Model, table: Table) -> Callable[[Fences | None], Recount]:
     placed = replace(table, rows=with_leaves(table.rows, model, table.roles, "leaf"))
+    return partial(_recount_placed, model, placed, _missing_in_leaves(model, placed))
+
+
+def _recount_placed(model: Model, placed: Table, missing: dict[str, list[int]], fences: Fences | None) -> Recount:
     leaves, strangers = _counted_leaves(model, placed, fences), list[str]()
     if model.target.classes:
-        leaves, strangers = _in_class_order(model, leaves, table.census.classes)
-    nodes, missing = {leaf.id: leaf for leaf in leaves}, _missing_in_leaves(model, placed)
+        leaves, strangers = _in_class_order(model, leaves, placed.census.classes)
+    nodes = {leaf.id: leaf for leaf in leaves}
     for node in reversed(model.nodes):
         if node.split:
             children, span = [nodes[child] for child in node.children], model.leaf_spans[node.id]
@@ -80,17 +109,6 @@ def recount(model: Model, table: Table, fences: Fences | None = None) -> Recount
             parent = joined(model, replace(node, missing_rows=missing_rows), children)
             nodes[node.id] = with_gain(model, parent, children)
     return Recount([nodes[node.id] for node in model.nodes], strangers)
-
-
-def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
-    """The model with the figures of these rows, and estimates that are not shrunk."""
-    found = recount(model, table, fences)
-    if found.strangers:
-        raise PltreeError(
-            f"These rows have classes that the tree lacks: {listing(found.strangers)}. "
-            "Filter them out, or fit with start=tree."
-        )
-    return replace(model, nodes=tuple(without_gaps([replace(node, estimate=node.counted) for node in found.nodes])))
 
 
 def _counted_leaves(model: Model, placed: Table, fences: Fences | None) -> list[Node]:

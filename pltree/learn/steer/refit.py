@@ -11,8 +11,9 @@ from pltree.learn.encode.repeats import Repeats
 from pltree.learn.encode.survey import distinct_values
 from pltree.learn.encode.table import Table
 from pltree.learn.finish import quantiles
-from pltree.learn.finish.last_steps import with_true_means
-from pltree.learn.finish.recount import counted
+from pltree.learn.finish.excess import training_loss, with_shared_excess, with_true_means
+from pltree.learn.finish.heavy_tails import is_drowned
+from pltree.learn.finish.recount import counted, counter
 from pltree.learn.prepare import training_of
 from pltree.learn.prune.shrinkage import Shrinker
 from pltree.learn.queries import integers
@@ -61,14 +62,19 @@ def _described(model: Model, table: Table) -> Model:
 
 def _estimated(model: Model, table: Table) -> Model:
     """Counted, and shrunk as in training."""
-    model, criterion = counted(model, table), model.training.criterion
-    if criterion == "poisson" and not model.root.counted[0]:
+    if model.training.criterion == "poisson" and not table.census.highest:
         raise PltreeError(f"These rows have no events in {model.target.name!r}, so every rate would be 0. Give more.")
     if not model.training.shrinkage:
-        return model
-    if not model.target.classes and (fences := outliers.fences(table, criterion == "poisson")):
-        return with_true_means(_shrunk(counted(model, table, fences)), model.nodes)
-    return _shrunk(model)
+        return counted(model, table)
+    loose, tight = outliers.all_fences(table, model.training)
+    count = counter(model, table)
+    within = count(loose)
+    luck = 2 * len(model.leaves) / within.evidence(within.root)  # as no rows are held out
+    if tight and is_drowned(within, training_loss(within) / (within.root.impurity or 1.0) + luck, tight):
+        estimated = with_shared_excess(_shrunk(count(tight.fences)), within)
+    else:
+        estimated = _shrunk(within)
+    return with_true_means(estimated, count(None)) if loose else estimated
 
 
 def _has_same_figures(node: Node, old: Node) -> bool:

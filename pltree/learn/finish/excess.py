@@ -1,0 +1,66 @@
+"""Give a tree back what its fences cut off, so that its estimates are true means.
+
+Here `model` was counted with far targets drawn in, and `wide` is the same tree counted with wider fences, or none.
+A node's *excess* is the difference between its two means.
+"""
+
+import math
+from dataclasses import replace
+
+from pltree.learn.search.charges import CLEAR_NATS
+from pltree.tree.model import Model, Node
+
+# A few of many far rows lie side by side by chance, and the search finds them. So a segment needs this many rows,
+# unless it makes half of all variance.
+LEAST_ROWS = 10
+WIDESPREAD = 1 / 3  # of the weight
+
+
+def with_true_means(model: Model, wide: Model) -> Model:
+    """Outliers stay in their own leaves, so that the others' estimates are sound, unless they are widespread."""
+    excess, tiny = _excess(model, wide), 1e-6 * model.root.impurity**0.5
+    touched = [leaf.weight / model.root.weight for leaf in model.leaves if abs(excess[leaf.id]) > tiny]
+    if len(touched) > 1 and sum(touched) > WIDESPREAD and model.training.criterion != "poisson":
+        return with_shared_excess(model, wide)
+    return _raised(model, wide, excess)
+
+
+def with_shared_excess(model: Model, wide: Model) -> Model:
+    """The few far rows that fall into a leaf say little about it.
+
+    So the leaves below a node share its excess evenly, unless a split there clearly divides it, as a segment's does.
+    """
+    excess, dividing = _excess(model, wide), set[int]()
+    for node in reversed(wide.nodes):
+        if node.split and (dividing.intersection(node.children) or _divides_clearly(node, wide, excess)):
+            dividing.add(node.id)
+    for node in model.nodes:
+        if node.id not in dividing:
+            excess.update(dict.fromkeys(node.children, excess[node.id]))
+    return _raised(model, wide, excess)
+
+
+def training_loss(model: Model) -> float:
+    return sum(map(model.loss, model.leaves))
+
+
+def _excess(model: Model, wide: Model) -> dict[int, float]:
+    return {node.id: wide.node[node.id].counted[0] - node.counted[0] for node in model.nodes}
+
+
+def _raised(model: Model, wide: Model, excess: dict[int, float]) -> Model:
+    nodes = (replace(wide.node[node.id], estimate=(node.estimate[0] + excess[node.id],)) for node in model.nodes)
+    return replace(model, nodes=tuple(nodes))
+
+
+def _divides_clearly(node: Node, wide: Model, excess: dict[int, float]) -> bool:
+    """A t-test, by the children's own variances and by their common one, since few rows may be calm by luck."""
+    parts = [(wide.node[child].weight / (node.weight or 1.0), wide.node[child]) for child in node.children]
+    between = sum(share * (excess[child.id] - excess[node.id]) ** 2 for share, child in parts)
+    is_small = sum(wide.evidence(child) >= LEAST_ROWS for _, child in parts) < 2
+    if is_small and between * node.weight < wide.root.impurity * wide.root.weight / 2:
+        return False
+    own = sum((1 - share) * child.impurity for share, child in parts)
+    common = sum(share * child.impurity for share, child in parts) * (len(parts) - 1)
+    nats = CLEAR_NATS + math.log(len(wide.leaves))  # every split has its chance to be lucky
+    return between * wide.evidence(node) > 2 * nats * max(own, common)
