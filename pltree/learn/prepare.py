@@ -253,5 +253,5 @@ def _folds(
         return count_folds(single, seed)
     if repeats.may_be_copies:
         target = outcomes.amount if census.task == "regression" else outcomes.label()
-        return content_folds(content(codebooks, target), single, seed)
+        return content_folds(content(codebooks, survey.extents, target), single, seed)
     return random_folds(census.rows, single, seed)

@@ -241,7 +241,46 @@ def test_a_table_of_small_columns_three_times_over_is_not_learned_by_heart():
     assert pltree.fit(pl.concat([with_chance(small_columns(300, 4, 4), 0.5)] * 3), "y", max_depth=6).n_leaves <= 2
 
 
-@needs({"encode.repeats._BEYOND_CHANCE": 0})
+def noise_in_small_columns(rows):
+    return with_chance(small_columns(rows, 4, 4), 0.5)
+
+
+@needs({"encode.repeats._are_too_even": lambda *_: False})
+def test_uneven_copies_of_small_columns_show_in_their_counts():
+    data = copied(noise_in_small_columns(400), np.arange(400) % 3 + 2).sample(fraction=1, shuffle=True, seed=0)
+    assert pltree.fit(data, "y", max_depth=6).n_leaves <= 2
+
+
+@needs({"encode.repeats._share_side_by_side": lambda _: 0.0})
+def test_uneven_copies_of_small_columns_show_by_lying_side_by_side():
+    data = copied(noise_in_small_columns(400), np.random.default_rng(0).geometric(0.4, 400))
+    assert pltree.fit(data, "y", max_depth=6).n_leaves <= 2
+
+
+@needs({"encode.repeats._SORTED": math.inf})
+@pytest.mark.parametrize("by", ["abc", "abcdy"])
+def test_sorted_rows_are_no_copies(by):
+    assert pltree.fit(noise_in_small_columns(1000).sort(*by), "y", max_depth=0).model.training.design_effect == 1
+
+
+def test_a_panel_is_no_sign_of_copies():
+    data = with_chance(pl.select(shop=pl.int_range(8000) % 2000), 0.5)
+    assert pltree.fit(data, "y", max_depth=0).model.training.design_effect == 1
+
+
+@needs({"encode.repeats._SMALL_COUNT": math.inf})
+def test_survey_weights_on_distinct_rows_of_small_columns_are_no_counts():
+    data = noise_in_small_columns(300).unique(maintain_order=True).with_columns(w=200 + ROW * 7919 % 5000)
+    assert pltree.fit(data, "y", weight="w", max_depth=4).n_leaves == 1
+
+
+@needs({"encode.repeats._SMALL_COUNT": 0})
+def test_a_sparse_table_of_counts_is_known_by_its_small_counts():
+    counts = noise_in_small_columns(300).group_by(pl.all()).len()
+    assert pltree.fit(counts, "y", weight="len", max_depth=0).model.training.weights_are_counts
+
+
+@needs({"encode.repeats._BEYOND_CHANCE": 1e-9})
 def test_rows_that_match_by_chance_are_no_copies():
     tree = pltree.fit(with_chance(small_columns(1000, 6, 2), 0.2 + 0.3 * A + 0.3 * B), "y")
     assert (tree.used_features, tree.model.training.design_effect) == (["a", "b"], 1)
@@ -424,10 +463,40 @@ def sorted_by_target():
 
 @needs({"encode.unfit._is_counter": lambda *_: False})
 @pytest.mark.parametrize(
-    "counter", [ROW, (ROW * 2 + 1000).cast(pl.Float64), ROW.reverse().cast(pl.Decimal(9, 0))], ids=str
+    "counter",
+    [ROW, (ROW * 2 + 1000).cast(pl.Float64), ROW.reverse().cast(pl.Decimal(9, 0)), ROW.cast(pl.Int128)],
+    ids=str,
 )
 def test_a_counter_does_not_win_on_a_sorted_table(counter):
     assert pltree.fit(sorted_by_target().with_columns(reading=counter), "y").used_features == ["a"]
+
+
+GAPS = pl.Series(np.random.default_rng(0).integers(1, 30, 300).cumsum())
+
+
+@needs({"encode.unfit._is_counter": lambda *_: False})
+@pytest.mark.parametrize("y", [pl.col("y"), pl.col("y") * 1.0, pl.col("y") * 50 + ROW / 100], ids=str)
+@pytest.mark.parametrize(
+    "counter",
+    [ROW * 10, pl.lit(GAPS), -ROW - ROW // 100 * 10**6, pl.when(ROW != 5).then(ROW)],
+    ids=["step", "gaps", "blocks", "null"],
+)
+def test_nor_does_a_counter_with_holes(counter, y):
+    tree = pltree.fit(sorted_by_target().with_columns(reading=counter, y=y), "y", **STUMP)
+    assert tree.used_features == ["a"]
+
+
+@needs({"encode.unfit._is_sorted_by_target": lambda _: True})
+def test_a_regular_time_stays_if_the_target_only_drifts_with_it():
+    data = with_chance(noise_table(300).with_columns(seconds=ROW * 3600), 0.1 + 0.8 * (ROW > 150))
+    assert pltree.fit(data, "y", **STUMP).used_features == ["seconds"]
+
+
+@needs({"encode.unfit.SURE_TIES": 0})
+def test_a_measurement_stays_although_the_table_is_sorted_by_it():
+    prices = np.sort(np.random.default_rng(0).choice(100_000, 300, replace=False))
+    data = noise_table(300).with_columns(price_index=prices, y=prices > 40_000)
+    assert pltree.fit(data, "y", **STUMP).used_features == ["price_index"]
 
 
 @needs({"encode.unfit.COUNTER_DENSITY": 1e-9})
@@ -440,7 +509,7 @@ def test_a_counter_that_is_asked_for_is_used():
     assert pltree.fit(sorted_by_target().with_columns(n=ROW), "y", features=["a", "n"]).used_features == ["n"]
 
 
-@needs({"finish.assemble._IN_ORDER": 2}, {"finish.assemble._IN_ORDER": 0})
+@needs({"encode.unfit.IN_ORDER": 2}, {"encode.unfit.IN_ORDER": 0})
 def test_a_time_that_only_follows_the_row_order_is_named():
     data = sorted_by_target().with_columns(loaded=(ROW * 10**6).cast(pl.Datetime))
     assert "'loaded' follows the row order" in str(pltree.fit(data, "y"))
@@ -451,3 +520,11 @@ def test_a_time_that_only_follows_the_row_order_is_named():
 @pytest.mark.parametrize("text", [ROW % 150 + 1000, ROW * 7 + 1000, (ROW % 150) / 8], ids=str)
 def test_numbers_stored_as_text_are_named(text):
     assert "stored as text" in str(pltree.fit(noise_table(600).with_columns(income=text.cast(pl.String)), "y", **STUMP))
+
+
+@needs({"encode.unfit._FORMATTED": "^$"})
+@pytest.mark.parametrize("spelling", ["{},345", "{}.345,50", "${}", "{},5 %", "({},000.00)"])
+def test_formatted_numbers_stored_as_text_are_named(spelling):
+    data = noise_table(600).with_columns(income=pl.format(spelling, ROW + 1), phone=pl.format("555-{}", ROW))
+    ignored = pltree.fit(data, "y", **STUMP).model.training.ignored
+    assert dict(ignored) == {"income": "numbers stored as text", "phone": "id-like"}

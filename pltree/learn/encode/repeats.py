@@ -9,14 +9,17 @@ from dataclasses import dataclass
 import polars as pl
 
 from pltree.learn.encode.codebook import Codebook
+from pltree.learn.encode.survey import Extent
 from pltree.learn.encode.table import Table
-from pltree.learn.queries import run, unchecked
+from pltree.learn.queries import run, starts_run, unchecked
 
 _FEW_REPEATS = 0.01  # a row, which no fold needs to mind
 _BEYOND_CHANCE = 4  # times as many equal pairs as expected
 _CHANCE_ROWS = 20_000
 # So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
 _FEW_KINDS, _OFTEN = 50, 5
+_SMALL_COUNT = 10
+_SORTED = 0.25  # columns in which neighbours agree, beyond chance
 
 
 @dataclass(frozen=True)
@@ -26,40 +29,35 @@ class Repeats:
     weights_are_counts: bool = False
 
 
-def find_repeats(whole: Table, codebooks: dict[str, Codebook]) -> Repeats:
-    sample, rows, features = whole.survey.sample, whole.census.rows, list(_unrounded(codebooks))
-    if not features or sample.height < 2:
+def find_repeats(table: Table, codebooks: dict[str, Codebook]) -> Repeats:
+    sample, size = table.survey.sample, table.survey.sample.height
+    if not codebooks or size < 2:
         return Repeats()
-    table, size = sample[[*features, "target"]], sample.height
-    counts = _counts(table.hash_rows())
-    pairs, distinct = _equal_pairs(counts), len(counts)
-    if not pairs and "weight" in sample and _are_whole(sample["weight"]):
-        # A group-by leaves no two rows equal, where rows drawn one by one would often be.
-        return Repeats(weights_are_counts=_chance_pairs(table) >= min(3, size / 10))
-    if pairs <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
-        return Repeats(may_be_copies=size < rows)
-    if distinct <= min(_FEW_KINDS, size / _OFTEN):
+    rows = sample[[*_unrounded(codebooks), "target"]]
+    counts = _counts(rows.hash_rows())
+    if len(counts) == size and "weight" in sample and _are_whole(sample["weight"]):
+        return Repeats(weights_are_counts=_are_counts(rows, sample["weight"]))
+    if _equal_pairs(counts) <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
+        return Repeats(may_be_copies=size < table.census.rows)
+    if len(counts) <= min(_FEW_KINDS, size / _OFTEN):
         return Repeats()
-    # No chance makes every count a multiple of one number. Folds by content suit only rows that seldom match otherwise.
-    if (times := math.gcd(*counts.unique())) > 1 and _FEW_KINDS < distinct and size < 2 * times * distinct:
-        return Repeats(may_be_copies=True, copies=size / distinct)
-    # Copies agree on the target. Rows that match by chance often do not.
-    alike = _match_chance(table["target"])
-    unlike_pairs = _equal_pairs(_counts(sample[features].hash_rows())) - pairs
-    if pairs <= _BEYOND_CHANCE * max(_chance_pairs(table), unlike_pairs * alike / (1 - alike + 1e-9)):
-        return Repeats()
-    return Repeats(may_be_copies=True, copies=size / distinct)
+    alike = _counts(rows.drop("target").hash_rows())
+    if _are_too_many(rows, counts, alike) or _are_too_even(counts, alike):
+        return Repeats(may_be_copies=True, copies=size / len(counts))
+    # Folds by content suit only rows that seldom match otherwise.
+    originals = 1 - _share_side_by_side(rows.head(_CHANCE_ROWS)) if size == table.census.rows else 1.0
+    return Repeats(may_be_copies=originals < min(1, _OFTEN * len(counts) / size), copies=1 / originals)
 
 
-def content(codebooks: dict[str, Codebook], target: pl.Expr) -> pl.Expr:
+def content(codebooks: dict[str, Codebook], extents: dict[str, Extent], target: pl.Expr) -> pl.Expr:
     """A number that copies of a row share. Plain arithmetic, because `hash_rows` changes between versions."""
     parts = [target]
     for name, book in _unrounded(codebooks).items():
         is_text = book.highs.dtype == pl.String and book.feature.kind == "nominal"
-        parts.append((pl.col(name).cast(pl.Enum(book.highs)) if is_text else pl.col(name)).to_physical())
+        values = pl.col(name).cast(pl.Enum(book.highs)) if is_text else pl.col(name)
+        parts.append(values.fill_nan(None) if extents[name].has_nans else values.to_physical())
     bits = (
-        (unchecked(part, pl.Float64).fill_nan(None).fill_null(math.pi) * math.e + 0.0).reinterpret(dtype=pl.UInt64)
-        for part in parts
+        (unchecked(part, pl.Float64).fill_null(math.pi) * math.e + 0.0).reinterpret(dtype=pl.UInt64) for part in parts
     )
     return pl.sum_horizontal(
         part * pl.lit(pow(0x9E3779B97F4A7C15, at + 1, 2**64), pl.UInt64) for at, part in enumerate(bits)
@@ -75,9 +73,57 @@ def _are_whole(weights: pl.Series) -> bool:
     return bool(((weights % 1 == 0) & (weights < 2**53)).all() and (weights > 1).any())
 
 
+def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
+    """A group-by leaves no two rows equal, where rows drawn one by one would often be."""
+    size, least = rows.height, min(3, rows.height / 10)
+    if _chance_pairs(rows, least) < least:
+        return False
+    # Where some kinds of row were never seen, others were seen only a few times. Survey weights are all large.
+    unseen = rows.drop("target").hash_rows().n_unique() * rows["target"].n_unique() - size
+    return size <= _FEW_KINDS or min(unseen, size) <= size / 10 + 10 * int((weights <= _SMALL_COUNT).sum())
+
+
+def _are_too_many(rows: pl.DataFrame, counts: pl.Series, alike: pl.Series) -> bool:
+    """`counts` are of equal rows, and `alike` of rows with equal features."""
+    pairs, same_target = _equal_pairs(counts), _match_chance(rows["target"])
+    # Copies agree on the target. Rows that match by chance often do not.
+    expected = (_equal_pairs(alike) - pairs) * same_target / (1 - same_target + 1e-9)
+    most = pairs / _BEYOND_CHANCE
+    return expected < most and _chance_pairs(rows, most) < most
+
+
+def _are_too_even(counts: pl.Series, alike: pl.Series) -> bool:
+    """Whether more rows occur k times than chance allows, given how many occur k - 1 and k + 1 times.
+
+    Rows that are drawn one by one have counts from a mixture of Poisson laws, however their columns hang together.
+    If f(k) kinds of row occur k times, that makes k f(k)² at most (k + 1) f(k - 1) f(k + 1).
+    """
+    if len(alike) < len(counts) and max(_counts(alike)) > 0.9 * len(alike):  # a panel, or a designed experiment
+        return False
+    roots = {k: kinds**0.5 for k, kinds in counts.alias("k").value_counts().iter_rows()}
+    least = max(int(counts.sum()) / len(counts) / 2, 2)  # so that most matches are copies
+    return len(counts) > _FEW_KINDS and any(
+        # The root of a count is sure to within 1.
+        k**0.5 * (root - 1) ** 2 > (k + 1) ** 0.5 * (roots.get(k - 1, 0) + 1) * (roots.get(k + 1, 0) + 1)
+        for k, root in roots.items()
+        if k >= least
+    )
+
+
+def _share_side_by_side(rows: pl.DataFrame) -> float:
+    """Of copies, as a join leaves them. Sorting brings equal rows together too, but also makes the others alike."""
+    hashes, size = rows.hash_rows(), rows.height
+    originals = rows.filter(starts_run(hashes))
+    copies = size - originals.height
+    if originals.height < _FEW_KINDS or copies <= _BEYOND_CHANCE * (size * _match_chance(hashes) + 3):
+        return 0.0
+    likeness = sum(int(own.eq_missing(own.shift()).sum()) / len(own) - _match_chance(own) for own in originals)
+    return copies / size if likeness < _SORTED else 0.0
+
+
 def _counts(values: pl.Series) -> pl.Series:
     """Of each distinct value."""
-    return run(values.to_frame().lazy().group_by(pl.first()).len("count"))["count"].cast(pl.Int64)
+    return run(values.to_frame("value").lazy().group_by("value").len())["len"].cast(pl.Int64)
 
 
 def _equal_pairs(counts: pl.Series) -> float:
@@ -89,9 +135,9 @@ def _match_chance(values: pl.Series) -> float:
     return _equal_pairs(_counts(values)) / math.comb(len(values), 2)
 
 
-def _chance_pairs(table: pl.DataFrame) -> float:
-    """If the columns were independent."""
-    pairs = float(math.comb(table.height, 2))
-    for values in table:
-        pairs *= _match_chance(values) if pairs > 1e-3 else 0.0
+def _chance_pairs(rows: pl.DataFrame, least: float) -> float:
+    """If the columns were independent. Any figure below `least` will do."""
+    pairs = float(math.comb(rows.height, 2))
+    for values in rows:
+        pairs *= _match_chance(values) if pairs >= least else 0.0
     return pairs

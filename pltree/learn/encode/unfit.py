@@ -1,19 +1,26 @@
 """Columns that the default does not learn from, because they would win for the wrong reason."""
 
+import math
+
 import polars as pl
 
 from pltree.learn.encode.survey import Extent
 from pltree.learn.encode.table import Table
+from pltree.learn.queries import starts_run
 from pltree.tree.model import Feature
 
 _FEWEST_ROWS = 20
 COUNTER_DENSITY = 0.25  # the least share of the numbers in its range that a counter takes
+IN_ORDER = 0.99  # of the steps from row to row
+SURE_TIES = 5  # a measurement that should repeat so often by chance hardly ever fails to
 MANY_VALUES = 100
+# Amounts as people write them: 12,345 or 1.234,5 or $12 or 45%.
+_FORMATTED = r"^[-+(]?[$€£¥]?\s?-?(\d{1,3}([,.'\u00a0\u202f]\d{3})+|\d+)([.,]\d+)?\s?[%€]?\)?$"
 
 
 def unfit_columns(offered: dict[str, Feature], table: Table) -> tuple[dict[str, str], list[str]]:
     """The reason for each column to leave out, and the features that stay although their text is all numbers."""
-    roles, survey, rows = table.roles, table.survey, table.census.rows
+    roles, survey = table.roles, table.survey
     reasons, codes = {}, []
     for name, feature in offered.items():
         sample = survey.sample[name]
@@ -25,20 +32,50 @@ def unfit_columns(offered: dict[str, Feature], table: Table) -> tuple[dict[str, 
         else:
             # If it is the only feature, or was asked for by name, then it is meant.
             is_meant = feature.name in roles.named or len(offered) == 1 or not feature.dtype.is_numeric()
-            reason = "id-like" if not is_meant and _is_counter(sample, survey.extents[name], rows) else None
+            reason = "id-like" if not is_meant and _is_counter(sample, survey.extents[name], table) else None
         if reason:
             reasons[name] = reason
     return reasons, codes
 
 
-def _is_counter(sample: pl.Series, extent: Extent, rows: int) -> bool:
+def _is_counter(sample: pl.Series, extent: Extent, table: Table) -> bool:
     """Whole numbers that crowd their range and yet never repeat, as no measurement does.
 
-    Such a column predicts perfectly in a table that was numbered after it was sorted by the target.
+    Such a column predicts perfectly in a table that was numbered after it was sorted by the target. Where the rows
+    show just that, the numbers may have wide gaps, or any step.
     """
-    if extent.missing or extent.infinite or not rows - 1 <= extent.highest - extent.lowest <= rows / COUNTER_DENSITY:
+    rows = table.census.rows - extent.missing
+    if extent.infinite or rows < _FEWEST_ROWS or (span := extent.highest - extent.lowest) < rows - 1:
         return False
-    return sample.n_unique() == len(sample) and bool((sample % 1 == 0).all())
+    values, is_dense = sample.drop_nulls().drop_nans(), span <= rows / COUNTER_DENSITY
+    if not is_dense and not (follows_rows(values) and _is_sorted_by_target(table)):
+        return False
+    if values.n_unique() < len(values) or not (values.dtype.is_integer() or (values % 1 == 0).all()):
+        return False
+    return is_dense or _chance_ties(values, rows) >= SURE_TIES
+
+
+def follows_rows(values: pl.Series) -> bool:
+    earlier, later = values[:-1], values[1:]
+    steps = int((later > earlier).sum()), int((later < earlier).sum())
+    return sum(steps) >= 10 and max(steps) >= IN_ORDER * sum(steps)
+
+
+def _is_sorted_by_target(table: Table) -> bool:
+    """Classes may come in any order."""
+    target = table.survey.sample["target"]
+    if table.census.task == "regression":
+        return target.is_sorted() or target.is_sorted(descending=True) or follows_rows(target)
+    return int(starts_run(target).sum()) <= len(table.census.classes) + (1 - IN_ORDER) * len(target)
+
+
+def _chance_ties(sample: pl.Series, rows: int) -> float:
+    """How many equal pairs a measurement would have, if it came in the same steps and as thickly."""
+    gaps = sample.cast(pl.Int128, strict=False).sort().diff().drop_nulls()
+    if gaps.is_empty():
+        return 0.0
+    usual = gaps.sort()[len(gaps) // 2] * len(sample) / rows
+    return float(rows / 2 * math.gcd(*gaps.head(1000)) / usual)
 
 
 def _unfit_text(sample: pl.Series) -> tuple[str | None, bool]:
@@ -47,9 +84,12 @@ def _unfit_text(sample: pl.Series) -> tuple[str | None, bool]:
     counts = sample.alias("value").value_counts()
     # One common value, even "missing", could carry a signal, so that column is left to the pooling of rare values.
     id_like = counts.height > 0.9 * len(sample) and counts["count"].lt(max(5, 0.01 * len(sample))).all()
-    numbers = counts["value"].str.strip_chars().cast(pl.Float64, strict=False).drop_nulls()
-    is_numbers = len(numbers) > 0.9 * counts.height
-    # Whole numbers that repeat are as likely to be codes, so only fractions prove a measurement.
-    if is_numbers and (numbers % 1 != 0).sum() > len(numbers) / 4:
+    texts = counts["value"].str.strip_chars()
+    numbers = texts.cast(pl.Float64, strict=False)
+    formatted = int(texts.filter(numbers.is_null()).str.contains(_FORMATTED).sum())
+    found = numbers.count() + formatted
+    is_numbers = found > 0.9 * counts.height
+    # Whole numbers that repeat are as likely to be codes, so only fractions or a format prove a measurement.
+    if is_numbers and (numbers % 1 != 0).sum() + formatted > found / 4:
         return "numbers stored as text", True
     return ("id-like, or numbers stored as text" if is_numbers else "id-like") if id_like else None, is_numbers

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import polars as pl
-
 from pltree.errors import listing
+from pltree.learn.encode.unfit import follows_rows
 from pltree.learn.prepare import Prepared
 from pltree.tree.model import Feature, Model, Node
 from pltree.tree.pruning import loss_drop
 
 _WHOLE_TREE = 0.8  # of the drop in impurity
-_IN_ORDER = 0.99  # of the steps from row to row
 
 
 def as_model(nodes: Sequence[Node], prepared: Prepared) -> Model:
@@ -73,15 +71,9 @@ def notes(model: Model, prepared: Prepared) -> list[str]:
             drops[node.split.feature] += loss_drop(model, node)
     for name, feature in prepared.features.items():
         is_whole_tree = drops[feature.name] > _WHOLE_TREE * sum(drops.values())
-        if is_whole_tree and feature.kind == "continuous" and _follows_rows(prepared.survey.sample[name]):
+        if is_whole_tree and feature.kind == "continuous" and follows_rows(prepared.survey.sample[name]):
             found.append(
                 f"{feature.name!r} follows the row order, and makes almost the whole tree. If the rows were sorted by "
                 "the target before it was filled in, it will predict nothing: pass it as exclude=, or as order_by=."
             )
     return found
-
-
-def _follows_rows(values: pl.Series) -> bool:
-    earlier, later = values[:-1], values[1:]
-    steps = int((later > earlier).sum()), int((later < earlier).sum())
-    return sum(steps) >= 10 and max(steps) >= _IN_ORDER * sum(steps)
