@@ -11,6 +11,7 @@ from tables import noise_table, predictions
 
 import pltree
 from pltree.learn.encode.repeats import Repeats
+from pltree.learn.search.charges import _charging
 
 A, B, ROW = pl.col("a"), pl.col("b"), pl.int_range(pl.len())
 
@@ -105,6 +106,15 @@ def test_a_weak_flag_beats_the_luckiest_of_many_thresholds():
         flag=ROW < 200, y=ROW % 200 < pl.when(ROW < 200).then(112).otherwise(88)
     )
     assert pltree.fit(data, "y", **STUMP).used_features == ["flag"]
+
+
+@needs({"search.charges.BASE_CHARGE": 0, "search.charges._charging": _charging.__wrapped__})
+def test_a_flag_is_charged_although_it_has_one_candidate():
+    group, flag = pl.int_range(800) // 200, pl.int_range(800) % 200 < 100
+    data = pl.select(group=group, flag=flag, y=pl.int_range(800) % 100 < 10 + 25 * group + flag)
+    with recorded("search.level.describe") as calls:
+        pltree.fit(data, "y", features="flag", **STUMP)
+    assert [winner.gain > 0 > winner.merit for winners, *_ in calls for winner in winners] == [True]
 
 
 def test_a_cut_inside_a_nodes_only_bin_is_charged_too():
@@ -261,6 +271,12 @@ def test_uneven_copies_of_small_columns_show_by_lying_side_by_side():
 @pytest.mark.parametrize("by", ["abc", "abcdy"])
 def test_sorted_rows_are_no_copies(by):
     assert pltree.fit(noise_in_small_columns(1000).sort(*by), "y", max_depth=0).model.training.design_effect == 1
+
+
+@needs({"encode.repeats._MOST_COPIES": math.inf})
+def test_a_balanced_design_is_no_sign_of_copies():
+    data = pl.select(shop=pl.int_range(1000) % 60).select(pl.col("shop").cast(pl.String), y=pl.col("shop") % 7 < 3)
+    assert predictions(pltree.fit(data, "y"), data).equals(data["y"])
 
 
 def test_a_panel_is_no_sign_of_copies():

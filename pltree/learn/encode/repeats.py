@@ -4,6 +4,7 @@ Both follow from one question: how often would two independent rows be equal by 
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
@@ -19,6 +20,7 @@ _CHANCE_ROWS = 20_000
 # So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
 _FEW_KINDS, _OFTEN = 50, 5
 _SMALL_COUNT = 10
+_MOST_COPIES = 10  # rows that occur evenly and more often are rather a balanced design
 _SORTED = 0.25  # columns in which neighbours agree, beyond chance
 
 
@@ -100,13 +102,15 @@ def _are_too_even(counts: pl.Series, alike: pl.Series) -> bool:
     """
     if len(alike) < len(counts) and max(_counts(alike)) > 0.9 * len(alike):  # a panel, or a designed experiment
         return False
-    roots = {k: kinds**0.5 for k, kinds in counts.alias("k").value_counts().iter_rows()}
-    least = max(int(counts.sum()) / len(counts) / 2, 2)  # so that most matches are copies
+    kinds = Counter(dict(counts.alias("k").value_counts().iter_rows()))
+    least = max(math.ceil(int(counts.sum()) / len(counts) / 2), 2)  # so that most matches are copies
+
+    def at_most(k: int) -> float:  # the root of a count is sure to within 1
+        return (math.sqrt(kinds[k] + 1) + 1) ** 2
+
     return len(counts) > _FEW_KINDS and any(
-        # The root of a count is sure to within 1.
-        k**0.5 * (root - 1) ** 2 > (k + 1) ** 0.5 * (roots.get(k - 1, 0) + 1) * (roots.get(k + 1, 0) + 1)
-        for k, root in roots.items()
-        if k >= least
+        k * (math.sqrt(kinds[k]) - 1) ** 4 > (k + 1) * at_most(k - 1) * at_most(k + 1)
+        for k in range(least, _MOST_COPIES + 1)
     )
 
 
