@@ -38,7 +38,7 @@ def recorded(name):
 GROUP_BY = {"accelerate.counting.FEW_VALUES": math.inf, "accelerate.counting._WORTH_HISTOGRAMS": math.inf}
 SORTING = {"accelerate.counting.FEW_VALUES": 0, "accelerate.counting._WORTH_HISTOGRAMS": math.inf}
 HISTOGRAMS = {"accelerate.counting._WORTH_HISTOGRAMS": 0, "accelerate.counting._DENSE": 0}
-SOME_HISTOGRAMS = HISTOGRAMS | {"accelerate.counting._DENSE": 0.2, "accelerate.counting._WORTH_A_BATCH": 0}
+SOME_HISTOGRAMS = HISTOGRAMS | {"accelerate.counting._DENSE": 0.5, "accelerate.counting._WORTH_A_BATCH": 0}
 LONG_COLUMNS = {
     "counts._WORTH_A_LOOP": 1,
     "counts._WORTH_STREAMING": 300,
@@ -55,6 +55,7 @@ OPENED = {
     "encode.features._FEW_VALUES_IN_ALL": 0,
     "encode.features._MOST_VALUES": 0,
     "encode.features._FEW_VALUES": -1,
+    "encode.features._WORTH_OPENING": 0,
     "encode.features.MOST_BINS": 6,
 }
 IN_PARTS = OPENED | {"search.refine.WORTH_DIVIDING": 0, "search.refine.PARTS": 0.01}

@@ -15,7 +15,22 @@ from operator import or_
 import polars as pl
 
 from pltree.learn.encode.outcomes import Outcomes
-from pltree.learn.queries import ends_run, indices, moved_down, run, stable_order, table_of, tiled
+from pltree.learn.queries import (
+    by_rising,
+    ends_run,
+    filled,
+    filtered,
+    frame_of,
+    gathered,
+    indices,
+    joined,
+    moved_down,
+    positions,
+    run,
+    stable_order,
+    table_of,
+    tiled,
+)
 from pltree.learn.store.shards import Shard
 
 _WORTH_STREAMING = 50_000  # rows times features
@@ -52,7 +67,7 @@ class Request:
         if last - first >= len(self.nodes):
             numbers = table_of(last - first + 1, self.nodes - first, indices(len(self.nodes)), len(self.nodes))[numbers]
             wanted = numbers < len(self.nodes)
-            return pl.DataFrame([(numbers.alias("node") if c.name == "node" else c).filter(wanted) for c in rows])
+            return filtered(rows.replace_column(rows.get_column_index("node"), numbers.alias("node")), wanted)
         return rows.replace_column(rows.get_column_index("node"), numbers)
 
     def first_cells(self, rows: pl.DataFrame) -> pl.Series:
@@ -62,6 +77,7 @@ class Request:
 
     def unpivoted(self, shard: Shard, rows: pl.Series, first: pl.Series, step: int) -> list[pl.Series]:
         """`first + step * bin` for each row in the first feature, then in the second, and so on."""
+        first, stride = first.alias("cell"), filled(1, step, first.dtype)
         if len(rows) >= _WORTH_A_LOOP:
             is_all = len(rows) == shard.height and (rows.slice(1) > rows.slice(0, len(rows) - 1)).all()
             parts = [(shard.bins(f) if is_all else shard.bins(f)[rows], first) for f in self.features]
@@ -70,9 +86,8 @@ class Request:
             places = tiled(rows, len(starts)).reshape((len(starts), -1)) + starts
             parts = [(shard.all_bins[places.reshape((-1,))], tiled(first, len(starts)))]
         else:
-            return [first.alias("cell")]
-        as_wide = ((bins.cast(first.dtype), first) for bins, first in parts)
-        return [((bins * step if step > 1 else bins) + first).alias("cell") for bins, first in as_wide]
+            return [first]
+        return [first + (bins * stride if step > 1 else bins) for bins, first in parts]
 
 
 def count_by_group(shard: Shard, rows: pl.DataFrame, request: Request) -> pl.DataFrame:
@@ -81,7 +96,7 @@ def count_by_group(shard: Shard, rows: pl.DataFrame, request: Request) -> pl.Dat
     copies = len(request.features) // len(cells)
     summands = [widened(rows[name]) for name in request.summands]
     summands = [tiled(summand, copies) for summand in summands] if copies > 1 and rows.height else summands
-    long = pl.concat([pl.DataFrame([part, *summands]) for part in cells], rechunk=False)
+    long = pl.concat([frame_of(part, *summands) for part in cells], rechunk=False)
     matrix = count_matrix(long.lazy(), ["cell"], request.summands)
     return (matrix.collect(engine="streaming") if long.height >= _WORTH_STREAMING else run(matrix)).rechunk()
 
@@ -106,24 +121,28 @@ def _sum_of(matrices: list[pl.DataFrame]) -> pl.DataFrame:
         return matrices[0]
     if len(matrices) == 2:
         return add_runs(run(matrices[0].lazy().merge_sorted(matrices[1].lazy(), "cell")).rechunk(), "cell")
-    return add_runs(in_order(pl.concat(matrices, rechunk=True)), "cell")
+    return add_runs(in_order(joined(matrices)), "cell")
 
 
 def in_order(matrix: pl.DataFrame) -> pl.DataFrame:
-    return matrix[run(matrix.lazy().select_seq(stable_order(pl.col("cell")))).to_series()]
+    return gathered(matrix, stable_order(matrix["cell"]))
 
 
 def add_runs(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """Add up neighbouring rows with equal keys. A running sum may wrap around, but the difference of two is exact."""
+    """Add up neighbouring rows with equal keys. Without a column of `rows`, each counts as one."""
     is_last = reduce(or_, (ends_run(table[key]) for key in keys))
+    names = tuple(name for name in table.columns if name not in keys)
     if is_last.all():
-        return table
-    sums = run(table.lazy().select_seq(_running(tuple(name for name in table.columns if name not in keys))))
-    columns = []
-    for name in table.columns:
-        column = (table if name in keys else sums)[name].filter(is_last)
-        columns.append(column if name in keys else column - moved_down(column))
-    return pl.DataFrame(columns)
+        return (
+            table
+            if "rows" in names
+            else table.insert_column(len(keys), filled(table.height, 1, pl.Int64).alias("rows"))
+        )
+    # A running sum may wrap around, but the difference of two is exact.
+    so_far = [total.filter(is_last) for total in run(table.lazy().select_seq(_running(names)))] if names else []
+    if "rows" not in names:
+        so_far.insert(0, (positions(is_last).cast(pl.Int64) + 1).alias("rows"))
+    return frame_of(*(table[key].filter(is_last) for key in keys), *(total - moved_down(total) for total in so_far))
 
 
 @cache
@@ -131,9 +150,9 @@ def _running(names: tuple[str, ...]) -> list[pl.Expr]:
     return [pl.col(name).cum_sum() for name in names]
 
 
-def by_bin(counts: pl.LazyFrame, number: str, outcomes: Outcomes, *keys: str) -> pl.LazyFrame:
+def by_bin(counts: pl.DataFrame, number: str, outcomes: Outcomes, *keys: str) -> pl.LazyFrame:
     """For many classes: a row for each rising `number`, with its sums and lists of its `labels` and their `weights`."""
-    return counts.set_sorted(number).group_by(number, maintain_order=True).agg(_listed(outcomes.weight, keys))
+    return by_rising(counts, number).agg(_listed(outcomes.weight, keys))
 
 
 @cache

@@ -12,7 +12,6 @@ from typing import ClassVar
 
 import polars as pl
 
-from pltree.learn.queries import before
 from pltree.tree.model import Criterion as Name
 
 TINY = 1e-200  # makes 0 / 0 and 0 log 0 zero. As NaN, they would sort ahead of every real gain
@@ -20,6 +19,7 @@ TINY = 1e-200  # makes 0 / 0 and 0 log 0 zero. As NaN, they would sort ahead of 
 LEFT_WEIGHT, LEFT_SUM, LEFT_GAIN = pl.col("left_weight"), pl.col("left_sum"), pl.col("left_gain")
 RIGHT_WEIGHT, RIGHT_SUM, RIGHT_GAIN = pl.col("right_weight"), pl.col("right_sum"), pl.col("right_gain")
 BIN_WEIGHT, BIN_SUM, GAIN = pl.col("bin_weight"), pl.col("bin_sum"), pl.col("gain")
+GAIN_BEFORE = pl.col("gain_before")  # at the cut on the other side of the bin
 NODE_MASS, NODE_MEAN = pl.col("node_mass"), pl.col("node_mean")  # the node's weight as a float, and its sum over that
 
 
@@ -34,6 +34,10 @@ class Criterion(ABC):
     @abstractmethod
     def bounds(self) -> list[pl.Expr]:
         """No cut inside the bin to the left of a cut gains more than the largest of these, or than at its edges."""
+
+    def loose_bounds(self) -> list[pl.Expr]:
+        """Quicker ones to try first. Each holds by itself, and at the edges too."""
+        return []
 
 
 class ForMeans(Criterion):
@@ -71,7 +75,7 @@ def cauchy_schwarz(scatter: pl.Expr) -> pl.Expr:
     """
     balances = (LEFT_WEIGHT * RIGHT_WEIGHT).sqrt() + ((LEFT_WEIGHT - BIN_WEIGHT) * (RIGHT_WEIGHT + BIN_WEIGHT)).sqrt()
     stray = BIN_WEIGHT * scatter.abs() * NODE_MASS / (balances.pow(2) + BIN_WEIGHT.pow(2))
-    return (pl.max_horizontal(GAIN, before(GAIN)).abs().sqrt() + stray.sqrt()).pow(2)
+    return (pl.max_horizontal(GAIN, GAIN_BEFORE).abs().sqrt() + stray.sqrt()).pow(2)
 
 
 def _log_ratio(count: pl.Expr, expected: pl.Expr) -> pl.Expr:
@@ -103,6 +107,12 @@ class TwoClassEntropy(ForMeans):
 
     def branch_gain(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
         return _log_ratio(total, weight * NODE_MEAN) + _log_ratio(weight - total, weight * (1 - NODE_MEAN))
+
+    def loose_bounds(self) -> list[pl.Expr]:
+        """The gain is at most the chi-squared statistic, which takes no logarithm."""
+        excess = (LEFT_SUM - LEFT_WEIGHT * NODE_MEAN).abs() + BIN_WEIGHT
+        variance = (LEFT_WEIGHT - BIN_WEIGHT) * RIGHT_WEIGHT * NODE_MEAN * (1 - NODE_MEAN)
+        return [excess.pow(2) * NODE_MASS / variance]
 
 
 class ForAmounts(ForMeans):
@@ -180,7 +190,7 @@ class Entropy(ManyClasses):
     def bounds(self) -> list[pl.Expr]:
         """As if the bin were a branch of its own, and a cut through it then saved a whole bit for each row."""
         left_over = pl.max_horizontal(-self.bin_terms() - math.log(2), 0.0)
-        return [before(LEFT_GAIN).abs() + RIGHT_GAIN - BIN_WEIGHT * (NODE_MEAN + left_over)]
+        return [pl.col("left_gain_before").abs() + RIGHT_GAIN - BIN_WEIGHT * (NODE_MEAN + left_over)]
 
 
 class Twoing(Gini):

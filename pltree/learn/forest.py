@@ -1,7 +1,7 @@
 """Grow the tree to keep and its validation trees together, and gather their levels in one table of nodes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
@@ -10,18 +10,13 @@ from pltree.learn.frontier import Frontier
 from pltree.learn.grow import Chooser, Level, grow
 from pltree.learn.plan import Plan
 from pltree.learn.progress import Report
-from pltree.learn.prune.figures import Figures
 from pltree.learn.queries import integers, joined
 from pltree.learn.search import lookahead
 from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.steer.start import Dictation
 from pltree.learn.store.shards import Rows
-from pltree.learn.totals import node_sums
 from pltree.tree.model import Model
-
-# Once this many levels in a row have made the held-out rows worse, even shrinkage finds nothing further down.
-LOSING_LEVELS = 4
 
 
 @dataclass(frozen=True)
@@ -36,15 +31,15 @@ class Forest:
     held: pl.DataFrame | None  # the `node_sums` of the held-out rows
 
     @classmethod
-    def of(cls, levels: Iterable[tuple[Level, pl.DataFrame | None]]) -> "Forest":
+    def of(cls, levels: Iterable[Level]) -> "Forest":
         totals, held, trees, parents = [], [], list[int](), list[int]()
         splits, dictated, above = dict[int, BinSplit](), dict[int, int](), 0
-        for level, held_sums in levels:
+        for level in levels:
             first, lineage = len(trees), level.frontier.lineage
             totals.append(level.frontier.totals)
-            held += [] if held_sums is None else [held_sums]
-            trees += [own.tree for own in lineage]
-            parents += [above + own.parent for own in lineage] if first else trees
+            held += [] if level.held is None else [level.held]
+            trees += lineage.trees
+            parents += [above + parent for parent in lineage.parents] if first else trees
             splits |= {first + split.node: split for split in level.splits}
             dictated |= {first + node: own for node, own in level.dictated.items()}
             above = first
@@ -64,34 +59,13 @@ def grown_forest(
         chooser or _chooser(plan),
         Dictation(start, plan.layout, plan.rising),
     )
-    return Forest.of(_with_held_out(_reported(levels, plan, report), trees, plan))
+    return Forest.of(_reported(levels, plan, report))
 
 
 def _chooser(plan: Plan) -> Chooser:
     if plan.settings.lookahead:
         return lookahead.as_asked
     return lookahead.as_rescue if plan.settings.sizes_itself and plan.settings.lookahead is None else Search.best_splits
-
-
-def _with_held_out(levels: Iterator[Level], trees: int, plan: Plan) -> Iterator[tuple[Level, pl.DataFrame | None]]:
-    """Each level with the sums of its held-out rows, until those keep getting worse."""
-    losing, above = 0, None
-    for level in levels:
-        frontier, held = level.frontier, None
-        if trees > 1 and plan.settings.pruning == "cv":
-            held = node_sums(frontier.rows, frontier.totals.height, plan.outcomes, "held")
-        if held is not None and plan.settings.sizes_itself:
-            figures, means = Figures.of(held, plan.outcomes), Figures.of(frontier.totals, plan.outcomes).means
-            if above is not None and not level.dictated:
-                saved = figures.losses(above[integers([own.parent for own in frontier.lineage])]) - figures.losses(
-                    means
-                )
-                losing = losing + 1 if saved.sum() < 0 else 0
-            above = means
-        if losing == LOSING_LEVELS:
-            yield replace(level, splits=[]), held
-            return
-        yield level, held
 
 
 def _reported(levels: Iterator[Level], plan: Plan, report: Report) -> Iterator[Level]:

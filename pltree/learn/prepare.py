@@ -34,7 +34,7 @@ from pltree.tree.values import to_values
 
 Folding = Literal["random", "latest", "groups", "given"]
 
-LARGE_ROWS, LARGE_CELLS = 100_000, 5_000_000  # above either, one validation tree is enough
+LARGE_ROWS, LARGE_CELLS = 60_000, 5_000_000  # above either, one validation tree is enough
 
 
 @dataclass(frozen=True)

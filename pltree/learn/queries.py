@@ -1,21 +1,25 @@
 """Small Polars idioms that every stage uses.
 
-A level of a small tree costs a few milliseconds, so fixed costs matter: a query takes about 50 µs and each node of an
-expression 10 more, while arithmetic, `filter` and `series[index]` on eager Series take about 5. Queries that
-run at every level use `select_seq` and `with_columns_seq`, as waking Polars' threads would cost more than they save.
+A level of a small tree costs a few milliseconds, so fixed costs matter. Arithmetic, `filter` and `series[index]` on
+eager Series take about 5 µs. A query takes 30, each node of an expression 10 more, and waking Polars' threads 50. Most
+methods of a whole frame wake them, so the code that runs at every level goes column by column, and uses `select_seq`.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, reduce
 from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import polars as pl
+from polars.lazyframe.group_by import LazyGroupBy
 
 Frame = pl.DataFrame | pl.LazyFrame
 Dtype = pl.DataType | type[pl.DataType]
 
 _AS_WRITTEN = pl.QueryOptFlags.none()
+BINCOUNT_FROM = 2
+_CACHED_INDICES = 2**18
+_RUN_NUMBER = pl.col("run").rle_id()
 
 
 def run(query: pl.LazyFrame) -> pl.DataFrame:
@@ -28,7 +32,16 @@ def loaded(frame: Frame) -> pl.DataFrame:
 
 
 def indices(count: int) -> pl.Series:
-    return pl.int_range(count, dtype=pl.UInt32, eager=True)
+    return (
+        _first_indices().slice(0, count)
+        if count <= _CACHED_INDICES
+        else pl.int_range(count, dtype=pl.UInt32, eager=True)
+    )
+
+
+@cache
+def _first_indices() -> pl.Series:
+    return pl.int_range(_CACHED_INDICES, dtype=pl.UInt32, eager=True)
 
 
 def integers(values: Sequence[int]) -> pl.Series:
@@ -47,6 +60,16 @@ def _single(value: Any, dtype: Dtype) -> pl.Series:
 def quotient(numbers: pl.Series, divisor: int) -> pl.Series:
     """`numbers // divisor` for UInt32, which as such would be a query."""
     return ((numbers.cast(pl.Float64) + 0.5) * (1 / divisor)).cast(pl.UInt32, wrap_numerical=True)
+
+
+def divided(numbers: pl.Series, divisor: int, *names: str) -> list[pl.Series]:
+    """`divmod` for UInt32, under these two names."""
+    return run(numbers.to_frame().lazy().select_seq(_dividing(divisor, *names))).get_columns()
+
+
+@lru_cache(maxsize=64)
+def _dividing(divisor: int, whole: str, rest: str) -> list[pl.Expr]:
+    return [(pl.first() // divisor).alias(whole), (pl.first() % divisor).alias(rest)]
 
 
 def positions(mask: pl.Series) -> pl.Series:
@@ -69,8 +92,39 @@ def tiled(values: pl.Series, times: int) -> pl.Series:
     return values.reshape((1, -1))[filled(times, 0)].reshape((-1,))
 
 
+def chained(parts: Sequence[pl.Series]) -> pl.Series:
+    """`pl.concat`, without its checks."""
+    return reduce(pl.Series.append, parts[1:], parts[0].clone()).rechunk()
+
+
+def frame_of(*columns: pl.Series, **named: pl.Series) -> pl.DataFrame:
+    """`pl.DataFrame`, at a fifth of its cost."""
+    first, *others = *columns, *(column.alias(name) for name, column in named.items())
+    return first.to_frame().hstack(others)
+
+
 def joined(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)
+    return parts[0] if len(parts) == 1 else frame_of(*map(chained, zip(*parts, strict=True)))
+
+
+def gathered(frame: pl.DataFrame, at: pl.Series) -> pl.DataFrame:
+    return frame_of(*(column[at] for column in frame.get_columns()))
+
+
+def filtered(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    return frame_of(*(column.filter(mask) for column in frame.get_columns()))
+
+
+def by_rising(rows: pl.DataFrame, key: str) -> LazyGroupBy:
+    """A group-by on a sorted column, which takes a fifth of the time of any other."""
+    return rows.lazy().set_sorted(key).group_by(key, maintain_order=True)
+
+
+def bincount(parts: Sequence[pl.Series], size: int) -> pl.Series:
+    """How often each number below `size` occurs among some integers, to which `BINCOUNT_FROM` has been added."""
+    # `hist` spans its values, and its first bar takes both 0 and 1. Two more values pin the bars to the integers.
+    numbers = reduce(pl.Series.append, parts, pl.Series([0, size + BINCOUNT_FROM], dtype=parts[0].dtype))
+    return run(numbers.to_frame().lazy().select_seq(pl.first().hist(bin_count=size + 2))).to_series().slice(1, size)
 
 
 def ends_run(values: pl.Series) -> pl.Series:
@@ -102,10 +156,20 @@ def unchecked(number: pl.Expr, dtype: Dtype) -> pl.Expr:
     return number.cast(dtype, wrap_numerical=True)
 
 
-def stable_order(key: pl.Expr) -> pl.Expr:
-    """`arg_sort` of a 32-bit key, with ties in the order of the rows. One sort of packed integers is the quickest."""
-    packed = unchecked(key, pl.UInt64) * 2**32 + pl.int_range(pl.len(), dtype=pl.UInt64)
-    return unchecked(packed.sort(), pl.UInt32)
+def running_sums(rows: pl.DataFrame, terms: Sequence[pl.Expr]) -> tuple[pl.Series, list[pl.Series]]:
+    """Each row's `run`, numbered from 0, and `term.cum_sum().over("run")` for each term, at a third of the cost.
+
+    One sum goes on through all runs, and each run takes off what came before it. That is exact even if it wraps around.
+    """
+    runs, *sums = run(rows.lazy().select_seq(_RUN_NUMBER, *(term.cum_sum() for term in terms)))
+    is_last = ends_run(runs)
+    return runs, [total - moved_down(total.filter(is_last))[runs] for total in sums]
+
+
+def stable_order(keys: pl.Series) -> pl.Series:
+    """`arg_sort` of 32-bit keys, with ties in the order of the rows. One sort of packed integers is the quickest."""
+    packed = keys.cast(pl.UInt64) * 2**32 + indices(len(keys))
+    return packed.sort(multithreaded=False).cast(pl.UInt32, wrap_numerical=True)
 
 
 def stretches(costs: Sequence[float], budget: float) -> list[range]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
 
 import polars as pl
 
 from pltree.learn.encode.layout import Layout
+from pltree.learn.lineage import Children
 from pltree.learn.queries import integers, positions, run, table_of
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.store.shards import Shard
@@ -20,34 +20,24 @@ _NODE, _FILLED = pl.col("node"), pl.first().forward_fill()
 _GOES_ON = _NODE != _LEAF
 
 
-def children_of(splits: Sequence[BinSplit]) -> tuple[Sequence[int], int]:
-    """The number of each split's first child, and the step to its next.
-
-    Where all splits have two branches, all left children come first. Two filters then keep the rows in order of node.
-    """
-    if all(split.branches == 2 for split in splits):
-        return range(len(splits)), len(splits)
-    return list(accumulate((split.branches for split in splits[:-1]), initial=0)), 1
-
-
 @dataclass(frozen=True)
 class Routes:
     """A step for the shards. Each split has a stretch of addresses, one for each bin of its feature."""
 
     features: pl.Series  # for each node
     addresses: pl.Series  # for each node, that of bin 0
-    children: "Children"
+    targets: "Targets"
     inside: pl.DataFrame | None  # for each node, where its feature is `stored` and the last `key` on the left
     step: int  # from a left child to the right one
-    count: int  # of children
+    are_pairs: bool  # whether all left children come first
 
     @classmethod
-    def of(cls, splits: Sequence[BinSplit], nodes: int, layout: Layout) -> "Routes":
+    def of(cls, splits: Sequence[BinSplit], numbers: Children, nodes: int, layout: Layout) -> "Routes":
         features, addresses, stored, keys = ([0] * nodes for _ in range(4))
         # Leaves share the first stretch, as if they tested feature 0.
         starts, children, size, is_by_value = [0], [_LEAF], layout.features[0].pool + 1, False
         members, their_children = list[int](), list[int]()
-        lefts, step = children_of(splits)
+        lefts, step = numbers.firsts, numbers.step
         for split, left in zip(splits, lefts, strict=True):
             feature = layout.features[split.feature]
             features[split.node], addresses[split.node] = split.feature, (address := size - feature.first)
@@ -73,8 +63,8 @@ class Routes:
             if is_by_value
             else None
         )
-        marks = Children(size, _wide(starts), integers(children), _wide(members), integers(their_children))
-        return cls(integers(features), _wide(addresses), marks, inside, step, sum(split.branches for split in splits))
+        targets = Targets(size, _wide(starts), integers(children), _wide(members), integers(their_children))
+        return cls(integers(features), _wide(addresses), targets, inside, step, numbers.are_pairs)
 
     def __call__(self, shard: Shard) -> Shard:
         return replace(shard, training=self._routed(shard.training, shard), held=self._routed(shard.held, shard))
@@ -84,7 +74,7 @@ class Routes:
         if rows.is_empty():
             return rows
         moved = rows.clone().replace_column(rows.get_column_index("node"), self._child(rows, shard)).lazy()
-        if self.count == 2 * self.step and rows.height >= _WORTH_TWO_FILTERS:
+        if self.are_pairs and rows.height >= _WORTH_TWO_FILTERS:
             sides = [moved.filter(_NODE < self.step), moved.filter(_NODE - self.step < self.step)]
             return run(pl.concat(sides, rechunk=True, parallel=False))
         return run(moved.filter(_GOES_ON).sort(_NODE, maintain_order=True, multithreaded=False))
@@ -92,11 +82,11 @@ class Routes:
     def _child(self, rows: pl.DataFrame, shard: Shard) -> pl.Series:
         node, row = rows["node"], rows["row"]
         bins = shard.all_bins[(self.features * shard.height)[node] + row]
-        if self.children.size <= 4 * rows.height + _SMALL_TABLE:
+        if self.targets.size <= 4 * rows.height + _SMALL_TABLE:
             addresses = self.addresses.cast(pl.UInt32, wrap_numerical=True)
-            child = self.children.table[addresses[node] + bins.cast(pl.UInt32)]
+            child = self.targets.table[addresses[node] + bins.cast(pl.UInt32)]
         else:
-            child = self.children.at(self.addresses[node] + bins.cast(pl.Int64))
+            child = self.targets.at(self.addresses[node] + bins.cast(pl.Int64))
         if self.inside is not None:
             near = positions(child >= _BY_VALUE)
             stored, last_left = (column[node[near]] for column in self.inside)
@@ -106,7 +96,7 @@ class Routes:
 
 
 @dataclass(frozen=True)
-class Children:
+class Targets:
     """The child at each of so many addresses."""
 
     size: int

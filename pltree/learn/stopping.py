@@ -9,14 +9,14 @@ import polars as pl
 
 from pltree.learn.frontier import Frontier
 from pltree.learn.plan import Plan
-from pltree.learn.queries import filled, integers, positions
+from pltree.learn.queries import filled, gathered, integers, positions
 from pltree.tree.model import TIE
 
 # Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
 # its tree's rows may make this many splits in a row that do not cover their charge.
 UNPAID_SHARE, UNPAID_SPLITS = 1 / 3, 3
 EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
-LEAST_LOSS_ROWS = 2  # a leaf costs a nat, which is the loss of so many of its level's rows
+NEGLIGIBLE_ROWS = 4  # a split is weak if it saves less than the loss of so many of its level's rows
 EXACT_NODES = 16  # in a wider level, a validation tree cuts between bins, which is near enough to size a tree
 _NO_FLOOR = -1e300
 
@@ -27,14 +27,20 @@ def open_nodes(frontier: Frontier, plan: Plan, least_losses: Sequence[float] = (
     if not plan.features or depth == settings.max_depth or depth + 1 == settings.max_leaves:
         return []
     is_open = ~totals["pure"] & (totals["rows"] >= settings.min_split_rows)
-    if settings.sizes_itself and plan.outcomes.classes.is_empty():  # a node's whole loss must at least pay for a leaf
-        losses = totals["impurity"] * totals["unit"]
-        is_open &= losses >= LEAST_LOSS_ROWS * float(losses.sum()) / float(plan.evidence_of(totals).sum())
-    if any(least_losses):
+    if frontier.weak_merit or any(least_losses):
+        least = [max(loss, frontier.weak_merit) for loss in least_losses or [0.0] * frontier.roots.height]
         is_open &= totals["impurity"] * totals["unit"] >= pl.Series(
-            [least_losses[own.tree] for own in frontier.lineage]
+            [least[tree] for tree in frontier.lineage.trees], dtype=pl.Float64
         )
     return positions(is_open).to_list()
+
+
+def negligible_merit(frontier: Frontier, plan: Plan) -> float:
+    """Amounts may vary far less in some nodes than in others. A split there can be sure, and yet not pay for a leaf."""
+    if not plan.outcomes.classes.is_empty():
+        return 0.0
+    totals = frontier.totals
+    return NEGLIGIBLE_ROWS * float((totals["impurity"] * totals["unit"]).sum()) / float(plan.evidence_of(totals).sum())
 
 
 @dataclass(frozen=True)
@@ -54,9 +60,11 @@ class Strongest:
         return cls([[] for _ in range(trees)], (settings.max_leaves or 1) - 1 if is_drop and not has_start else 0)
 
     def with_level(self, frontier: Frontier) -> "Strongest":
-        gains = [list(of_tree) for of_tree in self.gains]
-        for own in frontier.lineage if self.room else ():
-            gains[own.tree] += [own.weakest] * own.branch
+        if not self.room:
+            return self
+        gains, lineage = [list(of_tree) for of_tree in self.gains], frontier.lineage
+        for tree, weakest, branch in zip(lineage.trees, lineage.weakest, lineage.branches, strict=True):
+            gains[tree] += [weakest] * branch
         return Strongest([heapq.nlargest(self.room, of_tree) for of_tree in gains], self.room)
 
     @property
@@ -76,7 +84,7 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
     nat              the gain that amounts to one nat of log-likelihood, where `Rules.charged`
     """
     settings, rules, numbers = plan.settings, plan.rules, integers(nodes)
-    totals = frontier.totals if len(nodes) == frontier.totals.height else frontier.totals[numbers]
+    totals = frontier.totals if len(nodes) == frontier.totals.height else gathered(frontier.totals, numbers)
     tolerance = totals["impurity"] * totals["unit"] * TIE
     columns = {"node": numbers, "tolerance": tolerance, "floor": filled(len(nodes), _NO_FLOOR, pl.Float64)}
     if rules.limits_rows:
@@ -85,21 +93,30 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
         columns["least_gain"] = totals["unit"] * settings.min_gain - tolerance
         columns["floor"] = columns["floor" if rules.charged else "least_gain"]
     if rules.monotone:
-        columns["low"] = pl.Series([frontier.lineage[node].low for node in nodes], dtype=pl.Float64)
-        columns["high"] = pl.Series([frontier.lineage[node].high for node in nodes], dtype=pl.Float64)
+        columns["low"] = pl.Series([frontier.lineage.bounds[node][0] for node in nodes], dtype=pl.Float64)
+        columns["high"] = pl.Series([frontier.lineage.bounds[node][1] for node in nodes], dtype=pl.Float64)
     if plan.opens_bins:
         is_narrow = len(frontier.lineage) <= EXACT_NODES * frontier.roots.height
         columns["is_exact"] = pl.Series(
-            [is_narrow or frontier.lineage[node].tree == 0 for node in nodes], dtype=pl.Boolean
+            [is_narrow or frontier.lineage.trees[node] == 0 for node in nodes], dtype=pl.Boolean
         )
     if rules.charged:
         columns["nat"] = gain_per_nat(totals, plan) * totals["unit"]
     if settings.sizes_itself:
-        root_rows = frontier.roots["rows"].to_list()
-        lineage = zip((frontier.lineage[node] for node in nodes), totals["rows"].to_list(), strict=True)
-        may_owe = [rows >= UNPAID_SHARE * root_rows[own.tree] and own.unpaid < UNPAID_SPLITS for own, rows in lineage]
-        columns["floor"] = columns["floor"] * pl.Series(may_owe, dtype=pl.Boolean)
+        columns["floor"] = _least_merits(frontier, nodes, totals["rows"].to_list())
     return totals.hstack([column.alias(name) for name, column in columns.items()])
+
+
+def _least_merits(frontier: Frontier, nodes: list[int], rows: list[int]) -> pl.Series:
+    lineage, weak = frontier.lineage, frontier.weak_merit
+    large = [UNPAID_SHARE * whole for whole in frontier.roots["rows"].to_list()]
+    floors = [
+        _NO_FLOOR
+        if size >= large[lineage.trees[node]] and lineage.unpaid[node] < UNPAID_SPLITS
+        else weak * (lineage.merits[node] < weak)
+        for node, size in zip(nodes, rows, strict=True)
+    ]
+    return pl.Series(floors, dtype=pl.Float64)
 
 
 def gain_per_nat(totals: pl.DataFrame, plan: Plan) -> pl.Series:

@@ -15,49 +15,66 @@ The frames called `totals` have a row for each node:
 """
 
 from collections.abc import Iterable
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import Literal
 
 import polars as pl
 
+from pltree.learn.accelerate.histograms import sparse
 from pltree.learn.criteria import TINY, Criterion, ForAmounts, ManyClasses, criterion_for, impurity_term
 from pltree.learn.encode.outcomes import Outcomes
-from pltree.learn.queries import filled, run, table_of, unchecked
+from pltree.learn.queries import (
+    BINCOUNT_FROM,
+    bincount,
+    by_rising,
+    filled,
+    frame_of,
+    run,
+    table_of,
+    unchecked,
+)
 from pltree.learn.search.class_sums import TERM_UNIT, fixed_term
 from pltree.learn.store.shards import Rows, Shard
 from pltree.tree.model import Criterion as Name
 
 Part = Literal["training", "held"]
 
-_MASS, _MEAN = pl.col("mass"), pl.col("mean")
-_SIDE_BY_SIDE = pl.concat_arr("first", "sum")
-_OVER_CLASSES = [pl.col("rows").arr.sum(), pl.col("counts").arr.sum().alias("weight")]
+_MEAN, _SUMMED_LOSS = pl.col("mean"), pl.col("loss").sum()
+_SIDE_BY_SIDE = [pl.concat_arr("first", "second"), pl.col("second")]
+_OVER_CLASSES = [pl.col("rows").arr.sum(), pl.col("counts").arr.sum().alias("weight"), pl.col("counts")]
 
 
 def node_totals(rows: Rows, nodes: int, outcomes: Outcomes, name: Name, part: Part = "training") -> pl.DataFrame:
     criterion = criterion_for(name, len(outcomes.classes))
-    sums = _cells(rows, nodes, outcomes, part)
+    sums = node_sums(rows, nodes, outcomes, part)
     if isinstance(criterion, ForAmounts):
         return _with_loss(sums, rows, outcomes, criterion, part)
-    return run(reduce(pl.LazyFrame.with_columns_seq, _of_classes(criterion, name), _by_node(sums, outcomes.labels)))
+    if isinstance(criterion, ManyClasses):
+        return _of_many_classes(sums, criterion, name, outcomes.labels)
+    return _of_two_classes(sums, criterion, name)
 
 
 def node_sums(rows: Rows, nodes: int, outcomes: Outcomes, part: Part) -> pl.DataFrame:
-    """Only `rows`, `weight`, and either the `counts` of many classes or the `sum`."""
-    sums = _cells(rows, nodes, outcomes, part)
-    return run(_by_node(sums, outcomes.labels)) if outcomes.labels > 1 else sums
+    """`rows`, `weight`, and either the `counts` of many classes or the `sum`. For amounts, also their range."""
+    labels = outcomes.labels
+    cell, *columns = _merged(rows.ask(partial(_sum_shard, nodes=nodes, outcomes=outcomes, part=part)))
+    if len(cell) < nodes * labels or not cell.is_sorted():
+        columns = [table_of(nodes * labels, cell, column) for column in columns]
+    sums = frame_of(*columns) if outcomes.is_weighted else frame_of(*columns, weight=columns[0])
+    if labels == 1:
+        return sums
+    by_node = frame_of(rows=sums["rows"].reshape((-1, labels)), counts=sums["weight"].reshape((-1, labels)))
+    return run(by_node.lazy().select_seq(_OVER_CLASSES))
 
 
 def class_counts(sums: pl.DataFrame, classes: int) -> pl.Series:
     """An Array for each node: the weight of each class, class weights included, as floats."""
     if classes > 2:
-        return sums["counts"].cast(pl.Array(pl.Float64, classes))
-    both = [(sums["weight"] - sums["sum"]).cast(pl.Float64).alias("first"), sums["sum"].cast(pl.Float64)]
-    return (
-        both[0].reshape((-1, 1))
-        if classes == 1
-        else run(pl.DataFrame(both).lazy().select_seq(_SIDE_BY_SIDE)).to_series()
-    )
+        return sums["counts"].reshape((-1,)).cast(pl.Float64).reshape((-1, classes))
+    first, second = _both_classes(sums)
+    if classes == 1:
+        return first.reshape((-1, 1))
+    return run(frame_of(first=first, second=second).lazy().select_seq(_SIDE_BY_SIDE)).to_series()
 
 
 def true_figures(totals: pl.DataFrame, outcomes: Outcomes) -> tuple[pl.Series, pl.Series]:
@@ -74,35 +91,24 @@ def true_figures(totals: pl.DataFrame, outcomes: Outcomes) -> tuple[pl.Series, p
     return weights, counts / weights
 
 
-def _cells(rows: Rows, nodes: int, outcomes: Outcomes, part: Part) -> pl.DataFrame:
-    """A row for each node and label."""
-    cell, *sums = _merged(rows.ask(partial(_sum_shard, outcomes=outcomes, part=part)))
-    if len(cell) < nodes * outcomes.labels or not cell.is_sorted():
-        sums = [table_of(nodes * outcomes.labels, cell, column) for column in sums]
-    return pl.DataFrame(sums if outcomes.is_weighted else [*sums, sums[0].alias("weight")])
-
-
-def _by_node(cells: pl.DataFrame, labels: int) -> pl.LazyFrame:
-    if labels == 1:
-        return cells.lazy()
-    counts = [cells["rows"].reshape((-1, labels)), cells["weight"].reshape((-1, labels)).alias("counts")]
-    return pl.DataFrame(counts).lazy().with_columns_seq(_OVER_CLASSES)
-
-
-def _sum_shard(shard: Shard, outcomes: Outcomes, part: Part) -> pl.DataFrame:
+def _sum_shard(shard: Shard, nodes: int, outcomes: Outcomes, part: Part) -> pl.DataFrame:
     rows: pl.DataFrame = getattr(shard, part)
-    cell, aggregates = _grouping(outcomes.labels, outcomes.is_weighted, outcomes.classes.is_empty())
-    return run(rows.lazy().group_by(cell).agg(aggregates))
+    labels, sums = outcomes.labels, _sums(outcomes.labels, outcomes.is_weighted, outcomes.classes.is_empty())
+    if labels == 1:
+        return run(by_rising(rows.hstack([rows["node"].alias("cell")]), "cell").agg(sums))
+    cell = (rows["node"] * labels + rows["label"]).alias("cell")
+    if outcomes.is_weighted:
+        return run(rows.hstack([cell]).lazy().group_by("cell").agg(sums))
+    return sparse([bincount([cell + BINCOUNT_FROM], nodes * labels).cast(pl.Int64).alias("rows")])
 
 
 @cache
-def _grouping(labels: int, is_weighted: bool, has_amounts: bool) -> tuple[pl.Expr, list[pl.Expr]]:
-    cell = pl.col("node") * labels + pl.col("label") if labels > 1 else pl.col("node").set_sorted()
+def _sums(labels: int, is_weighted: bool, has_amounts: bool) -> list[pl.Expr]:
     aggregates = [pl.len().cast(pl.Int64).alias("rows"), *[pl.col("weight").sum()] * is_weighted]
     if labels == 1:
         aggregates.append(pl.col("sum").sum() if is_weighted or has_amounts else pl.col("sum").sum().cast(pl.Int64))
     ends = [pl.col("amount").min().alias("lowest"), pl.col("amount").max().alias("highest")]
-    return cell.alias("cell"), aggregates + ends * has_amounts
+    return aggregates + ends * has_amounts
 
 
 def _merged(answers: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -113,34 +119,46 @@ def _merged(answers: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return run(pl.concat([first, *others]).lazy().group_by("cell").agg(pl.exclude("lowest", "highest").sum(), *ends))
 
 
+def _of_two_classes(sums: pl.DataFrame, criterion: Criterion, name: Name) -> pl.DataFrame:
+    mass, (first, second) = sums["weight"].cast(pl.Float64), _both_classes(sums)
+    shares = frame_of(mean=second / (mass + TINY), rest=first / (mass + TINY))
+    mean, impurity = run(shares.lazy().select_seq(_two_class_impurity(name)))
+    return frame_of(
+        *sums, mass=mass, mean=mean, impurity=impurity, unit=mass * criterion.scale, pure=first * second == 0
+    )
+
+
 @cache
-def _of_classes(criterion: Criterion, name: Name) -> list[list[pl.Expr]]:
-    mass = unchecked(pl.col("weight"), pl.Float64).alias("mass")
-    unit = (_MASS * criterion.scale).alias("unit")
-    if not isinstance(criterion, ManyClasses):
-        others = unchecked(pl.col("weight") - pl.col("sum"), pl.Float64)
-        shares = [(part / (_MASS + TINY)).alias(as_) for as_, part in (("mean", pl.col("sum")), ("rest", others))]
-        impurity = (impurity_term(name, _MEAN) + impurity_term(name, pl.col("rest"))).abs()
-        return [[mass], [*shares, unit], [impurity.alias("impurity"), (_MEAN * pl.col("rest") == 0).alias("pure")]]
+def _two_class_impurity(name: Name) -> list[pl.Expr]:
+    return [_MEAN, (impurity_term(name, _MEAN) + impurity_term(name, pl.col("rest"))).abs().alias("impurity")]
 
-    def over_classes(term: pl.Expr) -> pl.Expr:
-        return pl.col("shares").arr.eval(term).arr.sum()
 
-    share = pl.element()
-    return [
-        [mass],
-        [
-            (pl.col("counts") / (_MASS + TINY)).alias("shares"),
-            unit,
-            (_MASS.pow(criterion.degree) * TERM_UNIT).alias("scale"),
-        ],
-        [
-            over_classes(fixed_term(criterion, share)).alias("sum"),
-            over_classes(impurity_term(name, share)).abs().alias("impurity"),
-            over_classes(share > 0).alias("classes"),
-        ],
-        [(pl.col("sum") * TERM_UNIT).alias("mean"), (pl.col("classes") <= 1).alias("pure")],
-    ]
+def _of_many_classes(sums: pl.DataFrame, criterion: ManyClasses, name: Name, labels: int) -> pl.DataFrame:
+    mass = sums["weight"].cast(pl.Float64)
+    shares = (class_counts(sums, labels) / (mass + TINY)).reshape((-1,))
+    total, impurity, classes = run(shares.to_frame().lazy().select_seq(_over_classes(criterion, name, labels)))
+    return frame_of(
+        *sums,
+        mass=mass,
+        sum=total,
+        mean=total.cast(pl.Float64) * TERM_UNIT,
+        classes=classes,
+        scale=(mass * mass if criterion.degree == 2 else mass) * TERM_UNIT,
+        impurity=impurity,
+        unit=mass * criterion.scale,
+        pure=classes <= 1,
+    )
+
+
+@cache
+def _over_classes(criterion: ManyClasses, name: Name, labels: int) -> list[pl.Expr]:
+    share = pl.first()
+    terms = {"sum": fixed_term(criterion, share), "impurity": impurity_term(name, share).abs(), "classes": share > 0}
+    return [term.reshape((-1, labels)).arr.sum().alias(column) for column, term in terms.items()]
+
+
+def _both_classes(sums: pl.DataFrame) -> list[pl.Series]:
+    return [(sums["weight"] - sums["sum"]).cast(pl.Float64), sums["sum"].cast(pl.Float64)]
 
 
 def _with_loss(sums: pl.DataFrame, rows: Rows, outcomes: Outcomes, criterion: ForAmounts, part: Part) -> pl.DataFrame:
@@ -149,8 +167,9 @@ def _with_loss(sums: pl.DataFrame, rows: Rows, outcomes: Outcomes, criterion: Fo
     lowest, highest, mean = sums["lowest"], sums["highest"], sums["sum"].cast(pl.Float64) / (mass + TINY)
     value = mean * (1 / zoom) + outcomes.centre
     value = value.zip_with(value > lowest, lowest).zip_with(value < highest, highest)
-    ends = pl.DataFrame({"low": lowest * zoom, "high": highest * zoom, "mean": value * zoom})
-    peak = run(ends.lazy().select_seq(_peak(criterion))).to_series()
+    ends = frame_of(low=lowest * zoom, high=highest * zoom, mean=value * zoom)
+    at_low, at_high = run(ends.lazy().select_seq(_end_losses(criterion)))
+    peak = at_low.zip_with(at_low > at_high, at_high) + TINY  # the largest loss of a row
     scales = filled(sums.height, 2.0**61, pl.Float64) / (peak * mass + TINY)
     found = _merged(
         rows.ask(partial(_loss_shard, means=ends["mean"], scales=scales, zoom=zoom, criterion=criterion, part=part))
@@ -159,36 +178,37 @@ def _with_loss(sums: pl.DataFrame, rows: Rows, outcomes: Outcomes, criterion: Fo
     impurity, unit = loss * ((loss > 0) & (lowest < highest)), mass
     for _ in range(criterion.degree):
         impurity, unit = impurity * (1 / zoom), unit * zoom
-    columns = {
-        "mass": mass,
-        "mean": mean,
-        "value": value,
-        "impurity": impurity,
-        "unit": unit,
-        "pure": lowest == highest,
-    }
-    columns |= {"lowest": ends["low"], "highest": ends["high"]}
-    return pl.DataFrame(
-        [sums["rows"], sums["weight"], sums["sum"], *(column.alias(name) for name, column in columns.items())]
+    return frame_of(
+        sums["rows"],
+        sums["weight"],
+        sums["sum"],
+        mass=mass,
+        mean=mean,
+        value=value,
+        lowest=ends["low"],
+        highest=ends["high"],
+        impurity=impurity,
+        unit=unit,
+        pure=lowest == highest,
     )
 
 
 @cache
-def _peak(criterion: ForAmounts) -> pl.Expr:
-    """The largest loss of a row."""
-    return pl.max_horizontal(criterion.row_loss(pl.col(end), _MEAN) for end in ("low", "high")) + TINY
+def _end_losses(criterion: ForAmounts) -> list[pl.Expr]:
+    return [criterion.row_loss(pl.col(end), _MEAN).alias(end) for end in ("low", "high")]
 
 
 def _loss_shard(
     shard: Shard, means: pl.Series, scales: pl.Series, zoom: float, criterion: ForAmounts, part: Part
 ) -> pl.DataFrame:
     rows: pl.DataFrame = getattr(shard, part)
-    node = rows["node"].set_sorted().alias("cell")
+    node = rows["node"].alias("cell")
     scale = scales[node] * rows["weight"].cast(pl.Float64) if "weight" in rows else scales[node]
-    columns = pl.DataFrame([node, rows["amount"] * zoom, means[node].alias("mean"), scale.alias("scale")])
-    return run(columns.lazy().with_columns_seq(_fixed_loss(criterion)).group_by("cell").agg(pl.col("loss").sum()))
+    columns = frame_of(node, rows["amount"] * zoom, mean=means[node], scale=scale)
+    return run(by_rising(run(columns.lazy().select_seq(_fixed_loss(criterion))), "cell").agg(_SUMMED_LOSS))
 
 
 @cache
-def _fixed_loss(criterion: ForAmounts) -> pl.Expr:
-    return unchecked(criterion.row_loss(pl.col("amount"), _MEAN) * pl.col("scale"), pl.Int64).alias("loss")
+def _fixed_loss(criterion: ForAmounts) -> list[pl.Expr]:
+    loss = criterion.row_loss(pl.col("amount"), _MEAN) * pl.col("scale")
+    return [pl.col("cell"), unchecked(loss, pl.Int64).alias("loss")]

@@ -13,11 +13,11 @@ from paths import GROUP_BY, HISTOGRAMS, LONG_COLUMNS, PATHS, SHARDS, SORTING, pa
 from tables import FEATURES, awkward_table, mixed_table
 
 import pltree
-from pltree.learn.accelerate.histograms import dense, histogram, sparse
+from pltree.learn.accelerate.histograms import Histograms, dense, histogram, sparse
 from pltree.learn.accelerate.runs import count_by_sorting
 from pltree.learn.accelerate.subtraction import by_subtraction
 from pltree.learn.counts import Request, added_up, count_by_group, in_order
-from pltree.learn.frontier import Lineage
+from pltree.learn.lineage import Lineage
 from pltree.learn.store.shards import Shard
 
 NODES, FEATURE_COUNT, BINS = 5, 3, 4
@@ -82,16 +82,16 @@ def test_the_matrices_of_shards_add_up_to_that_of_all_rows(level, count):
 
 
 def test_of_two_siblings_only_the_smaller_is_counted():
-    family = [Lineage(0, parent=0, sibling=1), Lineage(0, parent=0, sibling=0), Lineage(0, parent=1, sibling=None)]
+    family = replace(Lineage.of_roots(3), parents=[0, 0, 1], siblings=[1, 0, None])
     true, asked = {0: [5, 1], 1: [0, 2], 2: [3, 3]}, []
 
     def count(nodes):
         asked.extend(nodes)
-        return {node: [pl.Series(true[node])] for node in nodes}
+        return Histograms.of(nodes, [pl.Series([cell for node in nodes for cell in true[node]])])
 
-    found = by_subtraction([0, 2], family, [6, 2, 6], {0: [pl.Series([5, 3])], 1: [pl.Series([9, 9])]}, count)
+    found = by_subtraction([0, 2], family, [6, 2, 6], Histograms.of([0, 1], [pl.Series([5, 3, 9, 9])]), count)
     assert asked == [1, 2]
-    assert {node: columns[0].to_list() for node, columns in found.items()} == {0: true[0], 2: true[2]}
+    assert found.of_nodes([0, 2])[0].to_list() == true[0] + true[2]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_of_two_siblings_only_the_smaller_is_counted():
     [
         ("group-by", "accelerate.counting.count_by_group"),
         ("sorting", "accelerate.counting.count_by_sorting"),
-        ("sorting", "route.Children.at"),
+        ("sorting", "route.Targets.at"),
         ("histograms", "accelerate.counting.histogram"),
         ("histograms", "accelerate.counting.by_subtraction"),
         ("some histograms", "accelerate.counting.histogram"),

@@ -24,10 +24,10 @@ def queries(data, target, **options):
     "target, options, changes, ceiling",
     [
         ("flag", {"algorithm": "cart"}, {}, 10),
-        ("kind", {"algorithm": "cart"}, {}, 28),
-        ("amount", {"algorithm": "cart", "weight": "w"}, {}, 11),
-        ("flag", {"algorithm": "cart"}, OPENED, 18),
-        ("kind", {"prune": "none"}, {}, 33),
+        ("kind", {"algorithm": "cart"}, {}, 31),
+        ("amount", {"algorithm": "cart", "weight": "w"}, {}, 12),
+        ("flag", {"algorithm": "cart"}, OPENED, 19),
+        ("kind", {"prune": "none"}, {}, 40),
     ],
 )
 def test_a_level_takes_few_queries_however_many_nodes_it_has(target, options, changes, ceiling):

@@ -11,7 +11,6 @@ from tables import noise_table, predictions
 
 import pltree
 from pltree.learn.encode.repeats import Repeats
-from pltree.learn.search.charges import _charging
 
 A, B, ROW = pl.col("a"), pl.col("b"), pl.int_range(pl.len())
 
@@ -108,7 +107,7 @@ def test_a_weak_flag_beats_the_luckiest_of_many_thresholds():
     assert pltree.fit(data, "y", **STUMP).used_features == ["flag"]
 
 
-@needs({"search.charges.BASE_CHARGE": 0, "search.charges._charging": _charging.__wrapped__})
+@needs({"search.charges.BASE_CHARGE": 0})
 def test_a_flag_is_charged_although_it_has_one_candidate():
     group, flag = pl.int_range(800) // 200, pl.int_range(800) % 200 < 100
     data = pl.select(group=group, flag=flag, y=pl.int_range(800) % 100 < 10 + 25 * group + flag)
@@ -152,12 +151,24 @@ def test_a_root_with_no_clear_split_looks_ahead():
     assert (predictions(tree, data) == data["y"]).mean() > 0.97
 
 
-@needs({"forest.LOSING_LEVELS": -1})
-def test_growth_ends_once_levels_keep_losing():
-    data = copied(noise_table(300), 8).with_columns(patient=ROW // 8, e=ROW % 8)
+def leaves_and_grown_nodes(data):
     with recorded("grow.Search.of") as levels:
-        pltree.fit(data, "y", group_by="patient", lookahead=False)
-    assert max(frontier.depth for frontier, *_ in levels) <= 6
+        tree = pltree.fit(data, "y")
+    return tree.n_leaves, sum(len(frontier.lineage) for frontier, *_ in levels)
+
+
+@needs({"grow.EarlyStopping.with_level": lambda early, *_: early})
+def test_growth_ends_once_weak_splits_have_harmed_the_held_out_rows():
+    flags = pl.DataFrame(np.random.default_rng(0).integers(0, 2, (2000, 30)))
+    leaves, grown = leaves_and_grown_nodes(with_chance(flags, 0.2 + 0.6 * pl.first()))
+    assert leaves == 2 and grown < 200
+
+
+@needs({"stopping.NEGLIGIBLE_ROWS": 0})
+def test_sure_splits_are_not_grown_where_the_amounts_hardly_vary():
+    y = pl.when(A > 0).then(pl.col("d") * 100 + 300).otherwise(B + pl.col("c"))
+    leaves, grown = leaves_and_grown_nodes(noise_table(4000).with_columns(y=y).drop("d"))
+    assert leaves == 2 and grown < 60
 
 
 # The size
@@ -183,7 +194,7 @@ def test_the_leaves_of_a_rare_event_cost_less():
 
 @needs({"prune.validation.CERTAIN_NATS": math.inf})
 def test_a_certain_split_stays_although_none_of_its_few_rows_is_held_out():
-    data = noise_table(2000, columns=1).with_columns(y=(A.rank(descending=True) <= 4) * 9.0)
+    data = noise_table(2000).select("a", y=(A.rank(descending=True) <= 4) * 9.0 + B / 10)
     with patched({"prepare.LARGE_ROWS": 100}):
         assert all(pltree.fit(data, "y", seed=seed).n_leaves == 2 for seed in range(5))
 
@@ -193,13 +204,18 @@ def test_leaves_must_pay_for_themselves_on_the_held_out_rows():
     assert pltree.fit(noise_table(100, seed=1), "y", lookahead=False).n_leaves == 1
 
 
+@needs({"prune.validation._smoothed": lambda nets: nets})
+def test_a_saving_at_a_single_price_is_put_down_to_luck():
+    assert pltree.fit(noise_table(100, seed=15), "y", lookahead=False).n_leaves == 1
+
+
 def test_small_tables_of_noise_give_no_tree():
     assert sum(pltree.fit(noise_table(80, seed), "y", lookahead=False).n_leaves > 1 for seed in range(8)) <= 1
 
 
-@needs({"prune.validation.TOLERANCE": 0})
+@needs({"prune.validation.TOLERANCE": 0}, {"prune.validation.CERTAIN_SHARE": 0})
 def test_leaves_that_save_next_to_nothing_are_left_out():
-    data = small_columns(20_000, 2, 2).with_columns(y=A * 3 + B * 0.12 + noise_table(20_000)["a"])
+    data = small_columns(20_000, 2, 2).with_columns(y=A * 3 + B * 0.18 + noise_table(20_000)["a"])
     assert pltree.fit(data, "y").used_features == ["a"]
 
 
@@ -273,7 +289,7 @@ def test_sorted_rows_are_no_copies(by):
     assert pltree.fit(noise_in_small_columns(1000).sort(*by), "y", max_depth=0).model.training.design_effect == 1
 
 
-@needs({"encode.repeats._MOST_COPIES": math.inf})
+@needs({"encode.repeats._MOST_COPIES": 100})
 def test_a_balanced_design_is_no_sign_of_copies():
     data = pl.select(shop=pl.int_range(1000) % 60).select(pl.col("shop").cast(pl.String), y=pl.col("shop") % 7 < 3)
     assert predictions(pltree.fit(data, "y"), data).equals(data["y"])

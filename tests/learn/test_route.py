@@ -8,7 +8,7 @@ from paths import LONG_COLUMNS, OPENED, SEARCHED_ROUTES, patched
 from tables import FEATURES, assert_counts_match_scoring, mixed_table
 
 import pltree
-from pltree.learn.route import Children
+from pltree.learn.route import Targets
 
 SIZE = 30
 ADDRESSES = st.integers(0, SIZE - 1)
@@ -18,7 +18,7 @@ ADDRESSES = st.integers(0, SIZE - 1)
 @given(st.lists(ADDRESSES, max_size=8), st.sets(ADDRESSES, max_size=6))
 def test_the_table_and_the_search_give_the_same_children(starts, members):
     starts, members = sorted([0, *starts]), sorted(members)
-    children = Children(
+    children = Targets(
         SIZE,
         pl.Series(starts, dtype=pl.Int64),
         pl.Series(range(len(starts)), dtype=pl.UInt32),

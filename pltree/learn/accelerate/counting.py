@@ -4,9 +4,9 @@ from functools import partial, reduce
 
 import polars as pl
 
-from pltree.learn.accelerate.histograms import dense, histogram, plus, sparse
+from pltree.learn.accelerate.histograms import Histograms, dense, histogram, plus, sparse
 from pltree.learn.accelerate.runs import count_by_sorting
-from pltree.learn.accelerate.subtraction import Histograms, by_subtraction
+from pltree.learn.accelerate.subtraction import by_subtraction
 from pltree.learn.counts import Request, added_up, count_by_group, in_order
 from pltree.learn.frontier import Frontier
 from pltree.learn.plan import Plan
@@ -25,30 +25,29 @@ def histograms_of(frontier: Frontier, nodes: list[int], plan: Plan) -> Histogram
     large = [node for node in nodes if rows[node] * plan.features >= _DENSE * plan.node_cells]
     large_values = sum(rows[node] for node in large) * plan.features
     if large_values < _WORTH_HISTOGRAMS:
-        return {}
+        return Histograms()
     if (len(nodes) - len(large)) * plan.node_cells < _WORTH_A_BATCH:  # then the rest may as well come along
         large = nodes
     elif large_values < _WORTH_A_BATCH:
-        return {}
+        return Histograms()
     is_plain = len(plan.outcomes.classes) > 0 and not plan.outcomes.is_weighted
 
     def count(counted: list[int]) -> Histograms:
         question = partial(
             _dense_counts, request=_request(integers(counted), range(plan.features), plan), is_plain=is_plain
         )
-        columns, size = reduce(plus, frontier.rows.ask(question)).get_columns(), plan.node_cells
-        return {node: [column.slice(at * size, size) for column in columns] for at, node in enumerate(counted)}
+        return Histograms.of(counted, reduce(plus, frontier.rows.ask(question)).get_columns())
 
     room = plan.budget.histogram_cells // plan.node_cells
     wanted = large if len(large) <= room else sorted(sorted(large, key=rows.__getitem__)[len(large) - room :])
-    return by_subtraction(wanted, frontier.lineage, rows, frontier.above, count) if wanted else {}
+    return by_subtraction(wanted, frontier.lineage, rows, frontier.above, count) if wanted else Histograms()
 
 
 def counts_of(rows: Rows, nodes: pl.Series, features: range, histograms: Histograms, plan: Plan) -> pl.DataFrame:
     """The count matrix of some nodes, which either all have histograms or all lack them."""
-    if nodes[0] not in histograms or len(features) < plan.features:
+    if nodes[0] not in histograms.places or len(features) < plan.features:
         return added_up(rows.ask(partial(_sparse_counts, request=_request(nodes, features, plan))))
-    return sparse([pl.concat(parts, rechunk=True) for parts in zip(*map(histograms.__getitem__, nodes), strict=True)])
+    return sparse(histograms.of_nodes(nodes.to_list()))
 
 
 def _request(nodes: pl.Series, features: range, plan: Plan) -> Request:

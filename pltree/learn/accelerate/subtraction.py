@@ -1,36 +1,28 @@
 """Sibling subtraction: of two children, only the smaller is counted. The larger has its parent's counts less those."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
-import polars as pl
-
-Histograms = dict[int, list[pl.Series]]  # for some nodes of a level, the columns of each one's dense count matrix
-
-
-class Child(Protocol):
-    @property
-    def parent(self) -> int: ...
-    @property
-    def sibling(self) -> int | None: ...
+from pltree.learn.accelerate.histograms import Histograms
+from pltree.learn.lineage import Lineage
 
 
 def by_subtraction(
     wanted: Sequence[int],
-    family: Sequence[Child],
+    family: Lineage,
     rows: Sequence[int],
     above: Histograms,
     count: Callable[[list[int]], Histograms],
 ) -> Histograms:
-    """The histograms of the `wanted` nodes. `family` and `rows` describe all the nodes of their level."""
+    """The histograms of the `wanted` nodes, and of some siblings. `family` and `rows` describe the whole level."""
     smaller = {
         node: sibling
         for node in wanted
-        if (sibling := family[node].sibling) is not None
-        and family[node].parent in above
+        if (sibling := family.siblings[node]) is not None
+        and family.parents[node] in above.places
         and (rows[sibling], sibling) < (rows[node], node)
     }
-    found = count(sorted({smaller.get(node, node) for node in wanted}))
-    for node, sibling in smaller.items():
-        found[node] = [whole - part for whole, part in zip(above[family[node].parent], found[sibling], strict=True)]
-    return {node: found[node] for node in wanted}
+    counted = count(sorted({smaller.get(node, node) for node in wanted}))
+    if not smaller:
+        return counted
+    wholes, parts = above.of_nodes([family.parents[node] for node in smaller]), counted.of_nodes(list(smaller.values()))
+    return counted.with_nodes(list(smaller), [whole - part for whole, part in zip(wholes, parts, strict=True)])

@@ -8,7 +8,7 @@ import polars as pl
 from pltree.learn.accelerate.binning import BinTable
 from pltree.learn.encode.keys import from_order_key, narrowest, order_keys
 from pltree.learn.encode.survey import Extent
-from pltree.learn.queries import Dtype, ends_run, indices, quotient, unchecked
+from pltree.learn.queries import Dtype, ends_run, indices, integers, moved_down, positions, quotient, unchecked
 from pltree.tree.model import Feature
 from pltree.tree.values import Number, Value, midpoint
 
@@ -72,17 +72,22 @@ class Codebook:
 
 def quantile_bins(feature: Feature, sample: pl.Series, bins: int) -> Codebook:
     """At most `bins` bins with about equally many rows, whose edges are the only thresholds."""
-    runs = sample.rle().struct.unnest()
-    lows = highs = values = runs["value"]
+    is_last = ends_run(sample)
+    lows = highs = values = sample.filter(is_last)
     if len(values) > bins:
-        rows = runs["len"].cast(pl.Int64)
+        so_far = positions(is_last).cast(pl.Int64) + 1
+        rows = so_far - moved_down(so_far)
         for _ in range(3):  # a very common value fills one bin, and leaves the others to the remaining values
-            rows = rows.clip(upper_bound=-(-int(rows.sum()) // bins))
+            if (rows > (most := -(-so_far[-1] // bins))).any():
+                rows = rows.clip(upper_bound=most)
+                so_far = rows.cum_sum()
         # Integer positions, in half rows, of each value's middle and of the end.
-        middles, end = rows.cum_sum() * 2 - rows, int(rows.sum()) * 2
+        middles, end = so_far * 2 - rows, so_far[-1] * 2
         marks = pl.Series([end * step // bins for step in range(1, bins)])
-        cuts = middles.search_sorted(marks, side="right").clip(1, len(values) - 1).unique().sort().to_list()
-        lows, highs = values[[0, *cuts]], values[[*(cut - 1 for cut in cuts), -1]]
+        cuts = sorted(
+            {min(max(cut, 1), len(values) - 1) for cut in middles.search_sorted(marks, side="right").to_list()}
+        )
+        lows, highs = values[integers([0, *cuts])], values[integers([*(cut - 1 for cut in cuts), len(values) - 1])]
     # Each edge is the threshold to the next bin, so rows are scored as they were counted.
     if values.dtype.is_float():
         edges = pl.Series(midpoints(highs[:-1], lows[1:], feature.dtype), dtype=pl.Float64)

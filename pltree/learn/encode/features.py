@@ -11,6 +11,7 @@ from pltree.learn.encode.codebook import Codebook, openable_bins, quantile_bins
 from pltree.learn.encode.grids import has_grid
 from pltree.learn.encode.survey import SAMPLE_ROWS, Extent, Survey, distinct_values
 from pltree.learn.options import Settings
+from pltree.learn.queries import ends_run, starts_run
 from pltree.learn.store.memory import Budget
 from pltree.learn.store.shards import Rows
 from pltree.learn.threads import in_parallel
@@ -21,6 +22,7 @@ MOST_BINS = 255
 # A bin for every value is quicker than opening bins up to so many rows, or rows times features.
 _SMALL_ROWS, _FEW_VALUES_IN_ALL, _MOST_VALUES = 3_000, 300_000, 1_000_000
 _FEW_VALUES = 1_000  # and so it is at any size for a feature with so few
+_WORTH_OPENING = 30_000  # rows times the features with more
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ def _bins_to_open(numbers: dict[str, Feature], survey: Survey, height: int) -> d
     names = [name for name in numbers if survey.sample[name].dtype != pl.UInt128]  # which is too wide for a key
     samples = in_parallel(lambda name: _with_ends(survey, name, min(max(height // 50, 4_000), 20_000), height), names)
     many = {name: sample for name, sample in zip(names, samples, strict=True) if not _has_few_values(sample, height)}
+    if height * len(many) <= _WORTH_OPENING:
+        return {}
     bins = min(math.isqrt(height) // 4 + 8, MOST_BINS)
     return {name: openable_bins(numbers[name], sample, bins) for name, sample in many.items()}
 
@@ -118,7 +122,6 @@ def _with_ends(survey: Survey, name: str, at_most: int, height: int) -> pl.Serie
 
 def _has_few_values(sample: pl.Series, height: int) -> bool:
     """Each value that the sample holds once stands for many that it missed."""
-    if int((sample[1:] != sample[:-1]).sum()) >= _FEW_VALUES:
-        return False
-    counts = sample.rle().struct.field("len")
-    return len(counts) + (int((counts == 1).sum()) - 2) * height / len(sample) <= 2 * _FEW_VALUES
+    is_last = ends_run(sample)
+    distinct, once = int(is_last.sum()), int((is_last & starts_run(sample)).sum())
+    return distinct <= _FEW_VALUES and distinct + (once - 2) * height / len(sample) <= 2 * _FEW_VALUES

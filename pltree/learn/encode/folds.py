@@ -11,7 +11,6 @@ from pltree.errors import PltreeError
 from pltree.learn.queries import run, scrambled
 
 FOLDS = 3
-LARGE_PARTS = 5  # of which large data holds out one
 LATEST_SHARE = 0.25
 
 _BY, _POSITION = pl.col("fold_by"), pl.col("position")
@@ -44,27 +43,26 @@ class Folds:
 
 
 def random_folds(rows: int, single: bool, seed: int) -> Folds:
-    return _dealt(_POSITION, rows, single, seed, "random folds", "a random fifth of the rows")
+    return _dealt(_POSITION, rows, single, seed, "random folds", "a random third of the rows")
 
 
 def content_folds(content: pl.Expr, single: bool, seed: int) -> Folds:
     """Copies of a row have the same `content`, and so share a fold."""
-    parts = LARGE_PARTS if single else FOLDS
-    fold = scrambled(content, seed) % parts
-    method = "a random fifth of the rows" if single else f"{parts} random folds"
-    return Folds(f"{method}, with copies kept together", fold, _in_turn(1 if single else parts))
+    fold = scrambled(content, seed) % FOLDS
+    method = "a random third of the rows" if single else f"{FOLDS} random folds"
+    return Folds(f"{method}, with copies kept together", fold, _in_turn(1 if single else FOLDS))
 
 
 def count_folds(single: bool, seed: int) -> Folds:
     """Each tree holds out a random part of every row's count, with the mean and variance of a binomial draw."""
-    share, count = 1 / (LARGE_PARTS if single else FOLDS), pl.col("weight")
+    share, count = 1 / FOLDS, pl.col("weight")
 
     def held(tree: int) -> pl.Expr:
         first, second = (scrambled(_POSITION * 2 * FOLDS + 2 * tree + draw, seed) / 2**32 for draw in range(2))
         noise = ((count - 1) * share * (1 - share)).sqrt() * (first - 0.5) * math.sqrt(12)
         return (count * share + noise + second).floor().clip(0, count)
 
-    method = "a random fifth of the counts" if single else f"{FOLDS} random folds of the counts"
+    method = "a random third of the counts" if single else f"{FOLDS} random folds of the counts"
     return Folds(method, _POSITION, tuple(map(held, range(1 if single else FOLDS))), splits_counts=True)
 
 
@@ -76,7 +74,7 @@ def group_folds(name: str, sample: pl.Series, single: bool, seed: int) -> Folds:
         raise PltreeError(f"group_by={name!r} has only one group, so none can be held out. Choose another column.")
     number = pl.lit(groups).search_sorted(by)
     return _dealt(
-        number, len(groups), single, seed, f"folds of whole groups by {name}", f"a fifth of the groups by {name}"
+        number, len(groups), single, seed, f"folds of whole groups by {name}", f"a third of the groups by {name}"
     )
 
 
@@ -92,7 +90,7 @@ def latest_rows(name: str, sample: pl.Series) -> Folds:
 
 def _dealt(number: pl.Expr, count: int, single: bool, seed: int, folds_text: str, single_text: str) -> Folds:
     """Deal each few in a row out to the folds from a random start, which balances them even on sorted rows."""
-    folds = min(LARGE_PARTS if single else FOLDS, count)
+    folds = min(FOLDS, count)
     fold = (number.cast(pl.Int64) + scrambled(number // folds, seed)) % folds
     if single:
         return Folds(single_text, fold, _in_turn(1))

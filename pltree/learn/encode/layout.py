@@ -37,6 +37,7 @@ class Layout:
 
     feature                and all the fields of that feature's `Stretch`
     missing                whether it is the feature's first
+    ordered_missing        and that of an ordered one
     first_key, last_key    the order keys that it spans, where those are stored
     coarse                 whether that is more than one
     """
@@ -67,7 +68,12 @@ class Layout:
         flags = dict.fromkeys(Stretch._fields, pl.Boolean)
         schema = flags | dict.fromkeys(("first", "pool", "stored"), pl.UInt32) | {"direction": pl.Int8}
         of_features = pl.DataFrame(features, schema, orient="row")[feature]
-        return cls(features, pl.DataFrame(own | {"coarse": first_key != last_key}).hstack(of_features))
+        return cls(
+            features,
+            pl.DataFrame(
+                own | {"coarse": first_key != last_key, "ordered_missing": own["missing"] & of_features["ordered"]}
+            ).hstack(of_features),
+        )
 
     @cached_property
     def size(self) -> int:
@@ -80,13 +86,6 @@ class Layout:
     @cached_property
     def key_dtype(self) -> Dtype:
         return self.bins["first_key"].dtype
-
-    @cached_property
-    def placing(self) -> list[list[pl.Expr]]:
-        """The stages that add, to a `cell` without a label, its `node`, `bin` and `pair`."""
-        cell, feature = pl.col("cell"), pl.lit(self.bins["feature"]).gather("bin")
-        pair = pl.col("node") * len(self.features) + feature
-        return [[(cell // self.size).alias("node"), (cell % self.size).alias("bin")], [pair.alias("pair")]]
 
     def any(self, *flags: str) -> bool:
         """Whether some feature has all these flags."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import polars as pl
@@ -61,7 +61,7 @@ class Survey:
         values = values.filter(values.is_finite()) if extent.infinite else values
         if values.is_empty():
             return ()
-        low, *inner, high = values[[(len(values) - 1) * percent // 100 for percent in PERCENTILES]].to_list()
+        low, *inner, high = (values[(len(values) - 1) * percent // 100] for percent in PERCENTILES)
         return (
             extent.lowest if math.isfinite(extent.lowest) else low,
             *inner,
@@ -72,7 +72,7 @@ class Survey:
         """A column's sampled values, without the missing ones."""
         values = self.sample[name]
         if len(values) > at_most:
-            values = values[quotient(indices(at_most) * len(values), at_most)]
+            values = values[_evenly_spread(at_most, len(values))]
         values = values.drop_nans() if self.extents[name].has_nans else values
         return (values.drop_nulls() if values.has_nulls() else values).sort()
 
@@ -94,6 +94,11 @@ def distinct_values(rows: Rows, names: dict[str, str]) -> dict[str, pl.Series]:
         if wide := [names[name] for name, values in found.items() if len(values) > MAX_CATEGORIES]:
             raise PltreeError(f"A column may have {MAX_CATEGORIES:,} categories at most. Pass exclude={wide!r}.")
     return found
+
+
+@lru_cache(maxsize=4)
+def _evenly_spread(count: int, among: int) -> pl.Series:
+    return quotient(indices(count) * among, count)
 
 
 def _survey_shard(shard: Shard, census: Census, size: int) -> tuple[pl.DataFrame, pl.Series, dict[str, Extent]]:

@@ -1,11 +1,12 @@
 """From bins back to real thresholds and categories: a grown tree as the nodes of a model."""
 
 import gc
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
-from typing import Any
+from dataclasses import fields
+from itertools import repeat
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -15,11 +16,13 @@ from pltree.learn.encode.keys import from_order_key
 from pltree.learn.encode.layout import Stretch
 from pltree.learn.forest import Forest
 from pltree.learn.plan import Plan
-from pltree.learn.queries import Dtype, indices, integers, positions
+from pltree.learn.queries import Dtype, gathered, indices, integers, positions
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.totals import true_figures
 from pltree.tree.model import CategorySplit, Model, Node, Split, ThresholdSplit
 from pltree.tree.values import Number, Value
+
+Record = TypeVar("Record", Node, ThresholdSplit)
 
 
 @contextmanager
@@ -47,32 +50,61 @@ def decode_nodes(
     """Depth first, with ids from 0, and each one's number in the forest. Only the nodes that are `kept` split."""
     is_mine = forest.trees == tree
     is_child = (is_mine if kept is None else is_mine & kept)[forest.parents] & (indices(len(is_mine)) != tree)
-    children = defaultdict(list)
-    for node, parent in zip(positions(is_child).to_list(), forest.parents.filter(is_child).to_list(), strict=True):
-        children[parent].append(node)
-    order, pending, ids = list[int](), [tree], [0] * len(is_mine)
-    while pending:
-        ids[node := pending.pop()] = len(order)
-        order.append(node)
-        if node in children:
-            pending += children[node][::-1]
+    below = positions(is_child)
+    order, children = _depth_first(tree, below.to_list(), forest.parents[below].to_list())
 
-    searched = {node: forest.splits[node] for node in children if node not in forest.dictated}
-    decided: dict[int, tuple[Any, ...]] = {}
-    for (node, found), split in zip(
-        searched.items(), decode_splits(list(searched.values()), codebooks, plan), strict=True
-    ):
-        decided[node] = found.missing_rows, split, found.gain, tuple([ids[child] for child in children[node]])
-    for node in children.keys() & forest.dictated if start else ():
-        own = start.node[forest.dictated[node]]  # type: ignore[union-attr]
-        decided[node] = own.missing_rows, own.split, 0.0, tuple(ids[child] for child in children[node]), "dictated"
+    count, dictated = len(order), forest.dictated
+    splits, gains, origins = (list[Any]([None] * count) for _ in range(3))
+    missing_rows = [0] * count
+    searched = [at for at, node in enumerate(order) if children[at] and node not in dictated]
+    found = [forest.splits[order[at]] for at in searched]
+    for at, own, split in zip(searched, found, decode_splits(found, codebooks, plan), strict=True):
+        splits[at], gains[at], missing_rows[at] = split, own.gain, own.missing_rows
+    for at, node in enumerate(order) if start else ():
+        if children[at] and node in dictated:
+            given = start.node[dictated[node]]  # type: ignore[union-attr]
+            splits[at], gains[at], missing_rows[at], origins[at] = given.split, 0.0, given.missing_rows, "dictated"
 
-    totals = forest.totals[at := integers(order)]
-    weights, counted = true_figures(totals, plan.outcomes)
-    shares = _as_tuples(counted)
-    predicted = shares if estimates is None else _as_tuples(estimates[at])
-    figures = zip(count(), totals["rows"].to_list(), weights.to_list(), shares, predicted, totals["impurity"].to_list())
-    return [Node(*own, *decided.get(node, ())) for node, own in zip(order, figures, strict=True)], order
+    totals = gathered(forest.totals, numbers := integers(order))
+    weights, shares = true_figures(totals, plan.outcomes)
+    counted = _as_tuples(shares)
+    nodes = _in_bulk(
+        Node,
+        id=range(count),
+        rows=totals["rows"].to_list(),
+        weight=weights.to_list(),
+        counted=counted,
+        estimate=counted if estimates is None else _as_tuples(estimates[numbers]),
+        impurity=totals["impurity"].to_list(),
+        missing_rows=missing_rows,
+        split=splits,
+        gain=gains,
+        children=children,
+        origin=origins,
+    )
+    return nodes, order
+
+
+def _depth_first(root: int, nodes: list[int], parents: list[int]) -> tuple[list[int], list[tuple[int, ...]]]:
+    """From the rising numbers of the nodes below a root: for each id, its node's number and its children's ids."""
+    sizes = [1] * (max(nodes, default=root) + 1)
+    for node, parent in zip(reversed(nodes), reversed(parents), strict=True):
+        sizes[parent] += sizes[node]
+    order, children = [root] * sizes[root], defaultdict(list)
+    next_ids = [1] * len(sizes)  # for each node, that of its next child
+    for node, parent in zip(nodes, parents, strict=True):
+        own = next_ids[parent]
+        next_ids[parent], next_ids[node], order[own] = own + sizes[node], own + 1, node
+        children[parent].append(own)
+    return order, [tuple(children.get(node, ())) for node in order]
+
+
+def _in_bulk(record: type[Record], **columns: Sequence[Any]) -> list[Record]:
+    """Frozen dataclasses, a field at a time. That takes a fifth of the time of calling the class for each."""
+    made = list(map(object.__new__, repeat(record, max(map(len, columns.values())))))
+    for field in fields(record):
+        deque(map(getattr(record, field.name).__set__, made, columns.get(field.name, repeat(field.default))), maxlen=0)
+    return made
 
 
 def _as_tuples(arrays: pl.Series) -> list[tuple[float, ...]]:
@@ -88,9 +120,12 @@ def decode_splits(splits: Sequence[BinSplit], codebooks: Sequence[Codebook], pla
         book, stretch, own = codebooks[feature], plan.layout.features[feature], [splits[at] for at in places]
         if book.feature.kind == "continuous" and stretch.ordered:
             cuts = zip(own, _cuts(own, book, stretch, plan.layout.key_dtype), strict=True)
-            found: list[Split] = [
-                ThresholdSplit(book.feature.name, (cut,) if s.high else (), s.missing) for s, cut in cuts
-            ]
+            found: Sequence[Split] = _in_bulk(
+                ThresholdSplit,
+                feature=[book.feature.name] * len(own),
+                cuts=[(cut,) if split.high else () for split, cut in cuts],
+                missing=[split.missing for split in own],
+            )
         else:
             found = [_by_bins(split, book, stretch) for split in own]
         decoded.update(zip(places, found, strict=True))

@@ -7,10 +7,12 @@ import polars as pl
 
 from pltree.learn.criteria import TINY
 from pltree.learn.encode.outcomes import Outcomes
-from pltree.learn.queries import filled, run
+from pltree.learn.plan import Plan
+from pltree.learn.queries import by_rising, filled, frame_of, run, stable_order
+from pltree.learn.stopping import gain_per_nat
 from pltree.learn.totals import class_counts
 
-_SUMMED = pl.col("value").list.sum()
+_SUMMED = pl.col("value").sum()
 _LEAST_RATE = 1e-6  # of the root's, so that one event that a tree calls impossible does not cost everything
 
 
@@ -48,9 +50,21 @@ class Figures:
         return sums * self.weights
 
 
+def loss_per_nat(totals: pl.DataFrame, figures: Figures, plan: Plan, by_deviance: bool) -> pl.Series:
+    """For each node, the loss that amounts to a nat of log-likelihood: twice the variance of a row."""
+    if plan.outcomes.classes.is_empty():
+        return gain_per_nat(totals, plan) * figures.weights
+    if by_deviance:
+        return figures.weights / (plan.evidence_of(totals) + TINY)
+    shares = figures.means
+    squares, cubes = (shares * shares).arr.sum(), (shares * shares * shares).arr.sum()
+    variance = (squares - cubes * 2 + squares * squares).abs() / (1 - squares + 1e-12)
+    return variance * 2 * figures.weights / (plan.evidence_of(totals) + TINY)
+
+
 def over_children(values: pl.Series, parents: pl.Series, roots: int) -> pl.Series:
     """For each node, the sum of its children's values. The first nodes are the `roots`."""
-    children = pl.DataFrame([parents.slice(roots).alias("parent"), values.slice(roots).alias("value")]).lazy()
-    # As lists, because a group-by may add floats in any order.
-    parent, sums = run(children.group_by("parent").agg("value").with_columns_seq(_SUMMED))
+    order = stable_order(parents.slice(roots)) + roots
+    children = frame_of(parent=parents[order], value=values[order])
+    parent, sums = run(by_rising(children, "parent").agg(_SUMMED))
     return filled(len(values), 0.0, pl.Float64).scatter(parent, sums)

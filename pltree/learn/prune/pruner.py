@@ -6,10 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from pltree.learn.criteria import TINY
 from pltree.learn.forest import Forest
 from pltree.learn.plan import Plan
-from pltree.learn.prune.figures import Figures, over_children
+from pltree.learn.prune.figures import Figures, loss_per_nat, over_children
 from pltree.learn.prune.shrinkage import Shrinker
 from pltree.learn.queries import integers, positions, table_of
 from pltree.learn.search.splits import BinSplit
@@ -17,18 +16,6 @@ from pltree.learn.stopping import gain_per_nat
 from pltree.tree.pruning import best_splits, collapse_points
 
 RARE_SHARE = 0.05  # if all but the largest class have less, the Brier score would see little but a few rows
-
-
-def loss_per_nat(totals: pl.DataFrame, figures: Figures, plan: Plan, by_deviance: bool) -> pl.Series:
-    """For each node, the loss that amounts to a nat of log-likelihood: twice the variance of a row."""
-    if plan.outcomes.classes.is_empty():
-        return gain_per_nat(totals, plan) * figures.weights
-    if by_deviance:
-        return figures.weights / (plan.evidence_of(totals) + TINY)
-    shares = figures.means
-    squares, cubes = (shares * shares).arr.sum(), (shares * shares * shares).arr.sum()
-    variance = (squares - cubes * 2 + squares * squares).abs() / (1 - squares + 1e-12)
-    return variance * 2 * figures.weights / (plan.evidence_of(totals) + TINY)
 
 
 def charged_nats(splits: list[BinSplit], totals: pl.DataFrame, plan: Plan) -> pl.Series:

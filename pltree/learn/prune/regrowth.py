@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pltree.learn.frontier import Frontier
-from pltree.learn.prune.figures import Figures, over_children
-from pltree.learn.prune.pruner import Pruner, charged_nats, evidence_of, loss_per_nat
+from pltree.learn.prune.figures import Figures, loss_per_nat, over_children
+from pltree.learn.prune.pruner import Pruner, charged_nats, evidence_of
 from pltree.learn.prune.shrinkage import Shrinker
 from pltree.learn.prune.validation import Choice
 from pltree.learn.queries import integers
@@ -53,10 +53,10 @@ class _Saving:
     def __call__(self, splits: list[BinSplit], search: Search, children: Frontier | None) -> list[float]:
         plan, count = search.plan, len(splits)
         above = search.frontier.totals[integers([split.node for split in splits])]
-        below = children or search.frontier.descend(splits, plan, {})
+        below = children or search.frontier.descend(splits, plan, search.histograms)
         # Each split as a tree of its own.
         place = {split.node: at for at, split in enumerate(splits)}
-        parents = integers([*range(count), *(place[own.parent] for own in below.lineage)])
+        parents = integers([*range(count), *(place[parent] for parent in below.lineage.parents)])
         totals = pl.concat([above, below.totals], rechunk=True)
         figures = Figures.of(totals, plan.outcomes)
         estimates = Shrinker(

@@ -1,7 +1,11 @@
 """Choose a tree's size and shrinkage together, from the totals of the held-out rows in each node."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
+from operator import neg
 from typing import NamedTuple
 
 import polars as pl
@@ -9,11 +13,11 @@ import polars as pl
 from pltree.learn.criteria import TINY
 from pltree.learn.prune.figures import Figures
 from pltree.learn.prune.pruner import Pruner
-from pltree.learn.queries import positions, run
+from pltree.learn.queries import frame_of, positions, run
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.learn.stopping import gain_per_nat
 
-FIRST_SHRINKAGE, SHRINKAGE_STEP = 0.5, 2.5  # in rows
+LEAST_SHRINKAGE, FIRST_SHRINKAGE, SHRINKAGE_STEP = 0.5, 7.8125, 2.5  # in rows
 PRICE_STEP = 1.15
 LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
 # Rare events and counts leave few nats to save, and a tree of two leaves ranks nothing. A handful of them, whose
@@ -24,9 +28,7 @@ CERTAIN_NATS, CERTAIN_SHARE = 25, 0.1
 # The winner is the smallest tree that gives up no more than this share of the loss saved, or of the loss left.
 TOLERANCE = 0.015
 
-_NET, _LEAVES = pl.col("net"), pl.col("leaves")
-# Averaged over neighbouring prices, because one lucky dip in the curve says little about new rows.
-_SMOOTHED = (_NET.shift(1).fill_null(_NET) + 2 * _NET + _NET.shift(-1).fill_null(_NET)) / 4
+_SO_FAR = [pl.col("point"), pl.col("net").cum_sum(), pl.col("leaves").cum_sum()]
 
 
 @dataclass(frozen=True)
@@ -38,29 +40,29 @@ class Choice:
     estimates: pl.Series  # for each node, its shrunk means
 
 
+class _Size(NamedTuple):
+    price: float
+    leaves: float  # of a validation tree, on average
+    net: float  # what they save on the held-out rows, less the cost of their leaves
+
+
 class _Curve(NamedTuple):
     shrinkage: float
-    table: pl.DataFrame  # for each falling `price`: the `leaves` of a validation tree, and its `net` saving
+    sizes: list[_Size]  # by falling price
 
     def best(self, most_leaves: float = math.inf) -> float:
-        nets = self.table["net"].filter(self.table["leaves"] <= max(most_leaves, self.table["leaves"][0]))
-        return max(nets)  # type: ignore[no-any-return]
+        return max(size.net for size in self.sizes if size.leaves <= max(most_leaves, self.sizes[0].leaves))
 
 
 def choose_size(pruner: Pruner, held: Figures, is_random: bool) -> Choice:
     """`held` has the held-out rows of each of the forest's nodes, which may be a random share of all."""
-    settings = pruner.plan.settings
-    curves = [_curve(pruner, held, FIRST_SHRINKAGE if settings.guarded else 0.0)]
-    while 0 < curves[-1].shrinkage < pruner.shrinker.evidence[0] and not _is_past_peak(curves, pruner.nats[0]):
-        curves.append(_curve(pruner, held, curves[-1].shrinkage * SHRINKAGE_STEP))
-    curve = max(curves, key=_Curve.best)
-    if curve.shrinkage == FIRST_SHRINKAGE and settings.criterion == "squared_error":  # a step may dwarf the noise
-        curve = max(curve, _curve(pruner, held, 0.0), key=_Curve.best)
+    settings, curve_at = pruner.plan.settings, cache(partial(_curve, pruner, held, is_random))
+    curve = _best_curve(curve_at, pruner, math.inf)
     best = curve.best()
     stake = max(min(best, _root_loss(pruner, held) - best), 0.0)
-    leaves, price = curve.table.filter(_NET >= best - TOLERANCE * stake).select("leaves", "price").row(0)
+    price, leaves, _ = next(size for size in curve.sizes if size.net >= best - TOLERANCE * stake)
     if settings.max_leaves and leaves > settings.max_leaves:  # a smaller tree wants its own shrinkage
-        curve = max(curves, key=lambda curve: curve.best(settings.max_leaves or math.inf))
+        curve = _best_curve(curve_at, pruner, settings.max_leaves)
     estimates = pruner.shrinker.estimates(curve.shrinkage)
     savings = pruner.savings(estimates)
     if settings.guarded and is_random:
@@ -73,37 +75,59 @@ def _root_loss(pruner: Pruner, held: Figures) -> float:
     return pruner.root_loss * float(held.weights.head(pruner.forest.roots).sum())
 
 
-def _is_past_peak(curves: list[_Curve], nat: float) -> bool:
-    """The saving rises and then falls with the shrinkage, but may start level. So it must have fallen for two steps."""
-    nets = [curve.best() for curve in curves]
-    return max(nets) > max(nets[-2:]) and max(nets) > nets[-1] + nat / 4
+def _best_curve(curve_at: Callable[[float], _Curve], pruner: Pruner, most_leaves: float) -> _Curve:
+    """Climb from a usual shrinkage. The saving may start level, so more is tried until the saving clearly falls."""
+    if not pruner.plan.settings.guarded:
+        return curve_at(0.0)
+
+    def net(shrinkage: float) -> float:
+        return curve_at(shrinkage).best(most_leaves)
+
+    best = tried = FIRST_SHRINKAGE
+    while 0 < tried < pruner.shrinker.evidence[0] and net(tried) > net(best) - pruner.nats[0] / 4:
+        tried *= SHRINKAGE_STEP
+        best = max(best, tried, key=net)
+    while 0 < best <= FIRST_SHRINKAGE:
+        less = best / SHRINKAGE_STEP if best > LEAST_SHRINKAGE else 0.0
+        if net(less) < net(best) or not (less or pruner.plan.settings.criterion == "squared_error"):
+            break  # only a step between amounts can dwarf the noise so far that it needs none
+        best = less
+    return curve_at(best)
 
 
-def _curve(pruner: Pruner, held: Figures, shrinkage: float) -> _Curve:
+def _curve(pruner: Pruner, held: Figures, is_random: bool, shrinkage: float) -> _Curve:
     forest, estimates = pruner.forest, pruner.shrinker.estimates(shrinkage)
     points, is_judged = pruner.points(pruner.savings(estimates)), (held.weights > 0)[forest.trees]
     at = positions(points > 0)
-    splits = pl.DataFrame(
-        {"point": points[at], "net": pruner.saved(held, estimates)[at], "leaves": (pruner.added * is_judged)[at]}
-    )
-    listed = pl.concat([pl.DataFrame({"point": math.inf, "net": 0.0, "leaves": 0}, splits.schema), splits]).lazy()
-    sums = run(
-        listed.sort("point", descending=True, maintain_order=True).with_columns_seq(pl.col("net", "leaves").cum_sum())
+    saved_by_split, added_by_split = pruner.saved(held, estimates), pruner.added * is_judged
+    splits = frame_of(point=points[at], net=saved_by_split[at], leaves=added_by_split[at]).lazy()
+    sums = run(splits.sort("point", descending=True, maintain_order=True, multithreaded=False).select_seq(_SO_FAR))
+    falling, nets, leaves = (column.to_list() for column in sums)
+
+    finite = [point for point in falling if point < math.inf] or [1.0]
+    steps = math.ceil(math.log(min(finite[0] / finite[-1], 1e15), PRICE_STEP))
+    prices = [finite[0] / PRICE_STEP**step for step in range(-3, steps + 1)] + [0.0] * 3
+    kept = [bisect_left(falling, -price, key=neg) for price in prices]  # how many splits are worth more
+    trees = max(int((held.weights.head(forest.roots) > 0).sum()), 1)
+    added = [leaves[count - 1] / trees if count else 0 for count in kept]
+    saved = _smoothed(_smoothed([nets[count - 1] if count else 0.0 for count in kept]))
+
+    # A nat is smaller where the tree leaves less of the loss.
+    root_loss = _root_loss(pruner, held)
+    nat = pruner.nats[0] * min(max(1 - max(saved) / (root_loss + TINY), 0.0), 1.0)
+    is_rare = pruner.by_deviance and root_loss >= RARE_ROOT_NATS * pruner.nats[0]
+    share = float(held.weights.head(forest.roots).sum()) / pruner.figures.weights[0] if is_random else 1.0
+    cost = (RARE_LEAF_NATS if is_rare else LEAF_NATS) * nat * share
+    return _Curve(
+        shrinkage,
+        [_Size(price, 1 + more, net - cost * more) for price, more, net in zip(prices, added, saved, strict=True)],
     )
 
-    finite = sums["point"].filter(sums["point"] < math.inf)
-    top, bottom = (finite[0], finite[-1]) if len(finite) else (1.0, 1.0)
-    steps = math.ceil(math.log(min(top / bottom, 1e15), PRICE_STEP))
-    prices = pl.Series("price", [top / PRICE_STEP**step for step in range(-3, steps + 1)] + [0.0] * 3)
-    above: pl.Series = (sums["point"] * -1).search_sorted(prices * -1, side="left")
-    curve = sums[above - 1].hstack([prices]).lazy()
-    trees = max(int((held.weights.head(forest.roots) > 0).sum()), 1)
-    curve = curve.with_columns_seq(_SMOOTHED, _LEAVES / trees + 1).with_columns_seq(_SMOOTHED)
-    # A nat is smaller where the tree leaves less of the loss.
-    left = (1 - _NET.max() / (_root_loss(pruner, held) + TINY)).clip(0.0, 1.0)
-    is_rare = pruner.by_deviance and _root_loss(pruner, held) >= RARE_ROOT_NATS * pruner.nats[0]
-    cost = (RARE_LEAF_NATS if is_rare else LEAF_NATS) * (_LEAVES - 1) * pruner.nats[0] * left
-    return _Curve(shrinkage, run(curve.with_columns_seq(_NET - cost)))
+
+def _smoothed(nets: list[float]) -> list[float]:
+    """Averaged over neighbouring prices, because one lucky dip in the curve says little about new rows."""
+    padded = [nets[0], *nets, nets[-1]]
+    return [(above + 2 * net + below) / 4 for above, net, below in zip(padded, nets, padded[2:], strict=False)]
 
 
 def _certain_price(pruner: Pruner, savings: pl.Series) -> float:

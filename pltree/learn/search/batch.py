@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Literal
 
 import polars as pl
 
 from pltree.learn.counts import by_bin
 from pltree.learn.plan import Plan
-from pltree.learn.queries import positions, run, starts_run
+from pltree.learn.queries import divided, frame_of, positions, run, starts_run
 
 Contest = Literal["node", "pair"]  # whether one split is wanted for each node, or one for each of its features
 
@@ -38,12 +37,12 @@ class Batch:
 
     def bins_of(self, counts: pl.DataFrame) -> pl.DataFrame:
         layout, outcomes = self.plan.layout, self.plan.outcomes
-        bins = counts.lazy()
         if outcomes.labels > 1:
-            bins = by_bin(bins.with_columns_seq(_in_slots(outcomes.labels)), "cell", outcomes)
-        for stage in layout.placing:
-            bins = bins.with_columns_seq(stage)
-        return run(bins)
+            slots = divided(counts["cell"], outcomes.labels, "cell", "label")
+            counts = run(by_bin(frame_of(*slots, *counts.get_columns()[1:]), "cell", outcomes))
+        node, bin_ = divided(counts["cell"], layout.size, "node", "bin")
+        pair = node * len(layout.features) + layout.bins["feature"][bin_]
+        return counts.hstack([node, bin_, pair.alias("pair")])
 
     def with_floor_of(self, cuts: pl.DataFrame) -> "Batch":
         """Once these cuts are known. A pair's own bins always hold all that its contest needs."""
@@ -67,11 +66,6 @@ class Batch:
             elif owner == "feature" and name not in rows:
                 columns.append(self.of_features(column, rows).alias(name))
         return rows.hstack(columns)
-
-
-@cache
-def _in_slots(labels: int) -> list[pl.Expr]:
-    return [pl.col("cell") // labels, (pl.col("cell") % labels).alias("label")]
 
 
 @dataclass(frozen=True)

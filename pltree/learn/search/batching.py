@@ -7,7 +7,7 @@ from pltree.learn.queries import stretches
 from pltree.learn.search.batch import Batch
 from pltree.learn.threads import threads
 
-_WORTH_THREADS = 100_000  # cells
+_WORTH_THREADS = 300_000  # cells
 
 
 def batches(nodes: list[int], rows: Sequence[int], dense: Container[int], plan: Plan) -> list[list[int]]:

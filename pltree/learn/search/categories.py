@@ -6,21 +6,39 @@ classes, few values have all their subsets tried, and many are ordered by the ra
 
 import polars as pl
 
-from pltree.learn.queries import ends_run, indices, marked, positions, quotient, run, starts_run, table_of
+from pltree.learn.queries import (
+    ends_run,
+    frame_of,
+    gathered,
+    indices,
+    marked,
+    positions,
+    quotient,
+    run,
+    starts_run,
+    table_of,
+)
 from pltree.learn.search.batch import Batch
 from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_ORDERINGS, chain_table
-from pltree.learn.search.thresholds import Order, order_of
+from pltree.learn.search.thresholds import Order, order_of, threshold_orders
 
 PRIOR_ROWS = 5  # the default ranks a value as if it had so many more rows at the node's own rate
+_BY_RATE = [pl.col("run"), pl.col("rate"), pl.col("place")]
 
 
-def subset_orders(bins: pl.DataFrame, batch: Batch) -> list[Order]:
+def all_orders(bins: pl.DataFrame, batch: Batch) -> list[Order]:
+    """Of the ordered features, and of those that are split into subsets."""
     if not batch.plan.layout.any("subsets"):
-        return []
+        return threshold_orders(bins, batch)
     place = positions(batch.of_features("subsets", bins))
-    if batch.plan.outcomes.labels == 1:
-        values = bins[place]
-        return [_by_rate(place, values["pair"], values, values["sum"], batch.nodes["mean"][values["node"]], batch)]
+    if batch.plan.outcomes.labels > 1:
+        return threshold_orders(bins, batch) + _many_class_orders(place, bins, batch)
+    pair, node, total = (bins[name][place] for name in ("pair", "node", "sum"))
+    by_rate, _ = _by_rate(place, pair, total, batch.nodes["mean"][node], bins, batch)
+    return threshold_orders(bins, batch, indices(bins.height).scatter(place, by_rate))
+
+
+def _many_class_orders(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> list[Order]:
     pair = bins["pair"][place]
     first, last = place.filter(starts_run(pair)), place.filter(ends_run(pair))
     is_few = (last - first < MOST_FOR_ALL_SUBSETS) & (
@@ -34,21 +52,21 @@ def subset_orders(bins: pl.DataFrame, batch: Batch) -> list[Order]:
 
 
 def _by_rate(
-    place: pl.Series, runs: pl.Series, values: pl.DataFrame, totals: pl.Series, node_rate: pl.Series, batch: Batch
-) -> Order:
+    place: pl.Series, runs: pl.Series, totals: pl.Series, node_rate: pl.Series, bins: pl.DataFrame, batch: Batch
+) -> list[pl.Series]:
+    """The places and their runs, sorted by run and then by the rate of the bin at each place."""
     plan = batch.plan
-    rate = totals.cast(pl.Float64) / values[plan.outcomes.weight].cast(pl.Float64)
+    rate = totals.cast(pl.Float64) / bins[plan.outcomes.weight][place].cast(pl.Float64)
     if plan.settings.guarded:
-        evidence = plan.evidence_of(values)
+        evidence = plan.evidence_of(bins)[place]
         rate = (rate - node_rate) * evidence / (evidence + PRIOR_ROWS)
-    rows = pl.DataFrame([runs.alias("run"), rate.alias("rate"), place.alias("place")])
-    rows = run(rows.lazy().sort("run", "rate", "place", multithreaded=False))
-    return order_of(rows["place"], rows["run"])
+    rows = frame_of(place=place, run=runs, rate=rate)
+    return run(rows.lazy().sort(_BY_RATE, multithreaded=False)).get_columns()[:2]
 
 
 def _by_class_rates(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> Order:
     """A run for each of the node's largest classes. Of two classes, the larger is enough."""
-    nodes, classes, values = batch.nodes, batch.plan.outcomes.labels, bins[place]
+    nodes, classes, values = batch.nodes, batch.plan.outcomes.labels, gathered(bins, place)
     counts = nodes["counts"].reshape((-1,))
     by_size = pl.DataFrame(
         {"node": quotient(indices(len(counts)), classes), "count": counts, "place": indices(len(counts))}
@@ -68,11 +86,10 @@ def _by_class_rates(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> Order
     present = nodes["classes"][values["node"]][value]
     is_tried = (rank == 0) | ((rank < present) & (present > 2))
     value, rank = value.filter(is_tried), rank.filter(is_tried)
-    tried = values.drop("labels", "weights")[value]
-    node_rate = counts[largest[tried["node"] * classes + rank]].cast(pl.Float64) / nodes["mass"][tried["node"]]
-    return _by_rate(
-        place[value], tried["pair"] * MOST_ORDERINGS + rank, tried, weights.filter(is_tried), node_rate, batch
-    )
+    node, runs = values["node"][value], values["pair"][value] * MOST_ORDERINGS + rank
+    node_rate = counts[largest[node * classes + rank]].cast(pl.Float64) / nodes["mass"][node]
+    place, runs = _by_rate(place[value], runs, weights.filter(is_tried), node_rate, bins, batch)
+    return order_of(place, runs)
 
 
 def _all_subsets(first: pl.Series, values: pl.Series) -> Order:

@@ -4,15 +4,18 @@ Moving a bin to the left changes only the terms of the classes in it. So a runni
 sides, at a cost that follows the cells that hold rows, and not the number of classes.
 """
 
-from functools import cache, reduce
+from functools import cache
 
 import polars as pl
 
 from pltree.learn.criteria import ManyClasses, Twoing
 from pltree.learn.queries import (
-    before,
+    ends_run,
     filled,
+    frame_of,
+    indices,
     run,
+    running_sums,
     stable_order,
     table_of,
     unchecked,
@@ -21,75 +24,60 @@ from pltree.learn.search.batch import Batch
 
 TERM_UNIT = 2.0**-58  # terms are fixed-point, so that each change exactly undoes the one before
 
+_WEIGHTS = pl.col("weights")
+
 
 def fixed_term(criterion: ManyClasses, share: pl.Expr) -> pl.Expr:
     return unchecked(criterion.term(share) * (1 / TERM_UNIT), pl.Int64)
 
 
-def with_class_sums(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
-    """Add `left_sum` and `right_sum`."""
+def class_sums(steps: pl.DataFrame, batch: Batch) -> list[pl.Series]:
+    """`left_sum` and `right_sum`."""
     criterion, nodes, classes = batch.plan.criterion, batch.nodes, batch.plan.outcomes.labels
     assert isinstance(criterion, ManyClasses)
-    cells = steps.lazy().select_seq(_OF_STEPS).explode("labels", "weights", empty_as_null=False)
-    totals = nodes["counts"].reshape((-1,))
+    listed = frame_of(steps["labels"], steps["weights"], step=indices(steps.height))
+    cells = run(listed.lazy().explode("labels", "weights", empty_as_null=False))
     if isinstance(criterion, Twoing):
-        return steps.hstack(_twoing_sums(steps, run(cells), totals, batch))
+        return _twoing_sums(steps, cells, batch)
 
-    label, weight, step, node, order, seen = run(
-        reduce(pl.LazyFrame.with_columns_seq, _following(classes), cells).select_seq(_FOLLOWED)
-    )
-    columns = [weight, step, table_of(len(order), order, seen), totals[label].alias("total"), nodes["mass"][node]]
-    sums = run(pl.DataFrame(columns).lazy().select_seq(_changes(criterion)).filter("is_last"))
-    of_nodes = [nodes[name][steps["node"]] for name in ("sum", "scale")]
-    return steps.hstack(run(sums.hstack([steps["run"], steps["is_first"], *of_nodes]).lazy().select_seq(_SIDES)))
+    label, weight, step = cells
+    runs, node = steps["run"][step], steps["node"][step]
+    left = _class_so_far(runs * classes + label, weight)
+    right = nodes["counts"].reshape((-1,))[node * classes + label] - left
+    moves = frame_of(runs, weight, nodes["mass"][node], left=left, right=right)
+    _, changes = running_sums(moves, _changes(criterion))
 
-
-_WEIGHT, _SEEN, _GROUP, _STEP = pl.col("weights"), pl.col("seen"), pl.col("group"), pl.col("step")
-_OF_STEPS = [*map(pl.col, ("labels", "weights", "run", "node")), pl.int_range(pl.len(), dtype=pl.UInt32).alias("step")]
-_FOLLOWED = list(map(pl.col, ("labels", "weights", "step", "node", "order", "seen")))
-_LEFT, _RIGHT = (pl.col(side) - before(pl.col(side)).filter("is_first").gather("run") for side in ("left", "right"))
-_SIDES = [
-    (unchecked(_LEFT, pl.Float64) * pl.col("scale")).alias("left_sum"),
-    (unchecked(_RIGHT + pl.col("sum"), pl.Float64) * pl.col("scale")).alias("right_sum"),
-]
+    is_last, scale = ends_run(step), nodes["scale"][steps["node"]]
+    on_left, on_right = (change.filter(is_last) for change in changes)
+    sums = {"left_sum": on_left, "right_sum": on_right + nodes["sum"][steps["node"]]}
+    return [(total.cast(pl.Float64) * scale).alias(name) for name, total in sums.items()]
 
 
-@cache
-def _following(classes: int) -> list[list[pl.Expr]]:
-    """Follow each class along its run. For the cells in that `order`, so much of their class has been `seen`."""
-    group, label = pl.col("run") * classes + pl.col("labels"), pl.col("node") * classes + pl.col("labels")
-    return [
-        [group.alias("group"), label.alias("labels")],
-        [stable_order(_GROUP).alias("order")],
-        [_GROUP.gather("order").rle_id(), _WEIGHT.gather("order").cum_sum().alias("seen")],
-        [_SEEN - before(_SEEN).filter(_GROUP.ne_missing(_GROUP.shift())).gather(_GROUP)],
-    ]
+def _class_so_far(run_and_class: pl.Series, weights: pl.Series) -> pl.Series:
+    """For each cell, the weight of its class in its run, up to it and with it."""
+    order = stable_order(run_and_class)
+    _, (so_far,) = running_sums(frame_of(run=run_and_class[order], weights=weights[order]), [_WEIGHTS])
+    return table_of(len(order), order, so_far)
 
 
 @cache
 def _changes(criterion: ManyClasses) -> list[pl.Expr]:
-    """The running sums of what each cell changes on the left and on the right, and whether it is its step's last."""
-    unseen, whole = pl.col("total") - _SEEN, pl.col("mass")
-    moves = {"left": (_SEEN - _WEIGHT, _SEEN), "right": (unseen + _WEIGHT, unseen)}
-    sums = [
-        (fixed_term(criterion, new / whole) - fixed_term(criterion, old / whole)).cum_sum().alias(side)
-        for side, (old, new) in moves.items()
-    ]
-    return [*sums, _STEP.ne_missing(_STEP.shift(-1)).alias("is_last")]
+    """How the term of a cell's class changes on each side, as the cell moves to the left."""
+
+    def term(weight: pl.Expr) -> pl.Expr:
+        return fixed_term(criterion, weight / pl.col("mass"))
+
+    left, right = pl.col("left"), pl.col("right")
+    return [(term(left) - term(left - _WEIGHTS)).alias("left"), (term(right) - term(right + _WEIGHTS)).alias("right")]
 
 
-def _twoing_sums(steps: pl.DataFrame, cells: pl.DataFrame, totals: pl.Series, batch: Batch) -> list[pl.Series]:
+def _twoing_sums(steps: pl.DataFrame, cells: pl.DataFrame, batch: Batch) -> list[pl.Series]:
     """Here every class's term changes with every step, so each class takes a pass."""
-    nodes, classes = batch.nodes, batch.plan.outcomes.labels
-    rows = steps[["run", "is_first"]].lazy()
-
-    def running(weights: pl.Series) -> pl.Series:
-        so_far = pl.lit(weights).cum_sum()
-        return run(rows.select(so_far - before(so_far).filter("is_first").gather("run"))).to_series().cast(pl.Float64)
-
-    share = running(steps[batch.plan.outcomes.weight]) / nodes["mass"][steps["node"]]
+    classes, totals = batch.plan.outcomes.labels, batch.nodes["counts"].reshape((-1,))
+    share = steps["left_weight"] / batch.nodes["mass"][steps["node"]]
     distance = filled(steps.height, 0.0, pl.Float64)
     for (label,), part in sorted(cells.partition_by("labels", as_dict=True).items()):
-        expected = totals[steps["node"] * classes + label].cast(pl.Float64) * share
-        distance += (running(table_of(steps.height, part["step"], part["weights"])) - expected).abs() / 2
+        weights = table_of(steps.height, part["step"], part["weights"])
+        _, (left,) = running_sums(frame_of(steps["run"], weights), [_WEIGHTS])
+        distance += (left.cast(pl.Float64) - totals[steps["node"] * classes + label].cast(pl.Float64) * share).abs() / 2
     return [distance.alias("left_sum"), distance.alias("right_sum")]

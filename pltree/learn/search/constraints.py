@@ -9,7 +9,6 @@ import polars as pl
 from pltree.learn.criteria import (
     BIN_SUM,
     BIN_WEIGHT,
-    GAIN,
     LEFT_SUM,
     LEFT_WEIGHT,
     NODE_MASS,
@@ -44,23 +43,23 @@ def merit(gain: pl.Expr, rules: Rules, information: pl.Expr = split_information(
 
 def direction() -> pl.Expr:
     """Which way the mean must move across each cut. "Missing or not" is free."""
-    is_missing_or_not = pl.col("missing_right") & pl.col("is_first").shift(-1, fill_value=True)
+    is_missing_or_not = pl.col("missing_right") & pl.col("run").ne_missing(pl.col("run").shift(-1))
     return pl.when(is_missing_or_not).then(0.0).otherwise("feature_direction")
 
 
-def allows_cut(rules: Rules) -> pl.Expr:
+def allows_cut(gain: pl.Expr, rules: Rules) -> pl.Expr:
     tests = [pl.col("is_cut"), RIGHT_WEIGHT > 0]
     if rules.limits_rows:
         tests += [rows >= _least_rows(rules) for rows in _rows(rules)]
     if rules.limits_gain:
-        tests.append(GAIN >= pl.col("node_least_gain") * (split_information(LEFT_WEIGHT) if rules.is_ratio else 1))
+        tests.append(gain >= pl.col("node_least_gain") * (split_information(LEFT_WEIGHT) if rules.is_ratio else 1))
     if rules.monotone:
         tests += [margin >= 0 for margin in _monotone_margins(pl.lit(0.0), pl.lit(0.0))]
-        tests.append(GAIN >= _LEAST_GAIN_IN_BOUNDS)
+        tests.append(gain >= _LEAST_GAIN_IN_BOUNDS)
     return reduce(and_, tests)
 
 
-def may_allow_inside(rules: Rules) -> list[pl.Expr]:
+def may_allow_inside(needed: pl.Expr, rules: Rules) -> list[pl.Expr]:
     """Tests that the bin to the left of a cut passes if any cut inside it is allowed and has the gain `needed`."""
     tests = []
     if rules.limits_rows:
@@ -71,7 +70,7 @@ def may_allow_inside(rules: Rules) -> list[pl.Expr]:
         edges = zip(_monotone_margins(pl.lit(0.0), pl.lit(0.0)), _monotone_margins(BIN_WEIGHT, BIN_SUM), strict=True)
         reach = rules.criterion.stray() * -1.000001
         tests += [(upper >= reach) | (lower >= reach) for upper, lower in edges]
-        tests.append(_most_gain_in_bounds(rules.criterion) >= pl.max_horizontal("needed", _LEAST_GAIN_IN_BOUNDS))
+        tests.append(_most_gain_in_bounds(rules.criterion) >= pl.max_horizontal(needed, _LEAST_GAIN_IN_BOUNDS))
     return tests
 
 

@@ -6,19 +6,18 @@ from itertools import groupby
 import polars as pl
 
 from pltree.learn.accelerate.counting import counts_of, histograms_of
-from pltree.learn.accelerate.subtraction import Histograms
+from pltree.learn.accelerate.histograms import Histograms
 from pltree.learn.frontier import Frontier
 from pltree.learn.plan import Plan
 from pltree.learn.search import c45, choose, refine
 from pltree.learn.search.batch import Batch, Contest
 from pltree.learn.search.batching import batches, feature_shares
-from pltree.learn.search.categories import subset_orders
+from pltree.learn.search.categories import all_orders
 from pltree.learn.search.charges import charges
 from pltree.learn.search.multiway import multiway_candidates
 from pltree.learn.search.pooling import regrouped
 from pltree.learn.search.scan import in_runs, scan
 from pltree.learn.search.splits import BinSplit, describe
-from pltree.learn.search.thresholds import threshold_orders
 from pltree.learn.stopping import with_demands
 from pltree.learn.threads import in_parallel
 from pltree.tree.model import TIE
@@ -66,7 +65,7 @@ class Search:
         def of_batch(nodes: list[int]) -> list[BinSplit]:
             return self._batch_splits(Batch(with_demands(self.frontier, nodes, self.plan), self.plan, contest))
 
-        groups = batches(self.nodes, self.frontier.totals["rows"].to_list(), self.histograms, self.plan)
+        groups = batches(self.nodes, self.frontier.totals["rows"].to_list(), self.histograms.places, self.plan)
         return sorted(split for found in in_parallel(of_batch, groups) for split in found)
 
     def _batch_splits(self, batch: Batch) -> list[BinSplit]:
@@ -100,4 +99,4 @@ class Search:
             bins = bins.hstack([charges(bins, batch)])
         if plan.opens_bins:
             bins = refine.unopened(bins, batch)
-        return counted, bins, scan(in_runs(bins, threshold_orders(bins, batch) + subset_orders(bins, batch)), batch)
+        return counted, bins, scan(in_runs(bins, all_orders(bins, batch)), batch)

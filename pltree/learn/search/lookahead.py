@@ -58,7 +58,7 @@ class Lookahead:
         below = Search.of(children, stopping.open_nodes(children, search.plan), search.plan)
         if splits := below.best_splits():
             for split, worth in zip(splits, self.worth(splits, below, None), strict=True):
-                scores[children.lineage[split.node].parent] += DISCOUNT * max(worth, 0.0)
+                scores[children.lineage.parents[split.node]] += DISCOUNT * max(worth, 0.0)
         return list(scores.values())
 
 

@@ -10,6 +10,7 @@ from pltree.learn.counts import add_runs, by_bin, count_matrix, widened
 from pltree.learn.queries import (
     ends_run,
     filled,
+    frame_of,
     indices,
     joined,
     marked,
@@ -26,7 +27,7 @@ PARTS = 32
 _WORTH_A_LOOP = 4_000  # rows of a node in a shard
 _CLOSED = 2**32 - 1
 
-_PART = unchecked(((pl.col("value").cast(pl.Float64) - pl.col("from")) * pl.col("zoom")).clip(0, PARTS - 1), pl.UInt32)
+_PART = unchecked(((pl.col("value").cast(pl.Float64) - pl.col("start")) * pl.col("zoom")).clip(0, PARTS - 1), pl.UInt32)
 _SO_FAR = pl.first().cum_max()
 _PLACES = [pl.col("pair"), pl.int_ranges("start", "end", dtype=pl.UInt32).alias("place")]
 
@@ -46,7 +47,7 @@ def opened(
         counts = add_runs(run(joined(list(rows.ask(opening))).lazy().sort(keys, multithreaded=False)), *keys)
     if outcomes.labels > 1:
         number = (starts_run(counts["opened"]) | starts_run(counts["value"])).cum_sum().alias("number")
-        counts = run(by_bin(counts.hstack([number]).lazy(), "number", outcomes, "opened", "value"))
+        counts = run(by_bin(counts.hstack([number]), "number", outcomes, "opened", "value"))
 
     place = places[counts["opened"]].alias("place")
     flags = {"coarse": filled(len(place), divide, pl.Boolean), "fresh": filled(len(place), True, pl.Boolean)}
@@ -71,7 +72,7 @@ class Opening:
 
     pairs: pl.DataFrame  # `node` in the level, `feature`, `stored`, `lowest` and `highest` bin, and `address` of bin 0
     wholes: pl.Series  # for each address, the number of the whole bin, or `_CLOSED`
-    spans: pl.DataFrame  # for each whole bin, where its keys start `from`, and the `zoom` that turns them into parts
+    spans: pl.DataFrame  # for each whole bin, where its keys `start`, and the `zoom` that turns them into parts
     parts: pl.Series | None  # for each part of those, its number or `_CLOSED`, if only some parts are opened
     divide: bool
     labels: int
@@ -97,7 +98,7 @@ class Opening:
         pair = is_first.cum_sum().cast(pl.UInt32) - 1
         table = table_of(end[-1], address[pair] + wholes["bin"], indices(wholes.height), _CLOSED)
         start, stop = about["first_key"].cast(pl.Float64), about["last_key"].cast(pl.Float64)
-        spans = pl.DataFrame([start.alias("from"), (PARTS / (stop - start + 1)).alias("zoom")])
+        spans = frame_of(start=start, zoom=PARTS / (stop - start + 1))
         parts = None
         if in_parts:
             at = (is_whole.cum_sum().cast(pl.UInt32) - 1) * PARTS + bins["value"].cast(pl.UInt32)
@@ -118,15 +119,15 @@ class Opening:
             number = self.parts[number]
             is_open = number != _CLOSED
             place, number, value = place.filter(is_open), number.filter(is_open), value.filter(is_open)
-        rows = pl.DataFrame(
-            [widened(shard.training[name][place]) for name in (*self.summands, *["label"] * (self.labels > 1))]
+        rows = frame_of(
+            *(widened(shard.training[name][place]) for name in (*self.summands, *["label"] * (self.labels > 1)))
         )
         if self.divide:
             cell = (number * self.labels + rows["label"] if self.labels > 1 else number).alias("cell")
             matrix = count_matrix(rows.hstack([cell]).lazy(), ["cell"], self.summands).collect()
             return dense(matrix.rechunk(), self.spans.height * PARTS * self.labels)
         found = [number.alias("opened"), value.alias("value"), filled(len(place), 1, pl.Int64).alias("rows")]
-        return pl.DataFrame([*found, *rows])
+        return frame_of(*found, *rows)
 
     def _near(self, shard: Shard) -> tuple[pl.Series, pl.Series, pl.Series]:
         """Each row whose bin lies between a pair's lowest and highest: that `pair`, its place in the shard, its bin."""

@@ -13,14 +13,14 @@ For this, `bins` have three more columns:
 
 from collections.abc import Iterator
 from functools import cache, reduce
-from operator import or_
+from operator import and_, or_
 from typing import NamedTuple
 
 import polars as pl
 
-from pltree.learn.criteria import BIN_WEIGHT, GAIN, LEFT_WEIGHT, ForMeans
+from pltree.learn.criteria import BIN_WEIGHT, GAIN, GAIN_BEFORE, LEFT_WEIGHT
 from pltree.learn.plan import Rules
-from pltree.learn.queries import before, ends_run, filled, marked, positions, run, stretches, unchecked
+from pltree.learn.queries import ends_run, filled, frame_of, marked, moved_down, positions, run, stretches
 from pltree.learn.search import constraints
 from pltree.learn.search.batch import Batch, Steps
 from pltree.learn.search.opening import PARTS, opened
@@ -85,37 +85,41 @@ def _is_settled(bins: pl.DataFrame) -> pl.Series:
 
 def _promising(cuts: pl.DataFrame, bins: pl.DataFrame, batch: Batch) -> pl.Series:
     """The places of the bins that could hold a winner, or that lie beside one."""
-    is_closed = positions(cuts["coarse"] & cuts["fresh"])
-    if is_closed.is_empty():
-        return is_closed
-    steps, tests = _bounding(batch.plan.rules)
-    cuts = cuts.slice(0, is_closed[-1] + 2)
-    query = steps.on(
-        cuts.hstack([filled(cuts.height, batch.plan.outcomes.square_unit, pl.Float64).alias("square_unit")]), batch
-    )
-    for test in tests:
-        query = query.filter(test)
-    return positions(marked(bins.height, run(query.select("place")).to_series()))
+    is_closed, is_leading = cuts["coarse"] & cuts["fresh"], cuts["merit"] >= cuts["floor"]
+    is_beside = is_leading | moved_down(is_leading)
+    steps = positions(is_closed & ~is_beside)
+    for test in _tests(batch.plan.rules):
+        if len(steps):
+            steps = steps.filter(run(test.on(_bins_at(steps, cuts, test, batch), batch))["passes"])
+    steps = pl.concat([steps, positions(is_closed & is_beside)])
+    return positions(marked(bins.height, cuts["place"][steps]))
+
+
+def _bins_at(steps: pl.Series, cuts: pl.DataFrame, test: Steps, batch: Batch) -> pl.DataFrame:
+    """What a test reads about the bins that these steps move, and about the cuts after and before them."""
+    columns = [cuts[name][steps] for name in cuts.columns if name in test.inputs or name == "node"]
+    for name in test.inputs:
+        if name in ("bin_weight", "bin_sum"):
+            own = batch.plan.rules.weight if name == "bin_weight" else "sum"
+            columns.append(cuts[own][steps].cast(pl.Float64).alias(name))
+        elif name.endswith("_before"):
+            columns.append(moved_down(cuts[name.removesuffix("_before")])[steps].alias(name))
+        elif name == "square_unit":
+            columns.append(filled(len(steps), batch.plan.outcomes.square_unit, pl.Float64).alias(name))
+    return frame_of(*columns)
 
 
 @cache
-def _bounding(rules: Rules) -> tuple[Steps, list[pl.Expr]]:
-    floor, is_leading = pl.col("floor"), pl.col("merit") >= pl.col("floor")
-    own = {"bin_weight": unchecked(pl.col(rules.weight), pl.Float64)}
-    if isinstance(rules.criterion, ForMeans):
-        own["bin_sum"] = unchecked(pl.col("sum"), pl.Float64)
+def _tests(rules: Rules) -> list[Steps]:
+    """Those that a bin passes if a cut inside it could win. Each sees only the bins that passed the one before."""
+    needed = pl.col("floor")
     if rules.is_ratio:
         sides = (constraints.split_information(left) for left in (LEFT_WEIGHT, LEFT_WEIGHT - BIN_WEIGHT))
-        needed = floor * pl.when(floor > 0).then(pl.min_horizontal(sides)).otherwise(1.0)
-    else:
-        needed = floor
+        needed = needed * pl.when(needed > 0).then(pl.min_horizontal(sides)).otherwise(1.0)
+    needed = needed + pl.col("charge") if rules.charged else needed
     # A bound that rounding has made NaN compares as the largest, so its bin is opened.
-    bounds = [*rules.criterion.bounds(), GAIN, before(GAIN)]
-    steps = Steps.of(
-        own,
-        {"needed": needed + pl.col("charge") if rules.charged else needed},
-        {"could_win": reduce(or_, (bound >= pl.col("needed") for bound in bounds))},
-        {"beside": is_leading | is_leading.shift(fill_value=False)},
-    )
-    tests = [pl.col("coarse") & pl.col("fresh") & (pl.col("could_win") | pl.col("beside"))]
-    return steps, tests + [test | pl.col("beside") for test in constraints.may_allow_inside(rules)]
+    could_win = reduce(or_, (bound >= needed for bound in (*rules.criterion.bounds(), GAIN, GAIN_BEFORE)))
+    tests = [bound >= needed for bound in rules.criterion.loose_bounds()] + [could_win]
+    if allowing := constraints.may_allow_inside(needed, rules):
+        tests.append(reduce(and_, allowing))
+    return [Steps.of({"passes": test}) for test in tests]

@@ -9,16 +9,15 @@ from functools import cache
 
 import polars as pl
 
-from pltree.learn.criteria import GAIN, LEFT_GAIN, LEFT_SUM, LEFT_WEIGHT, RIGHT_GAIN, RIGHT_SUM, RIGHT_WEIGHT, ForMeans
+from pltree.learn.criteria import LEFT_GAIN, LEFT_SUM, LEFT_WEIGHT, RIGHT_GAIN, RIGHT_SUM, RIGHT_WEIGHT
 from pltree.learn.plan import Rules
-from pltree.learn.queries import run, unchecked
+from pltree.learn.queries import chained, gathered, run, running_sums, table_of
 from pltree.learn.search import constraints
-from pltree.learn.search.batch import Batch, Contest, Steps
-from pltree.learn.search.class_sums import with_class_sums
+from pltree.learn.search.batch import Batch, Steps
+from pltree.learn.search.class_sums import class_sums
 from pltree.learn.search.thresholds import Order
 
-_RUN = pl.col("run")
-_NUMBERED = {"run": _RUN.rle_id(), "is_first": _RUN.ne_missing(_RUN.shift()).alias("is_first")}
+_BEST = [pl.col("merit").max(), pl.col("node").first(), pl.col("pair").first()]
 
 
 def in_runs(bins: pl.DataFrame, orders: list[Order]) -> pl.DataFrame:
@@ -27,53 +26,48 @@ def in_runs(bins: pl.DataFrame, orders: list[Order]) -> pl.DataFrame:
     order = orders[0]
     if len(orders) > 1:
         apart = [order._replace(run=order.run * 4 + at) for at, order in enumerate(orders)]
-        order = Order(*(pl.concat(parts, rechunk=True) for parts in zip(*apart, strict=True)))
+        order = Order(*map(chained, zip(*apart, strict=True)))
     is_unchanged = len(order.place) == bins.height and order.place.flags["SORTED_ASC"]
-    steps = bins if is_unchanged else bins[order.place]
-    if len(orders) == 1:  # which makes the best of each contest four times as quick to find
-        steps = pl.DataFrame([column.set_sorted() if column.name == "node" else column for column in steps])
+    steps = bins if is_unchanged else gathered(bins, order.place)
     return steps.hstack([column.alias(name) for name, column in zip(Order._fields, order, strict=True)])
 
 
 def scan(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     """Add, for the cut after each step, the sums on both sides, its `gain`, the `merit` that ranks it, and the `floor`
-    of merit at which a cut would tie with the best of its contest."""
-    if batch.plan.outcomes.labels > 1:
-        steps = with_class_sums(run(steps.lazy().with_columns_seq(_NUMBERED.values())), batch)
-    return run(_scoring(batch.plan.rules, batch.contest).on(steps, batch))
+    of merit at which a cut would tie with the best of its contest. Runs are numbered from 0."""
+    rules, has_labels = batch.plan.rules, batch.plan.outcomes.labels > 1
+    summed = {"weight": rules.weight} | ({} if has_labels else {"sum": "sum"})
+    if rules.limits_rows and rules.weight != "rows":
+        summed["rows"] = "rows"
 
+    runs, lefts = running_sums(steps, [pl.col(column) for column in summed.values()])
+    sides: list[pl.Series] = []
+    for name, left in zip(summed, lefts, strict=True):
+        right = batch.nodes[name][steps["node"]] - left
+        sides += left.cast(pl.Float64).alias(f"left_{name}"), right.cast(pl.Float64).alias(f"right_{name}")
+    cuts = steps.hstack(sides).replace_column(steps.get_column_index("run"), runs)
+    cuts = cuts.hstack(class_sums(cuts, batch)) if has_labels else cuts
 
-def restarted(running: pl.Expr, own: pl.Expr) -> pl.Expr:
-    """A `cum_sum` over all runs as `cum_sum().over("run")`, at a third of its cost."""
-    return running - (running - own).filter("is_first").gather("run")
+    cuts = run(_scoring(rules).on(cuts, batch))
+    return cuts.hstack([_floors(cuts, batch)[cuts[batch.contest]]])
 
 
 @cache
-def _scoring(rules: Rules, contest: Contest) -> Steps:
-    """The stages of a scan: sum, restart at each run, take both sides, and then their gains, the merit and floor."""
-    criterion = rules.criterion
-    is_mean = isinstance(criterion, ForMeans)
-    counted = {"weight": rules.weight} | ({"sum": "sum"} if is_mean else {})
-    if rules.limits_rows and rules.weight != "rows":
-        counted["rows"] = "rows"
-    sides = {name: (pl.col(f"left_{name}"), pl.col(f"node_{name}") - pl.col(f"left_{name}")) for name in counted}
+def _scoring(rules: Rules) -> Steps:
+    gain, branch_gain = LEFT_GAIN + RIGHT_GAIN, rules.criterion.branch_gain
+    merit = pl.when(constraints.allows_cut(gain, rules)).then(constraints.merit(gain, rules))
     return Steps.of(
-        {f"left_{name}": pl.col(column).cum_sum() for name, column in counted.items()} | (_NUMBERED if is_mean else {}),
-        {f"left_{name}": restarted(pl.col(f"left_{name}"), pl.col(column)) for name, column in counted.items()},
-        {
-            f"{side}_{name}": unchecked(total, pl.Float64)
-            for name, totals in sides.items()
-            for side, total in zip(("left", "right"), totals, strict=True)
-        },
-        {
-            "left_gain": criterion.branch_gain(LEFT_WEIGHT, LEFT_SUM),
-            "right_gain": criterion.branch_gain(RIGHT_WEIGHT, RIGHT_SUM),
-        },
-        {"gain": LEFT_GAIN + RIGHT_GAIN} | ({"direction": constraints.direction()} if rules.monotone else {}),
-        {
-            "merit": pl.when(constraints.allows_cut(rules))
-            .then(constraints.merit(GAIN, rules))
-            .otherwise(constraints.NEVER)
-        },
-        {"floor": pl.max_horizontal(pl.col("merit").max().over(contest) - pl.col("node_tolerance"), "node_floor")},
+        {"left_gain": branch_gain(LEFT_WEIGHT, LEFT_SUM), "right_gain": branch_gain(RIGHT_WEIGHT, RIGHT_SUM)}
+        | ({"direction": constraints.direction()} if rules.monotone else {}),
+        {"gain": gain, "merit": merit.otherwise(constraints.NEVER)},
     )
+
+
+def _floors(cuts: pl.DataFrame, batch: Batch) -> pl.Series:
+    """For each contest, by its number."""
+    # A contest has a stretch of cuts for each of the orders. Its best stretch goes into the table last.
+    stretches = cuts.lazy().group_by(pl.col(batch.contest).rle_id().set_sorted().alias("stretch"))
+    _, best, node, pair = run(stretches.agg(_BEST).sort("merit", multithreaded=False))
+    floor, least = best - batch.nodes["tolerance"][node], batch.nodes["floor"][node]
+    contest = node if batch.contest == "node" else pair
+    return table_of(batch.pairs, contest, floor.zip_with(floor > least, least)).alias("floor")

@@ -22,17 +22,19 @@ def order_of(place: pl.Series, run: pl.Series, is_cut: pl.Series | None = None, 
     return Order(place, run, is_cut, filled(len(place), missing_right, pl.Boolean))
 
 
-def threshold_orders(bins: pl.DataFrame, batch: Batch) -> list[Order]:
+def threshold_orders(bins: pl.DataFrame, batch: Batch, place: pl.Series | None = None) -> list[Order]:
     """Missing values have the first bin, so the running sums put them on the left.
 
     A second run without that bin leaves them on the right. Its last cut asks "missing or not".
+    Nominal features take part if `place` puts their bins in an order.
     """
-    layout, place, pair = batch.plan.layout, indices(bins.height), bins["pair"]
-    if layout.any("subsets") or layout.any("multiway"):
+    layout, pair, has_nominal = batch.plan.layout, bins["pair"], place is not None
+    place = indices(bins.height) if place is None else place
+    if layout.any("multiway") or (layout.any("subsets") and not has_nominal):
         ordered = batch.of_features("ordered", bins)
         place, pair = place.filter(ordered), pair.filter(ordered)
     if not layout.any("ordered", "has_missing"):
         return [order_of(place, pair)]
-    is_value = ~batch.of_features("missing", bins)[place]
+    is_value = ~layout.bins["ordered_missing"][bins["bin"][place]]
     again = is_value & marked(batch.pairs, pair.filter(~is_value))[pair]
     return [order_of(place, pair, is_value), order_of(place.filter(again), pair.filter(again), missing_right=True)]

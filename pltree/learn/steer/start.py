@@ -4,11 +4,10 @@ Each row's leaf in the starting tree is encoded as one more nominal feature, whi
 is then a split on that feature, so it needs no thresholds of its own, and validation trees take it as given.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pltree.learn.encode.layout import Layout
-from pltree.learn.frontier import Lineage
+from pltree.learn.lineage import Lineage
 from pltree.learn.search.splits import BinSplit, Members
 from pltree.learn.steer.monotone import direction
 from pltree.tree.model import Model
@@ -29,14 +28,14 @@ class Dictation:
     def at_roots(self, trees: int) -> dict[int, int]:
         return dict.fromkeys(range(trees), self.tree.root.id) if self.tree else {}
 
-    def below(self, dictated: dict[int, int], lineage: Sequence[Lineage]) -> dict[int, int]:
+    def below(self, dictated: dict[int, int], lineage: Lineage) -> dict[int, int]:
         if not (dictated and self.tree):
             return {}
         nodes = self.tree.node
         ids = {
-            at: nodes[dictated[own.parent]].children[own.branch]
-            for at, own in enumerate(lineage)
-            if own.parent in dictated
+            at: nodes[dictated[parent]].children[branch]
+            for at, (parent, branch) in enumerate(zip(lineage.parents, lineage.branches, strict=True))
+            if parent in dictated
         }
         return {at: node for at, node in ids.items() if nodes[node].split}
 
