@@ -156,7 +156,7 @@ def test_hangul_finds_a_font_even_when_the_figure_is_saved_later(tmp_path):
     tree = sketch(
         (CategorySplit("도시", (("서울",), ("東京",)), 0, 0), [1, 2], [3, 0]), nominal("도시", ["서울", "東京"])
     )
-    assert {"도시", "서울", "東京"} <= set(texts(tree.plot()))
+    assert {"도시", "서울 or unseen", "東京"} <= set(texts(tree.plot()))
     for figure in (tree.plot(), tree.plot_importances()):
         figure.savefig(tmp_path / "later.png")
 
