@@ -67,6 +67,9 @@ class Lineage:
         zeros, endless, unbounded = [0] * count, [math.inf] * count, [(-math.inf, math.inf)] * count
         return cls(list(range(count)), zeros, zeros, [None] * count, endless, zeros, endless, unbounded)
 
+    def repeated(self, times: int) -> "Lineage":
+        return Lineage(*(list(column) * times for column in vars(self).values()))
+
     def below(self, splits: Sequence[BinSplit], children: Children, units: list[float], means: pl.Series) -> "Lineage":
         """Of the splits' children. `units` are from this level's totals, and `means` from the children's."""
         inherit, step, nodes = children.inherit, children.step, [split.node for split in splits]

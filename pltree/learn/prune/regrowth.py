@@ -1,4 +1,4 @@
-"""With `max_leaves`, every leaf counts. So the default grows its final tree again, looking a level ahead.
+"""With `max_leaves`, every leaf counts. So the default grows its final tree again, looking two levels ahead.
 
 A split is then judged as pruning will judge it: by the loss that its shrunk estimates save, less its charge and the
 price of a leaf.
@@ -19,7 +19,7 @@ from pltree.learn.search.lookahead import Lookahead
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.store.shards import Shard
 
-FEATURES = 4  # tried in each node
+FEATURES, LEVELS = 4, 2  # tried in each node, and grown below each try
 LEAST_SAVING = 0.15  # of the price, that a split must save for growth to go on below it
 MOST_CELLS = 5_000_000  # rows times features, above which that takes too long
 
@@ -40,7 +40,7 @@ def regrowth(pruner: Pruner, choice: Choice) -> tuple[Lookahead, int]:
     points = pruner.points(savings).filter(is_final & ~choice.kept)
     price = max(choice.price, *points)
     saving = _Saving(choice.shrinkage, price, pruner.forest.totals.head(1), pruner.by_deviance)
-    return Lookahead(FEATURES, worth=saving, least=(LEAST_SAVING - 1) * price), leaves
+    return Lookahead(FEATURES, worth=saving, least=(LEAST_SAVING - 1) * price, levels=LEVELS), leaves
 
 
 @dataclass(frozen=True)
