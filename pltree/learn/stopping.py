@@ -15,6 +15,7 @@ from pltree.tree.model import TIE
 # Two features may matter only together, and then the first split gains nothing. So a node that holds this share of
 # its tree's rows may make this many splits in a row that do not cover their charge.
 UNPAID_SHARE, UNPAID_SPLITS = 1 / 3, 3
+PATIENT_SHARE = 0.05  # a node with so much of them goes on after weak splits, as a sharp rule may lie below
 EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
 NEGLIGIBLE_ROWS = 4  # a split is weak if it saves less than the loss of so many of its level's rows
 EXACT_NODES = 16  # in a wider level, a validation tree cuts between bins, which is near enough to size a tree
@@ -108,15 +109,17 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
 
 
 def _least_merits(frontier: Frontier, nodes: list[int], rows: list[int]) -> pl.Series:
-    lineage, weak = frontier.lineage, frontier.weak_merit
-    large = [UNPAID_SHARE * whole for whole in frontier.roots["rows"].to_list()]
-    floors = [
-        _NO_FLOOR
-        if size >= large[lineage.trees[node]] and lineage.unpaid[node] < UNPAID_SPLITS
-        else weak * (lineage.merits[node] < weak)
-        for node, size in zip(nodes, rows, strict=True)
-    ]
-    return pl.Series(floors, dtype=pl.Float64)
+    lineage, wholes = frontier.lineage, frontier.roots["rows"].to_list()
+
+    def least_merit(node: int, size: int) -> float:
+        share = size / max(wholes[lineage.trees[node]], 1)
+        if share >= UNPAID_SHARE and lineage.unpaid[node] < UNPAID_SPLITS:
+            return _NO_FLOOR
+        if share < PATIENT_SHARE and lineage.merits[node] < frontier.weak_merit:
+            return frontier.weak_merit
+        return 0.0
+
+    return pl.Series(list(map(least_merit, nodes, rows)), dtype=pl.Float64)
 
 
 def gain_per_nat(totals: pl.DataFrame, plan: Plan) -> pl.Series:

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from paths import PATHS, patched, recorded
 from tables import FEATURES, mixed_table, predictions
 
 import pltree
@@ -76,6 +77,19 @@ def test_lookahead_cuts_two_features_that_only_matter_together_in_the_middle():
     data = pl.DataFrame(x).with_columns(y=pl.Series(x[:, 1] * x[:, 3] > 0))
     tree = pltree.fit(data, "y", algorithm="cart", max_depth=2, lookahead=True)
     assert (predictions(tree, data) == data["y"]).mean() > 0.95
+
+
+@pytest.mark.parametrize("target", ["flag", "kind", "amount"])
+@pytest.mark.parametrize(
+    "options", [{"max_leaves": 8}, {"algorithm": "cart", "max_depth": 3, "lookahead": True}], ids=str
+)
+@pytest.mark.parametrize("path", ["group-by", "histograms", "opened in long columns"])
+def test_trials_side_by_side_give_the_tree_of_one_trial_at_a_time(target, options, path):
+    data = mixed_table(400)
+    with patched(PATHS[path]), recorded("search.lookahead._copied") as calls:
+        tree = pltree.fit(data, target, features=FEATURES, **options)
+        with patched({"search.lookahead.SIDE_BY_SIDE_ROWS": 0}):
+            assert calls and pltree.fit(data, target, features=FEATURES, **options) == tree
 
 
 def test_lookahead_mends_a_greedy_choice():

@@ -161,14 +161,21 @@ def leaves_and_grown_nodes(data):
 def test_growth_ends_once_weak_splits_have_harmed_the_held_out_rows():
     flags = pl.DataFrame(np.random.default_rng(0).integers(0, 2, (2000, 30)))
     leaves, grown = leaves_and_grown_nodes(with_chance(flags, 0.2 + 0.6 * pl.first()))
-    assert leaves == 2 and grown < 200
+    assert leaves == 2 and grown < 400
+
+
+@needs({"stopping.PATIENT_SHARE": 1})
+def test_large_nodes_go_on_after_weak_splits_and_find_a_sharp_box():
+    box = (A.abs() < 0.35) & (B.abs() < 0.35) & (pl.col("c") > 0)
+    data = with_chance(noise_table(4000, seed=17, columns=8), 0.3 + 0.6 * box, seed=17)
+    assert set(pltree.fit(data, "y").used_features) >= {"a", "b"}
 
 
 @needs({"stopping.NEGLIGIBLE_ROWS": 0})
 def test_sure_splits_are_not_grown_where_the_amounts_hardly_vary():
     y = pl.when(A > 0).then(pl.col("d") * 100 + 300).otherwise(B + pl.col("c"))
     leaves, grown = leaves_and_grown_nodes(noise_table(4000).with_columns(y=y).drop("d"))
-    assert leaves == 2 and grown < 60
+    assert leaves == 2 and grown < 90
 
 
 # The size
@@ -225,6 +232,15 @@ def test_with_few_leaves_the_tree_is_grown_again_looking_ahead():
     data = data.with_columns(hint=pl.col("y") ^ (noise_table(1000)["a"] > 0.5))
     tree = pltree.fit(data, "y", max_leaves=4)
     assert predictions(tree, data).equals(data["y"])
+
+
+@needs({"prune.regrowth.LEVELS": 1})
+def test_it_looks_two_levels_ahead():
+    data = with_chance(
+        small_columns(4000, 3, 2), 0.05 + 0.8 * ((A + B + pl.col("c")) % 2) + 0.03 * (A + B + pl.col("c"))
+    )
+    data = data.with_columns(hint=pl.col("y") ^ (noise_table(4000)["a"] > 0.2))
+    assert set(pltree.fit(data, "y", max_leaves=8).used_features) >= {"a", "b", "c"}
 
 
 @needs({"options.REGRESSION_LEAF_ROWS": 1})
@@ -284,9 +300,10 @@ def test_uneven_copies_of_small_columns_show_by_lying_side_by_side():
 
 
 @needs({"encode.repeats._SORTED": math.inf})
-@pytest.mark.parametrize("by", ["abc", "abcdy"])
-def test_sorted_rows_are_no_copies(by):
-    assert pltree.fit(noise_in_small_columns(1000).sort(*by), "y", max_depth=0).model.training.design_effect == 1
+@pytest.mark.parametrize("columns, values, by", [(4, 4, "abc"), (4, 4, "abcdy"), (1, 80, "ay"), (2, 9, "aby")])
+def test_sorted_rows_are_no_copies(columns, values, by):
+    data = with_chance(small_columns(1000, columns, values), 0.5).sort(*by)
+    assert pltree.fit(data, "y", max_depth=0).model.training.design_effect == 1
 
 
 @needs({"encode.repeats._MOST_COPIES": 100})
@@ -295,8 +312,10 @@ def test_a_balanced_design_is_no_sign_of_copies():
     assert predictions(pltree.fit(data, "y"), data).equals(data["y"])
 
 
-def test_a_panel_is_no_sign_of_copies():
-    data = with_chance(pl.select(shop=pl.int_range(8000) % 2000), 0.5)
+@needs({"encode.repeats._scatter": lambda _: 0})
+@pytest.mark.parametrize("kept", [1, 0.95])
+def test_a_panel_is_no_sign_of_copies(kept):
+    data = with_chance(pl.select(shop=pl.int_range(8000) % 2000), 0.1).sample(fraction=kept, shuffle=True, seed=0)
     assert pltree.fit(data, "y", max_depth=0).model.training.design_effect == 1
 
 
@@ -322,6 +341,12 @@ def test_rows_that_match_by_chance_are_no_copies():
 def test_a_code_with_its_name_is_no_sign_of_copies():
     data = small_columns(600, 1, 6).with_columns(name=pl.format("shop {}", A), region=A * 10, y=A % 2 == 0)
     assert predictions(pltree.fit(data, "y"), data).equals(data["y"])
+
+
+@needs({"encode.repeats._MIXED_SHARE": math.inf})
+def test_nor_are_many_codes_whose_targets_differ_now_and_then():
+    data = with_chance(small_columns(6000, 1, 60).with_columns(name=pl.format("shop {}", A)), 0.03 + 0.94 * (A % 2))
+    assert pltree.fit(data, "y").used_features == ["name"]
 
 
 @needs(NO_REPEATS)
@@ -430,7 +455,13 @@ def test_a_mark_in_many_targets_does_not_scramble_a_refit():
     assert error(pltree.fit(with_marks(600, 0)[0], "y").refit(data), data, truth) < 1
 
 
-@needs(NO_RETRY)
+@needs({"finish.excess.LONGEST_TAIL": math.inf})
+def test_marks_are_not_taken_for_the_tail_of_amounts():
+    data, truth = with_marks(600, 24, seed=21)
+    assert error(pltree.fit(data.with_columns(pl.col("y") + 20), "y"), data, truth) < 1
+
+
+@needs(NO_RETRY, {"finish.excess._is_tail_of_amounts": lambda *_: True})
 def test_lognormal_noise_does_not_erase_the_tree():
     data, truth = steps_and(np.random.default_rng(1).lognormal(0, 2, 1000))
     assert error(pltree.fit(data, "y"), data, truth) < 1.5
@@ -440,6 +471,16 @@ def test_lognormal_noise_does_not_erase_the_tree():
 def test_outliers_in_most_leaves_are_shared_out():
     data, truth = with_marks(2000, 8)
     assert error(pltree.fit(data, "y"), data, truth) < 1
+
+
+@needs({"finish.excess._is_tail_of_amounts": lambda *_: False})
+@pytest.mark.parametrize("rows, sign", [(3000, 1), (20_000, 1), (20_000, -1)])
+def test_the_tail_of_claims_stays_with_those_who_claim(rows, sign):
+    data = with_chance(noise_table(rows).select(risky=A > 0, size=(5 + 2 * B).exp()), 0.03 + 0.1 * pl.col("risky"))
+    data = data.select("risky", y=sign * pl.col("size") * pl.col("y"))
+    with patched({"finish.excess._divides_clearly": lambda *_: False}):
+        safe, risky = predictions(pltree.fit(data, "y"), pl.DataFrame({"risky": [False, True]}))
+    assert risky / safe == pytest.approx(13 / 3, rel=0.25)
 
 
 @needs({"finish.excess._divides_clearly": lambda *_: False})
@@ -519,8 +560,11 @@ def test_nor_does_a_counter_with_holes(counter, y):
 
 
 @needs({"encode.unfit._is_sorted_by_target": lambda _: True})
-def test_a_regular_time_stays_if_the_target_only_drifts_with_it():
-    data = with_chance(noise_table(300).with_columns(seconds=ROW * 3600), 0.1 + 0.8 * (ROW > 150))
+@pytest.mark.parametrize(
+    "rows, rate", [(300, 0.1 + 0.8 * (ROW > 150)), (10_000, 0.02 * (ROW > 8000))], ids=["common", "rare"]
+)
+def test_a_regular_time_stays_if_the_target_only_drifts_with_it(rows, rate):
+    data = with_chance(noise_table(rows).with_columns(seconds=ROW * 3600), rate)
     assert pltree.fit(data, "y", **STUMP).used_features == ["seconds"]
 
 

@@ -6,6 +6,7 @@ Both follow from one question: how often would two independent rows be equal by 
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import cast
 
 import polars as pl
 
@@ -19,6 +20,7 @@ _BEYOND_CHANCE = 4  # times as many equal pairs as expected
 _CHANCE_ROWS = 20_000
 # So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
 _FEW_KINDS, _OFTEN = 50, 5
+_MIXED_SHARE = 0.2  # of the combinations of features, that may come with a second target
 _SMALL_COUNT = 10
 _MOST_COPIES = 10  # rows that occur evenly and more often are rather a balanced design
 _SORTED = 0.25  # columns in which neighbours agree, beyond chance
@@ -46,9 +48,9 @@ def find_repeats(table: Table, codebooks: dict[str, Codebook]) -> Repeats:
     alike = _counts(rows.drop("target").hash_rows())
     if _are_too_many(rows, counts, alike) or _are_too_even(counts, alike):
         return Repeats(may_be_copies=True, copies=size / len(counts))
-    # Folds by content suit only rows that seldom match otherwise.
-    originals = 1 - _share_side_by_side(rows.head(_CHANCE_ROWS)) if size == table.census.rows else 1.0
-    return Repeats(may_be_copies=originals < min(1, _OFTEN * len(counts) / size), copies=1 / originals)
+    copied_share = _share_side_by_side(rows.head(_CHANCE_ROWS)) if size == table.census.rows else 0.0
+    seldom_match = size * (1 - copied_share) < _OFTEN * len(counts)  # only then do folds by content suit the rows
+    return Repeats(may_be_copies=copied_share > 0 and seldom_match, copies=1 / (1 - copied_share))
 
 
 def content(codebooks: dict[str, Codebook], extents: dict[str, Extent], target: pl.Expr) -> pl.Expr:
@@ -88,7 +90,9 @@ def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
 def _are_too_many(rows: pl.DataFrame, counts: pl.Series, alike: pl.Series) -> bool:
     """`counts` are of equal rows, and `alike` of rows with equal features."""
     pairs, same_target = _equal_pairs(counts), _match_chance(rows["target"])
-    # Copies agree on the target. Rows that match by chance often do not.
+    # Copies agree on the target. Rows that match by chance often do not, or at least now and then in many kinds.
+    if len(counts) > (1 + _MIXED_SHARE) * len(alike):
+        return False
     expected = (_equal_pairs(alike) - pairs) * same_target / (1 - same_target + 1e-9)
     most = pairs / _BEYOND_CHANCE
     return expected < most and _chance_pairs(rows, most) < most
@@ -100,7 +104,7 @@ def _are_too_even(counts: pl.Series, alike: pl.Series) -> bool:
     Rows that are drawn one by one have counts from a mixture of Poisson laws, however their columns hang together.
     If f(k) kinds of row occur k times, that makes k f(k)² at most (k + 1) f(k - 1) f(k + 1).
     """
-    if len(alike) < len(counts) and max(_counts(alike)) > 0.9 * len(alike):  # a panel, or a designed experiment
+    if _scatter(alike) < _scatter(counts):  # in a panel or a designed experiment, it is the features that are even
         return False
     kinds = Counter(dict(counts.alias("k").value_counts().iter_rows()))
     least = max(math.ceil(int(counts.sum()) / len(counts) / 2), 2)  # so that most matches are copies
@@ -121,13 +125,18 @@ def _share_side_by_side(rows: pl.DataFrame) -> float:
     copies = size - originals.height
     if originals.height < _FEW_KINDS or copies <= _BEYOND_CHANCE * (size * _match_chance(hashes) + 3):
         return 0.0
-    likeness = sum(int(own.eq_missing(own.shift()).sum()) / len(own) - _match_chance(own) for own in originals)
-    return copies / size if likeness < _SORTED else 0.0
+    likeness = (int(own.eq_missing(own.shift()).sum()) / len(own) - _match_chance(own) for own in originals)
+    # The last key of a sort now alternates, which must not cancel the first.
+    return copies / size if sum(max(own, 0.0) for own in likeness) < _SORTED else 0.0
 
 
 def _counts(values: pl.Series) -> pl.Series:
     """Of each distinct value."""
     return run(values.to_frame("value").lazy().group_by("value").len())["len"].cast(pl.Int64)
+
+
+def _scatter(counts: pl.Series) -> float:
+    return cast(float, counts.var(ddof=0))
 
 
 def _equal_pairs(counts: pl.Series) -> float:

@@ -62,11 +62,12 @@ def follows_rows(values: pl.Series) -> bool:
 
 
 def _is_sorted_by_target(table: Table) -> bool:
-    """Classes may come in any order."""
+    """Classes may come in any order. A rare one leaves few runs even in shuffled rows."""
     target = table.survey.sample["target"]
     if table.census.task == "regression":
         return target.is_sorted() or target.is_sorted(descending=True) or follows_rows(target)
-    return int(starts_run(target).sum()) <= len(table.census.classes) + (1 - IN_ORDER) * len(target)
+    runs_by_chance = len(target) - float((target.unique_counts().cast(pl.Float64) ** 2).sum()) / len(target)
+    return int(starts_run(target).sum()) <= len(table.census.classes) + 2 * (1 - IN_ORDER) * runs_by_chance
 
 
 def _chance_ties(sample: pl.Series, rows: int) -> float:

@@ -7,6 +7,7 @@ A node's *excess* is the difference between its two means.
 import math
 from dataclasses import replace
 
+from pltree.learn.criteria import TINY
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.tree.model import Model, Node
 
@@ -14,6 +15,7 @@ from pltree.tree.model import Model, Node
 # unless it makes half of all variance.
 LEAST_ROWS = 10
 WIDESPREAD = 1 / 3  # of the weight
+LONGEST_TAIL = 10  # times the mean within the fences. A larger excess comes from marks
 
 
 def with_true_means(model: Model, wide: Model) -> Model:
@@ -28,15 +30,19 @@ def with_true_means(model: Model, wide: Model) -> Model:
 def with_shared_excess(model: Model, wide: Model) -> Model:
     """The few far rows that fall into a leaf say little about it.
 
-    So the leaves below a node share its excess evenly, unless a split there clearly divides it, as a segment's does.
+    So the leaves below a node share its excess, unless a split there clearly divides it, as a segment's does. Marks
+    and added noise fall on all leaves evenly, while the tail of skewed amounts grows with their mean.
     """
     excess, dividing = _excess(model, wide), set[int]()
     for node in reversed(wide.nodes):
         if node.split and (dividing.intersection(node.children) or _divides_clearly(node, wide, excess)):
             dividing.add(node.id)
+    by_mean = _is_tail_of_amounts(model, excess[model.root.id])
+    claims = {node.id: abs(node.estimate[0]) if by_mean else 1.0 for node in model.nodes}
     for node in model.nodes:
-        if node.id not in dividing:
-            excess.update(dict.fromkeys(node.children, excess[node.id]))
+        if node.split and node.id not in dividing:
+            usual = sum(claims[child] * model.node[child].weight for child in node.children) / (node.weight or 1.0)
+            excess |= {child: excess[node.id] * (claims[child] / usual if usual else 1) for child in node.children}
     return _raised(model, wide, excess)
 
 
@@ -46,6 +52,14 @@ def training_loss(model: Model) -> float:
 
 def _excess(model: Model, wide: Model) -> dict[int, float]:
     return {node.id: wide.node[node.id].counted[0] - node.counted[0] for node in model.nodes}
+
+
+def _is_tail_of_amounts(model: Model, excess: float) -> bool:
+    """Whether, within the fences, a variance in proportion to the mean suits the leaves better than an even one."""
+    mean = model.root.counted[0]
+    if not mean or not 0 < excess / mean < LONGEST_TAIL:
+        return False
+    return sum(model.loss(leaf) * math.log(max(leaf.estimate[0] / mean, TINY)) for leaf in model.leaves) > 0
 
 
 def _raised(model: Model, wide: Model, excess: dict[int, float]) -> Model:

@@ -17,7 +17,7 @@ from pltree.learn.queries import frame_of, positions, run
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.learn.stopping import gain_per_nat
 
-LEAST_SHRINKAGE, FIRST_SHRINKAGE, SHRINKAGE_STEP = 0.5, 7.8125, 2.5  # in rows
+FIRST_SHRINKAGE, SHRINKAGE_STEP, LESSER_SHRINKAGES = 7.8125, 2.5, (3.125, 1.25, 0.5)  # in rows
 PRICE_STEP = 1.15
 LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
 # Rare events and counts leave few nats to save, and a tree of two leaves ranks nothing. A handful of them, whose
@@ -87,10 +87,10 @@ def _best_curve(curve_at: Callable[[float], _Curve], pruner: Pruner, most_leaves
     while 0 < tried < pruner.shrinker.evidence[0] and net(tried) > net(best) - pruner.nats[0] / 4:
         tried *= SHRINKAGE_STEP
         best = max(best, tried, key=net)
-    while 0 < best <= FIRST_SHRINKAGE:
-        less = best / SHRINKAGE_STEP if best > LEAST_SHRINKAGE else 0.0
-        if net(less) < net(best) or not (less or pruner.plan.settings.criterion == "squared_error"):
-            break  # only a step between amounts can dwarf the noise so far that it needs none
+    # Only a step between amounts can dwarf the noise so far that it needs none.
+    for less in (*LESSER_SHRINKAGES, *[0.0] * (pruner.plan.settings.criterion == "squared_error")):
+        if best > FIRST_SHRINKAGE or not best or net(less) < net(best):
+            break
         best = less
     return curve_at(best)
 
