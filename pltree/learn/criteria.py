@@ -188,9 +188,13 @@ class Entropy(ManyClasses):
         return total - _log_ratio(weight, NODE_MASS) - weight * NODE_MEAN
 
     def bounds(self) -> list[pl.Expr]:
-        """As if the bin were a branch of its own, and a cut through it then saved a whole bit for each row."""
-        left_over = pl.max_horizontal(-self.bin_terms() - math.log(2), 0.0)
-        return [pl.col("left_gain_before").abs() + RIGHT_GAIN - BIN_WEIGHT * (NODE_MEAN + left_over)]
+        """The gain has a convex part for each class, and a concave part for the sizes of the two sides.
+
+        Put its tangent at the bin's middle in place of the concave part. Then each class does best by going left or
+        right as a whole, whatever the others do. `class_sums` adds up what they can win by going right, as the `swing`.
+        """
+        left, right = LEFT_WEIGHT - BIN_WEIGHT / 2, RIGHT_WEIGHT + BIN_WEIGHT / 2
+        return [GAIN + _log_ratio(LEFT_WEIGHT, left) + _log_ratio(RIGHT_WEIGHT, right) + pl.col("swing")]
 
 
 class Twoing(Gini):

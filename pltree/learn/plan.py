@@ -39,6 +39,7 @@ class Plan:
     rising: int = 1  # as for `Layout.of`
     barred: tuple[int, ...] = ()  # features that may not win
     even_cuts: bool = False  # search only near each node's middle
+    is_rough: bool = False  # open no bins, as the splits will only be looked at
 
     @cached_property
     def criterion(self) -> Criterion:

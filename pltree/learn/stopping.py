@@ -98,9 +98,8 @@ def with_demands(frontier: Frontier, nodes: list[int], plan: Plan) -> pl.DataFra
         columns["high"] = pl.Series([frontier.lineage.bounds[node][1] for node in nodes], dtype=pl.Float64)
     if plan.opens_bins:
         is_narrow = len(frontier.lineage) <= EXACT_NODES * frontier.roots.height
-        columns["is_exact"] = pl.Series(
-            [is_narrow or frontier.lineage.trees[node] == 0 for node in nodes], dtype=pl.Boolean
-        )
+        is_exact = [not plan.is_rough and (is_narrow or frontier.lineage.trees[node] == 0) for node in nodes]
+        columns["is_exact"] = pl.Series(is_exact, dtype=pl.Boolean)
     if rules.charged:
         columns["nat"] = gain_per_nat(totals, plan) * totals["unit"]
     if settings.sizes_itself:

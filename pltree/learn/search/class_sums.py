@@ -8,8 +8,9 @@ from functools import cache
 
 import polars as pl
 
-from pltree.learn.criteria import ManyClasses, Twoing
+from pltree.learn.criteria import Entropy, ManyClasses, Twoing
 from pltree.learn.queries import (
+    by_rising,
     ends_run,
     filled,
     frame_of,
@@ -24,7 +25,7 @@ from pltree.learn.search.batch import Batch
 
 TERM_UNIT = 2.0**-58  # terms are fixed-point, so that each change exactly undoes the one before
 
-_WEIGHTS = pl.col("weights")
+_WEIGHTS, _SIDES, _WON = pl.col("weights"), [pl.col("left"), pl.col("right")], pl.col("won").sum()
 
 
 def fixed_term(criterion: ManyClasses, share: pl.Expr) -> pl.Expr:
@@ -32,7 +33,7 @@ def fixed_term(criterion: ManyClasses, share: pl.Expr) -> pl.Expr:
 
 
 def class_sums(steps: pl.DataFrame, batch: Batch) -> list[pl.Series]:
-    """`left_sum` and `right_sum`."""
+    """`left_sum` and `right_sum`, and the `swing` where `Entropy.bounds` needs it."""
     criterion, nodes, classes = batch.plan.criterion, batch.nodes, batch.plan.outcomes.labels
     assert isinstance(criterion, ManyClasses)
     listed = frame_of(steps["labels"], steps["weights"], step=indices(steps.height))
@@ -45,12 +46,24 @@ def class_sums(steps: pl.DataFrame, batch: Batch) -> list[pl.Series]:
     left = _class_so_far(runs * classes + label, weight)
     right = nodes["counts"].reshape((-1,))[node * classes + label] - left
     moves = frame_of(runs, weight, nodes["mass"][node], left=left, right=right)
-    _, changes = running_sums(moves, _changes(criterion))
+    changes = run(moves.lazy().select_seq(_changes(criterion)))
+    _, so_far = running_sums(changes.hstack([runs]), _SIDES)
 
     is_last, scale = ends_run(step), nodes["scale"][steps["node"]]
-    on_left, on_right = (change.filter(is_last) for change in changes)
+    on_left, on_right = (change.filter(is_last) for change in so_far)
     sums = {"left_sum": on_left, "right_sum": on_right + nodes["sum"][steps["node"]]}
+    if isinstance(criterion, Entropy) and batch.plan.opens_bins:
+        sums["swing"] = _swings(steps, step, weight, changes["left"] + changes["right"], batch)
     return [(total.cast(pl.Float64) * scale).alias(name) for name, total in sums.items()]
+
+
+def _swings(steps: pl.DataFrame, step: pl.Series, weight: pl.Series, change: pl.Series, batch: Batch) -> pl.Series:
+    """For each step, in fixed point. The other Series have an element for each cell."""
+    half = steps[batch.plan.rules.weight].cast(pl.Float64) / 2
+    odds = (steps["left_weight"] - half) / (steps["right_weight"] + half)
+    slope = odds.log() / batch.nodes["scale"][steps["node"]]
+    won = slope[step] * weight.cast(pl.Float64) - change.cast(pl.Float64)
+    return run(by_rising(frame_of(step, won=won.abs() + won), "step").agg(_WON))["won"] / 2
 
 
 def _class_so_far(run_and_class: pl.Series, weights: pl.Series) -> pl.Series:
@@ -67,7 +80,7 @@ def _changes(criterion: ManyClasses) -> list[pl.Expr]:
     def term(weight: pl.Expr) -> pl.Expr:
         return fixed_term(criterion, weight / pl.col("mass"))
 
-    left, right = pl.col("left"), pl.col("right")
+    left, right = _SIDES
     return [(term(left) - term(left - _WEIGHTS)).alias("left"), (term(right) - term(right + _WEIGHTS)).alias("right")]
 
 

@@ -69,7 +69,7 @@ class Lookahead:
             return self.worth(trial, search, None)
         children = search.frontier.descend(trial, search.plan, search.histograms)
         scores = dict(zip((split.node for split in trial), self.worth(trial, search, children), strict=True))
-        below = Search.of(children, stopping.open_nodes(children, search.plan), search.plan)
+        below = Search.of(children, stopping.open_nodes(children, search.plan), replace(search.plan, is_rough=True))
         if splits := below.best_splits():
             for split, worth in zip(splits, self._scores(splits, below, levels - 1), strict=True):
                 scores[children.lineage.parents[split.node]] += DISCOUNT * max(worth, 0.0)
