@@ -13,7 +13,8 @@ from paths import GROUP_BY, HISTOGRAMS, LONG_COLUMNS, PATHS, SHARDS, SORTING, pa
 from tables import FEATURES, awkward_table, mixed_table
 
 import pltree
-from pltree.learn.accelerate.histograms import Histograms, dense, histogram, sparse
+from pltree.learn.accelerate.counting import _dense_counts
+from pltree.learn.accelerate.histograms import Histograms, dense, sparse
 from pltree.learn.accelerate.runs import count_by_sorting
 from pltree.learn.accelerate.subtraction import by_subtraction
 from pltree.learn.counts import Request, added_up, count_by_group, in_order
@@ -68,7 +69,7 @@ def test_every_way_to_count_gives_the_group_by(kind, data, is_long):
         assert count_by_sorting(shard, rows, request).rows() == plain.rows()
         assert sparse(dense(plain, request.cells).get_columns()).rows() == plain.rows()
         if "weight" not in request.summands:
-            filled = histogram(shard, rows, request, two_classes=request.labels == 1)
+            filled = _dense_counts(shard, request, only_rows=True)
             assert sparse(filled.get_columns()).rows() == plain.rows()
 
 

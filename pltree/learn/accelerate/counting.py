@@ -30,12 +30,10 @@ def histograms_of(frontier: Frontier, nodes: list[int], plan: Plan) -> Histogram
         large = nodes
     elif large_values < _WORTH_A_BATCH:
         return Histograms()
-    is_plain = len(plan.outcomes.classes) > 0 and not plan.outcomes.is_weighted
 
     def count(counted: list[int]) -> Histograms:
-        question = partial(
-            _dense_counts, request=_request(integers(counted), range(plan.features), plan), is_plain=is_plain
-        )
+        request = _request(integers(counted), range(plan.features), plan)
+        question = partial(_dense_counts, request=request, only_rows=plan.outcomes.counts_only_rows)
         return Histograms.of(counted, reduce(plus, frontier.rows.ask(question)).get_columns())
 
     room = plan.budget.histogram_cells // plan.node_cells
@@ -61,13 +59,14 @@ def _sparse_counts(shard: Shard, request: Request) -> pl.DataFrame:
     return count_by_sorting(shard, rows, request)
 
 
-def _dense_counts(shard: Shard, request: Request, is_plain: bool) -> pl.DataFrame:
+def _dense_counts(shard: Shard, request: Request, only_rows: bool) -> pl.DataFrame:
     rows = request.rows_in(shard)
-    if is_plain:
-        return histogram(shard, rows, request, two_classes=request.labels == 1)
-    return dense(
-        (count_by_group if _suits_group_by(rows, request) else count_by_sorting)(shard, rows, request), request.cells
-    )
+    if only_rows:
+        unpivoted = partial(request.unpivoted, shard, rows["row"], step=request.labels)
+        is_second = rows["sum"] if request.labels == 1 else None
+        return histogram(request.first_cells(rows), is_second, request.cells, unpivoted)
+    count = count_by_group if _suits_group_by(rows, request) else count_by_sorting
+    return dense(count(shard, rows, request), request.cells)
 
 
 def _suits_group_by(rows: pl.DataFrame, request: Request) -> bool:

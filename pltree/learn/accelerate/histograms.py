@@ -1,12 +1,11 @@
 """Count matrices with a row for every cell, empty or not. Where nodes are large, those are quick to fill and add."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from pltree.learn.counts import Request
 from pltree.learn.queries import BINCOUNT_FROM, bincount, chained, filled, frame_of, indices, integers, positions
-from pltree.learn.store.shards import Shard
 
 
 @dataclass(frozen=True)
@@ -31,17 +30,26 @@ class Histograms:
         return [column[at].reshape((-1,)) for column in self.columns]
 
 
-def histogram(shard: Shard, rows: pl.DataFrame, request: Request, two_classes: bool) -> pl.DataFrame:
-    """For unweighted classes, which need only the number of rows in each cell."""
-    size, first = request.cells * (1 + two_classes), request.first_cells(rows)
-    if two_classes:  # the second class gets a second matrix
-        first = first + rows["sum"] * request.cells
+def histogram(
+    first: pl.Series,
+    is_second: pl.Series | None,
+    cells: int,
+    unpivoted: Callable[[pl.Series], list[pl.Series]] = lambda first: [first],
+) -> pl.DataFrame:
+    """For unweighted classes, which need only the number of rows in each cell.
+
+    Each row is counted in its `first` cell, or in those that `unpivoted` makes of that. Of two classes, the second is
+    marked with 1 in `is_second`.
+    """
+    size = cells
+    if is_second is not None:  # which gets a second matrix
+        size, first = 2 * cells, first + is_second * cells
     if size + BINCOUNT_FROM < 2**16:  # half the bytes to write and read
         first = first.cast(pl.UInt16)
-    counts = bincount(request.unpivoted(shard, rows["row"], first + BINCOUNT_FROM, request.labels), size)
-    if not two_classes:
+    counts = bincount(unpivoted(first + BINCOUNT_FROM), size)
+    if is_second is None:
         return counts.cast(pl.Int64).to_frame("rows")
-    first_class, second_class = counts.slice(0, request.cells), counts.slice(request.cells).cast(pl.Int64)
+    first_class, second_class = counts.slice(0, cells), counts.slice(cells).cast(pl.Int64)
     return frame_of(rows=second_class + first_class, sum=second_class)
 
 

@@ -38,6 +38,11 @@ class Outcomes:
         return self.mass is not None or bool(self.class_weights)
 
     @cached_property
+    def counts_only_rows(self) -> bool:
+        """As for unweighted classes, where nothing else need be added up."""
+        return len(self.classes) > 0 and not self.is_weighted
+
+    @cached_property
     def labels(self) -> int:
         """How many cells a bin has in the count matrix."""
         return len(self.classes) if len(self.classes) > 2 else 1

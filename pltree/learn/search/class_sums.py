@@ -15,9 +15,11 @@ from pltree.learn.queries import (
     filled,
     frame_of,
     indices,
+    moved_down,
     run,
     running_sums,
     stable_order,
+    starts_run,
     table_of,
     unchecked,
 )
@@ -25,7 +27,7 @@ from pltree.learn.search.batch import Batch
 
 TERM_UNIT = 2.0**-58  # terms are fixed-point, so that each change exactly undoes the one before
 
-_WEIGHTS, _SIDES, _WON = pl.col("weights"), [pl.col("left"), pl.col("right")], pl.col("won").sum()
+_WEIGHTS, _WON = pl.col("weights"), pl.col("won").sum()
 
 
 def fixed_term(criterion: ManyClasses, share: pl.Expr) -> pl.Expr:
@@ -46,14 +48,14 @@ def class_sums(steps: pl.DataFrame, batch: Batch) -> list[pl.Series]:
     left = _class_so_far(runs * classes + label, weight)
     right = nodes["counts"].reshape((-1,))[node * classes + label] - left
     moves = frame_of(runs, weight, nodes["mass"][node], left=left, right=right)
-    changes = run(moves.lazy().select_seq(_changes(criterion)))
-    _, so_far = running_sums(changes.hstack([runs]), _SIDES)
+    _, so_far = running_sums(moves, _changes(criterion))
 
     is_last, scale = ends_run(step), nodes["scale"][steps["node"]]
     on_left, on_right = (change.filter(is_last) for change in so_far)
     sums = {"left_sum": on_left, "right_sum": on_right + nodes["sum"][steps["node"]]}
     if isinstance(criterion, Entropy) and batch.plan.opens_bins:
-        sums["swing"] = _swings(steps, step, weight, changes["left"] + changes["right"], batch)
+        both = so_far[0] + so_far[1]
+        sums["swing"] = _swings(steps, step, weight, both - moved_down(both) * ~starts_run(runs), batch)
     return [(total.cast(pl.Float64) * scale).alias(name) for name, total in sums.items()]
 
 
@@ -80,7 +82,7 @@ def _changes(criterion: ManyClasses) -> list[pl.Expr]:
     def term(weight: pl.Expr) -> pl.Expr:
         return fixed_term(criterion, weight / pl.col("mass"))
 
-    left, right = _SIDES
+    left, right = pl.col("left"), pl.col("right")
     return [(term(left) - term(left - _WEIGHTS)).alias("left"), (term(right) - term(right + _WEIGHTS)).alias("right")]
 
 

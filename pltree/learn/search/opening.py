@@ -1,13 +1,15 @@
 """Open bins: read the rows in them, and count those by value, or by equal parts of the bin."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
 import polars as pl
 
-from pltree.learn.accelerate.histograms import dense, plus, sparse
+from pltree.learn.accelerate.histograms import dense, histogram, plus, sparse
 from pltree.learn.counts import add_runs, by_bin, count_matrix, widened
 from pltree.learn.queries import (
+    chained,
     ends_run,
     filled,
     frame_of,
@@ -18,16 +20,17 @@ from pltree.learn.queries import (
     run,
     starts_run,
     table_of,
-    unchecked,
 )
 from pltree.learn.search.batch import Batch
 from pltree.learn.store.shards import Rows, Shard
 
 PARTS = 32
 _WORTH_A_LOOP = 4_000  # rows of a node in a shard
+_CACHED_ROWS = 100_000
 _CLOSED = 2**32 - 1
 
-_PART = unchecked(((pl.col("value").cast(pl.Float64) - pl.col("start")) * pl.col("zoom")).clip(0, PARTS - 1), pl.UInt32)
+Near = tuple[pl.Series, pl.Series, pl.Series]  # for some rows: their `pair`, their place in the shard, their bin
+
 _SO_FAR = pl.first().cum_max()
 _PLACES = [pl.col("pair"), pl.int_ranges("start", "end", dtype=pl.UInt32).alias("place")]
 
@@ -77,6 +80,7 @@ class Opening:
     divide: bool
     labels: int
     summands: list[str]
+    counts_only_rows: bool
 
     @classmethod
     def of(cls, bins: pl.DataFrame, batch: Batch, divide: bool, in_parts: bool) -> "Opening":
@@ -98,39 +102,53 @@ class Opening:
         pair = is_first.cum_sum().cast(pl.UInt32) - 1
         table = table_of(end[-1], address[pair] + wholes["bin"], indices(wholes.height), _CLOSED)
         start, stop = about["first_key"].cast(pl.Float64), about["last_key"].cast(pl.Float64)
-        spans = frame_of(start=start, zoom=PARTS / (stop - start + 1))
+        spans = frame_of(start=start, zoom=PARTS * (1 - 1e-9) / (stop - start + 1))
         parts = None
         if in_parts:
             at = (is_whole.cum_sum().cast(pl.UInt32) - 1) * PARTS + bins["value"].cast(pl.UInt32)
             parts = table_of(wholes.height * PARTS, at, indices(bins.height), _CLOSED)
         outcomes = batch.plan.outcomes
-        return cls(pl.DataFrame(pairs), table, spans, parts, divide, outcomes.labels, outcomes.summands)
+        return cls(
+            pl.DataFrame(pairs),
+            table,
+            spans,
+            parts,
+            divide,
+            outcomes.labels,
+            outcomes.summands,
+            outcomes.counts_only_rows,
+        )
 
     def __call__(self, shard: Shard) -> pl.DataFrame:
-        pair, place, bin_ = self._near(shard)
+        """The rows in the opened bins, or a dense count matrix of their parts."""
+        blocks = [self._inside(shard, *map(chained, zip(*some, strict=True))) for some in _blocks(self._near(shard))]
+        if not self.divide:
+            return joined(blocks)
+        rows, cells = pl.concat(blocks, rechunk=False), self.spans.height * PARTS * self.labels
+        if self.counts_only_rows:
+            return histogram(rows["cell"], rows["sum"] if self.labels == 1 else None, cells)
+        return dense(count_matrix(rows.lazy(), ["cell"], self.summands).collect().rechunk(), cells)
+
+    def _inside(self, shard: Shard, pair: pl.Series, place: pl.Series, bin_: pl.Series) -> pl.DataFrame:
         whole = self.wholes[self.pairs["address"][pair] + bin_.cast(pl.UInt32)]
         is_open = whole != _CLOSED
         pair, place, number = pair.filter(is_open), place.filter(is_open), whole.filter(is_open)
         value = shard.keys.to_series()[(self.pairs["stored"] * shard.height)[pair] + shard.training["row"][place]]
         if self.divide or self.parts is not None:
-            part = run(self.spans[number].hstack([value.alias("value")]).lazy().select_seq(_PART)).to_series()
-            number = number * PARTS + part
+            part = (value.cast(pl.Float64) - self.spans["start"][number]) * self.spans["zoom"][number]
+            number = number * PARTS + part.cast(pl.UInt32, wrap_numerical=True)
         if self.parts is not None:
             number = self.parts[number]
             is_open = number != _CLOSED
             place, number, value = place.filter(is_open), number.filter(is_open), value.filter(is_open)
-        rows = frame_of(
-            *(widened(shard.training[name][place]) for name in (*self.summands, *["label"] * (self.labels > 1)))
-        )
+        outcomes = [shard.training[name][place] for name in (*self.summands, *["label"] * (self.labels > 1))]
         if self.divide:
-            cell = (number * self.labels + rows["label"] if self.labels > 1 else number).alias("cell")
-            matrix = count_matrix(rows.hstack([cell]).lazy(), ["cell"], self.summands).collect()
-            return dense(matrix.rechunk(), self.spans.height * PARTS * self.labels)
-        found = [number.alias("opened"), value.alias("value"), filled(len(place), 1, pl.Int64).alias("rows")]
-        return frame_of(*found, *rows)
+            return frame_of(*outcomes, cell=number * self.labels + outcomes[-1] if self.labels > 1 else number)
+        rows = filled(len(place), 1, pl.Int64).alias("rows")
+        return frame_of(number.alias("opened"), value.alias("value"), rows, *map(widened, outcomes))
 
-    def _near(self, shard: Shard) -> tuple[pl.Series, pl.Series, pl.Series]:
-        """Each row whose bin lies between a pair's lowest and highest: that `pair`, its place in the shard, its bin."""
+    def _near(self, shard: Shard) -> Iterator[Near]:
+        """Each row whose bin lies between a pair's lowest and highest."""
         nodes, row, pairs = shard.training["node"], shard.training["row"], self.pairs
         bounds = nodes.search_sorted(pl.concat([pairs["node"], pairs["node"] + 1]))
         start, end = bounds[: pairs.height].alias("start"), bounds[pairs.height :].alias("end")
@@ -141,13 +159,22 @@ class Opening:
         bins = shard.all_bins[(pairs["feature"] * shard.height)[pair] + row[place]]
         lowest = pairs["lowest"].cast(bins.dtype)
         is_near = bins - lowest[pair] <= (pairs["highest"].cast(bins.dtype) - lowest)[pair]
-        found = [(pair.filter(is_near), place.filter(is_near), bins.filter(is_near))]
+        yield pair.filter(is_near), place.filter(is_near), bins.filter(is_near)
         if is_large.any():  # slices of the rows cost less than lists of their places
             places, names = indices(len(row)), ["pair", "feature", "lowest", "highest", "start", "end"]
             for number, feature, low, high, first, last in pairs[names].filter(is_large).iter_rows():
                 bins = shard.bins(feature)[row.slice(first, last - first)]
                 is_near = bins == low if low == high else (bins >= low) & (bins <= high)
                 bins = bins.filter(is_near)
-                found.append((filled(len(bins), number), places.slice(first, last - first).filter(is_near), bins))
-        pair, place, bins = (pl.concat(parts, rechunk=True) for parts in zip(*found, strict=True))
-        return pair, place, bins
+                yield filled(len(bins), number), places.slice(first, last - first).filter(is_near), bins
+
+
+def _blocks(found: Iterator[Near]) -> Iterator[list[Near]]:
+    block, rows = list[Near](), 0
+    for near in found:
+        block.append(near)
+        if (rows := rows + len(near[0])) >= _CACHED_ROWS:
+            yield block
+            block, rows = [], 0
+    if block:
+        yield block
