@@ -162,7 +162,7 @@ class ManyClasses(Criterion):
     def term(self, share: pl.Expr) -> pl.Expr:
         """What a class adds to a branch's sum, by its share of the whole node. It is at most 1 in size."""
 
-    def bin_terms(self, whole: pl.Expr = BIN_WEIGHT) -> pl.Expr:
+    def bin_terms(self, whole: pl.Expr) -> pl.Expr:
         """The summed terms of one bin's classes, as shares of a `whole`."""
         return (pl.col("weights").cast(pl.List(pl.Float64)) / whole).list.eval(self.term(pl.element())).list.sum()
 
@@ -175,7 +175,10 @@ class Gini(ManyClasses):
         return total / (weight + TINY) - weight * NODE_MEAN
 
     def bounds(self) -> list[pl.Expr]:
-        return [cauchy_schwarz(BIN_WEIGHT * (1 - self.bin_terms()))]
+        """The largest class's weight serves as a scatter too, since no class can stray by more than it has."""
+        weights = pl.col("weights").cast(pl.List(pl.Float64))
+        scatter = BIN_WEIGHT - (weights * weights).list.sum() / BIN_WEIGHT
+        return [cauchy_schwarz(pl.min_horizontal(scatter, weights.list.max()))]
 
 
 class Entropy(ManyClasses):

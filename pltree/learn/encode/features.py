@@ -99,12 +99,11 @@ def _bins_to_open(numbers: dict[str, Feature], survey: Survey, height: int) -> d
 
 
 def _most_values(census: Census, settings: Settings, budget: Budget) -> int:
-    """Bins would hardly shrink the count matrix with many classes, or in a regression that is grown to single rows."""
+    """Bins would hardly shrink the count matrix in a regression that is grown to single rows."""
     is_endless = census.task == "regression" and not (settings.max_depth or settings.max_leaves or settings.guarded)
-    if not is_endless and census.rows > 4 * MOST_BINS * len(census.classes):
+    if not is_endless:
         return _FEW_VALUES_IN_ALL // (3 if settings.pruning == "cv" else 1)
-    # The default's charges count bins, so its tree would change if the choice depended on the memory.
-    return _MOST_VALUES if settings.guarded else min(_MOST_VALUES, budget.limit // 500)
+    return min(_MOST_VALUES, budget.limit // 500)
 
 
 def _is_constant(codebook: Codebook, extent: Extent) -> bool:

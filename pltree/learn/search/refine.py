@@ -58,7 +58,7 @@ def scans(
         return
 
     batch, sizes = batch.with_floor_of(cuts), bins["rows"][places]
-    is_many = sizes.sum() > max(WORTH_DIVIDING, 4 * PARTS * plan.outcomes.labels**0.5 * len(places))
+    is_many = sizes.sum() > max(WORTH_DIVIDING, 2 * PARTS * plan.outcomes.labels**0.5 * len(places))
     divide = is_many and not in_parts and not opens_all
     costs = (filled(len(places), PARTS * plan.outcomes.labels**0.5, pl.Float64) if divide else sizes) + _PLACE_COST
     is_small = costs.sum() <= plan.budget.most_cells
