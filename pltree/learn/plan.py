@@ -9,7 +9,7 @@ from pltree.learn.criteria import Criterion, criterion_for
 from pltree.learn.encode.layout import Layout
 from pltree.learn.encode.outcomes import Outcomes
 from pltree.learn.options import Settings
-from pltree.learn.search.subsets import scan_cost
+from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_IF_GUARDED, scan_cost
 from pltree.learn.store.memory import Budget
 
 
@@ -68,6 +68,10 @@ class Plan:
     def is_poisson(self) -> bool:
         return self.settings.criterion == "poisson"
 
+    @property
+    def most_for_all_subsets(self) -> int:
+        return MOST_IF_GUARDED if self.settings.guarded else MOST_FOR_ALL_SUBSETS
+
     @cached_property
     def opens_bins(self) -> bool:
         return any(feature.stored is not None for feature in self.layout.features)
@@ -78,7 +82,11 @@ class Plan:
         costs, labels = [], self.outcomes.labels
         for feature in self.layout.features[: self.features]:
             values, runs = feature.pool - feature.first - 1 + feature.has_missing, 1 + feature.has_missing
-            costs.append(scan_cost(values, labels) if feature.subsets else (runs, runs * values * labels))
+            costs.append(
+                scan_cost(values, labels, self.most_for_all_subsets)
+                if feature.subsets
+                else (runs, runs * values * labels)
+            )
         return [per_row for per_row, _ in costs], [most for _, most in costs]
 
     def evidence_of(self, counts: pl.DataFrame) -> pl.Series:

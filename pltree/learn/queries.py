@@ -52,9 +52,9 @@ def filled(count: int, value: Any, dtype: Dtype = pl.UInt32) -> pl.Series:
     return _single(value, dtype).new_from_index(0, count)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256, typed=True)
 def _single(value: Any, dtype: Dtype) -> pl.Series:
-    return pl.Series([value], dtype=dtype)
+    return pl.Series([value]).cast(dtype)
 
 
 def quotient(numbers: pl.Series, divisor: int) -> pl.Series:

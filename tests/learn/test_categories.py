@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracle import Oracle
+from paths import recorded
 from tables import predictions
 
 import pltree
@@ -35,6 +36,13 @@ def test_many_values_get_the_best_cut_in_the_order_of_any_class(classes):
     rates = {f"rate {label}": (pl.col("y") == label).mean().over("shop") for label in data["y"].unique()}
     by_rates = pltree.fit(data.select("y", **rates), "y", algorithm="cart", max_depth=1)
     assert pltree.fit(data, "y", algorithm="cart", max_depth=1).model.root.gain >= by_rates.model.root.gain - 1e-12
+
+
+@pytest.mark.parametrize("algorithm, values, tries_all", [("cart", 12, True), ("auto", 8, True), ("auto", 9, False)])
+def test_the_default_tries_all_subsets_of_fewer_values(algorithm, values, tries_all):
+    with recorded("search.categories._by_class_rates") as calls:
+        pltree.fit(shops(values, 4), "y", algorithm=algorithm, max_depth=1, prune="none")
+    assert tries_all == (not calls)
 
 
 def test_many_values_and_many_classes_are_grouped_by_class():

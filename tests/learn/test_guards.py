@@ -107,6 +107,12 @@ def test_a_weak_flag_beats_the_luckiest_of_many_thresholds():
     assert pltree.fit(data, "y", **STUMP).used_features == ["flag"]
 
 
+@needs({"search.charges.VALUE_CHARGE": math.log(2) / 2})
+def test_postcodes_with_about_one_event_each_do_not_hide_a_weak_signal():
+    data = with_chance(noise_table(10_000, columns=1), 0.025 + 0.025 * (A > 0))
+    assert pltree.fit(data.with_columns(postcode=(ROW % 500).cast(pl.String)), "y").used_features == ["a"]
+
+
 @needs({"search.charges.BASE_CHARGE": 0})
 def test_a_flag_is_charged_although_it_has_one_candidate():
     group, flag = pl.int_range(800) // 200, pl.int_range(800) % 200 < 100

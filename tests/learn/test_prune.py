@@ -93,11 +93,13 @@ def test_the_loss_on_folds_is_near_that_on_new_rows(target, options):
 
 @pytest.mark.parametrize("target, weight", [("flag", None), ("kind", "w"), ("amount", "w")])
 def test_the_loss_on_folds_is_exactly_that_of_the_validation_trees(target, weight):
+    # Evenly spaced, since a held-out row that falls in a cut's gap is routed by its rank and not by its value.
+    data = TRAIN.with_columns(pl.col("x").fill_nan(None).rank("dense"))
     with recorded("fit.finished") as calls:
-        tree = pltree.fit(TRAIN, target, features=FEATURES, weight=weight, max_leaves=5)
+        tree = pltree.fit(data, target, features=FEATURES, weight=weight, max_leaves=5)
     marks = random_folds(TRAIN.height, False, 0).marks(TRAIN, pl.int_range(TRAIN.height, eager=True))
     folds = [
-        (pltree.Tree(model), TRAIN.filter(held)) for model, held in zip(calls[0][0].fold_models(), marks, strict=True)
+        (pltree.Tree(model), data.filter(held)) for model, held in zip(calls[0][0].fold_models(), marks, strict=True)
     ]
     losses = [true_loss(fold_tree, rows, target, weight) for fold_tree, rows in folds]
     sizes = [rows[weight].sum() if weight else rows.height for _, rows in folds]

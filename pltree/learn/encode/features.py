@@ -99,9 +99,9 @@ def _bins_to_open(numbers: dict[str, Feature], survey: Survey, height: int) -> d
 
 
 def _most_values(census: Census, settings: Settings, budget: Budget) -> int:
-    """Bins would hardly shrink the count matrix in a regression that is grown to single rows."""
+    """Bins hardly shrink the count matrix of a regression that is grown to single rows. C4.5 opens them all."""
     is_endless = census.task == "regression" and not (settings.max_depth or settings.max_leaves or settings.guarded)
-    if not is_endless:
+    if not is_endless and not settings.c45_gain:
         return _FEW_VALUES_IN_ALL // (3 if settings.pruning == "cv" else 1)
     return min(_MOST_VALUES, budget.limit // 500)
 

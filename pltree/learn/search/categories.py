@@ -19,7 +19,7 @@ from pltree.learn.queries import (
     table_of,
 )
 from pltree.learn.search.batch import Batch
-from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_ORDERINGS, chain_table
+from pltree.learn.search.subsets import MOST_ORDERINGS, chain_table
 from pltree.learn.search.thresholds import Order, order_of, threshold_orders
 
 PRIOR_ROWS = 5  # the default ranks a value as if it had so many more rows at the node's own rate
@@ -41,9 +41,8 @@ def all_orders(bins: pl.DataFrame, batch: Batch) -> list[Order]:
 def _many_class_orders(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> list[Order]:
     pair = bins["pair"][place]
     first, last = place.filter(starts_run(pair)), place.filter(ends_run(pair))
-    is_few = (last - first < MOST_FOR_ALL_SUBSETS) & (
-        (batch.nodes["classes"][bins["node"][first]] > 2) | (last - first < 5)
-    )
+    has_many_classes = batch.nodes["classes"][bins["node"][first]] > 2
+    is_few = (last - first < batch.plan.most_for_all_subsets) & (has_many_classes | (last - first < 5))
     orders = [_all_subsets(first.filter(is_few), (last - first + 1).filter(is_few))]
     if not is_few.all():
         many = marked(batch.pairs, bins["pair"][first.filter(~is_few)])

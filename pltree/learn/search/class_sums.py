@@ -8,9 +8,9 @@ from functools import cache
 
 import polars as pl
 
+from pltree.learn.counts import add_runs
 from pltree.learn.criteria import Entropy, ManyClasses, Twoing
 from pltree.learn.queries import (
-    by_rising,
     ends_run,
     filled,
     frame_of,
@@ -27,7 +27,7 @@ from pltree.learn.search.batch import Batch
 
 TERM_UNIT = 2.0**-58  # terms are fixed-point, so that each change exactly undoes the one before
 
-_WEIGHTS, _WON = pl.col("weights"), pl.col("won").sum()
+_WEIGHTS = pl.col("weights")
 
 
 def fixed_term(criterion: ManyClasses, share: pl.Expr) -> pl.Expr:
@@ -53,7 +53,7 @@ def class_sums(steps: pl.DataFrame, batch: Batch) -> list[pl.Series]:
     is_last, scale = ends_run(step), nodes["scale"][steps["node"]]
     on_left, on_right = (change.filter(is_last) for change in so_far)
     sums = {"left_sum": on_left, "right_sum": on_right + nodes["sum"][steps["node"]]}
-    if isinstance(criterion, Entropy) and batch.plan.opens_bins:
+    if isinstance(criterion, Entropy) and batch.plan.opens_bins and steps["coarse"].any():
         both = so_far[0] + so_far[1]
         sums["swing"] = _swings(steps, step, weight, both - moved_down(both) * ~starts_run(runs), batch)
     return [(total.cast(pl.Float64) * scale).alias(name) for name, total in sums.items()]
@@ -64,8 +64,8 @@ def _swings(steps: pl.DataFrame, step: pl.Series, weight: pl.Series, change: pl.
     half = steps[batch.plan.rules.weight].cast(pl.Float64) / 2
     odds = (steps["left_weight"] - half) / (steps["right_weight"] + half)
     slope = odds.log() / batch.nodes["scale"][steps["node"]]
-    won = slope[step] * weight.cast(pl.Float64) - change.cast(pl.Float64)
-    return run(by_rising(frame_of(step, won=won.abs() + won), "step").agg(_WON))["won"] / 2
+    won = (slope[step] * weight.cast(pl.Float64)).cast(pl.Int64, wrap_numerical=True) - change
+    return add_runs(frame_of(step, won=won * (won > 0)), "step")["won"]
 
 
 def _class_so_far(run_and_class: pl.Series, weights: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ from functools import cache
 import polars as pl
 
 MOST_FOR_ALL_SUBSETS = 12  # values
+MOST_IF_GUARDED = 8  # among more, the very best subset would owe much to luck, and take long to find
 MOST_ORDERINGS = 8  # that are tried for more values
 
 
@@ -34,16 +35,19 @@ def chains(values: int) -> list[list[int]]:
 
 
 @cache
-def _steps(values: int) -> float:
+def _steps(values: int, most: int) -> float:
     """How many steps a scan takes for each value, at most, of a feature with so many."""
-    few = min(values, MOST_FOR_ALL_SUBSETS)
+    few = min(values, most)
     starts = chain_table()[0]
     return float(max((starts[few + 1] - starts[few]) / few, MOST_ORDERINGS * (values > few), 1))
 
 
-def scan_cost(values: int, classes: int) -> tuple[float, float]:
-    """How many cells a scan of such a feature's subsets takes for each row of a node, and at most."""
+def scan_cost(values: int, classes: int, most: int) -> tuple[float, float]:
+    """How many cells a scan of such a feature's subsets takes for each row of a node, and at most.
+
+    All subsets are tried of up to `most` values.
+    """
     if classes <= 2:
         return 1, values
-    steps = _steps(values)
-    return steps, classes * max(steps * min(values, MOST_FOR_ALL_SUBSETS), min(steps, MOST_ORDERINGS) * values)
+    steps = _steps(values, most)
+    return steps, classes * max(steps * min(values, most), min(steps, MOST_ORDERINGS) * values)
