@@ -82,7 +82,9 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
     features = _features(table)
     chosen, codes_as_text = _chosen(features, table, settings, job.budget)
     target = _target(table, job)
-    repeats = find_repeats(table, chosen.codebooks) if job.folding or roles.weight else Repeats()
+    repeats = (
+        find_repeats(table, chosen.codebooks, job.folding == "random") if job.folding or roles.weight else Repeats()
+    )
     training = training_of(table, repeats, Training(job.options.algorithm, settings.criterion, ignored=chosen.ignored))
     fences, tight = outliers.all_fences(table, training) if settings.sizes_itself else (None, None)
     plan = _plan(table, job, chosen.codebooks, target, training, fences)
@@ -253,5 +255,6 @@ def _folds(
         return count_folds(single, seed)
     if repeats.may_be_copies:
         target = outcomes.amount if census.task == "regression" else outcomes.label()
-        return content_folds(content(codebooks, survey.extents, target), single, seed)
+        differing = [f.name for at, f in enumerate(job.roles.features) if feature_column(at) in repeats.differing]
+        return content_folds(content(repeats, codebooks, survey.extents, target), differing, single, seed)
     return random_folds(census.rows, single, seed)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from pltree.columns import present
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError, listing
 from pltree.learn.queries import run, scrambled
 
 FOLDS = 3
@@ -46,11 +46,12 @@ def random_folds(rows: int, single: bool, seed: int) -> Folds:
     return _dealt(_POSITION, rows, single, seed, "random folds", "a random third of the rows")
 
 
-def content_folds(content: pl.Expr, single: bool, seed: int) -> Folds:
+def content_folds(content: pl.Expr, differing: list[str], single: bool, seed: int) -> Folds:
     """Copies of a row have the same `content`, and so share a fold."""
     fold = scrambled(content, seed) % FOLDS
     method = "a random third of the rows" if single else f"{FOLDS} random folds"
-    return Folds(f"{method}, with copies kept together", fold, _in_turn(1 if single else FOLDS))
+    copies = f"rows that differ only in {listing(differing, 3)}" if differing else "copies"
+    return Folds(f"{method}, with {copies} kept together", fold, _in_turn(1 if single else FOLDS))
 
 
 def count_folds(single: bool, seed: int) -> Folds:

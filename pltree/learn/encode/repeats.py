@@ -10,14 +10,16 @@ from typing import cast
 
 import polars as pl
 
+from pltree.learn.encode.chance import CHANCE_ROWS, chance_pairs, counts_of, equal_pairs, match_chance
 from pltree.learn.encode.codebook import Codebook
+from pltree.learn.encode.joins import copied_parts
 from pltree.learn.encode.survey import Extent
 from pltree.learn.encode.table import Table
-from pltree.learn.queries import run, starts_run, unchecked
+from pltree.learn.queries import starts_run, unchecked
 
 _FEW_REPEATS = 0.01  # a row, which no fold needs to mind
 _BEYOND_CHANCE = 4  # times as many equal pairs as expected
-_CHANCE_ROWS = 20_000
+_FAR_BEYOND_CHANCE = 100  # for columns that were picked because they go together
 # So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
 _FEW_KINDS, _OFTEN = 50, 5
 _MIXED_SHARE = 0.2  # of the combinations of features, that may come with a second target
@@ -31,32 +33,37 @@ class Repeats:
     may_be_copies: bool = False
     copies: float = 1.0  # of each distinct row, on average, as far as the sample shows
     weights_are_counts: bool = False
+    differing: tuple[str, ...] = ()  # the columns, as read, in which copies may differ
 
 
-def find_repeats(table: Table, codebooks: dict[str, Codebook]) -> Repeats:
+def find_repeats(table: Table, codebooks: dict[str, Codebook], has_random_folds: bool) -> Repeats:
     sample, size = table.survey.sample, table.survey.sample.height
     if not codebooks or size < 2:
         return Repeats()
     rows = sample[[*_unrounded(codebooks), "target"]]
-    counts = _counts(rows.hash_rows())
-    if len(counts) == size and "weight" in sample and _are_whole(sample["weight"]):
-        return Repeats(weights_are_counts=_are_counts(rows, sample["weight"]))
-    if _equal_pairs(counts) <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
+    counts = counts_of(rows.hash_rows())
+    if len(counts) == size and "weight" in sample and _are_counts(rows, sample["weight"]):
+        return Repeats(weights_are_counts=True)
+    if has_random_folds and (joined := _partial_copies(table, rows.columns)):
+        return joined
+    if equal_pairs(counts) <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
         return Repeats(may_be_copies=size < table.census.rows)
     if len(counts) <= min(_FEW_KINDS, size / _OFTEN):
         return Repeats()
-    alike = _counts(rows.drop("target").hash_rows())
-    if _are_too_many(rows, counts, alike) or _are_too_even(counts, alike):
+    alike = counts_of(rows.drop("target").hash_rows())
+    if _are_too_many(rows, counts, alike, _BEYOND_CHANCE) or _are_too_even(counts, alike):
         return Repeats(may_be_copies=True, copies=size / len(counts))
-    copied_share = _share_side_by_side(rows.head(_CHANCE_ROWS)) if size == table.census.rows else 0.0
+    copied_share = _share_side_by_side(rows.head(CHANCE_ROWS)) if size == table.census.rows else 0.0
     seldom_match = size * (1 - copied_share) < _OFTEN * len(counts)  # only then do folds by content suit the rows
     return Repeats(may_be_copies=copied_share > 0 and seldom_match, copies=1 / (1 - copied_share))
 
 
-def content(codebooks: dict[str, Codebook], extents: dict[str, Extent], target: pl.Expr) -> pl.Expr:
+def content(repeats: Repeats, codebooks: dict[str, Codebook], extents: dict[str, Extent], target: pl.Expr) -> pl.Expr:
     """A number that copies of a row share. Plain arithmetic, because `hash_rows` changes between versions."""
     parts = [target]
     for name, book in _unrounded(codebooks).items():
+        if name in repeats.differing:
+            continue
         is_text = book.highs.dtype == pl.String and book.feature.kind == "nominal"
         values = pl.col(name).cast(pl.Enum(book.highs)) if is_text else pl.col(name)
         parts.append(values.fill_nan(None) if extents[name].has_nans else values.to_physical())
@@ -66,6 +73,15 @@ def content(codebooks: dict[str, Codebook], extents: dict[str, Extent], target: 
     return pl.sum_horizontal(
         part * pl.lit(pow(0x9E3779B97F4A7C15, at + 1, 2**64), pl.UInt64) for at, part in enumerate(bits)
     )
+
+
+def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
+    for part in copied_parts(table, columns):
+        counts, alike = counts_of(part.hash_rows()), counts_of(part.drop("target").hash_rows())
+        if len(counts) > _FEW_KINDS and _are_too_many(part, counts, alike, _FAR_BEYOND_CHANCE):
+            differing = tuple(name for name in columns if name not in part)
+            return Repeats(may_be_copies=True, copies=part.height / len(counts), differing=differing)
+    return None
 
 
 def _unrounded(codebooks: dict[str, Codebook]) -> dict[str, Codebook]:
@@ -80,22 +96,21 @@ def _are_whole(weights: pl.Series) -> bool:
 def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
     """A group-by leaves no two rows equal, where rows drawn one by one would often be."""
     size, least = rows.height, min(3, rows.height / 10)
-    if _chance_pairs(rows, least) < least:
+    if not _are_whole(weights) or chance_pairs(rows, least) < least:
         return False
     # Where some kinds of row were never seen, others were seen only a few times. Survey weights are all large.
     unseen = rows.drop("target").hash_rows().n_unique() * rows["target"].n_unique() - size
     return size <= _FEW_KINDS or min(unseen, size) <= size / 10 + 10 * int((weights <= _SMALL_COUNT).sum())
 
 
-def _are_too_many(rows: pl.DataFrame, counts: pl.Series, alike: pl.Series) -> bool:
+def _are_too_many(rows: pl.DataFrame, counts: pl.Series, alike: pl.Series, times: float) -> bool:
     """`counts` are of equal rows, and `alike` of rows with equal features."""
-    pairs, same_target = _equal_pairs(counts), _match_chance(rows["target"])
+    pairs, same_target = equal_pairs(counts), match_chance(rows["target"])
     # Copies agree on the target. Rows that match by chance often do not, or at least now and then in many kinds.
     if len(counts) > (1 + _MIXED_SHARE) * len(alike):
         return False
-    expected = (_equal_pairs(alike) - pairs) * same_target / (1 - same_target + 1e-9)
-    most = pairs / _BEYOND_CHANCE
-    return expected < most and _chance_pairs(rows, most) < most
+    expected = (equal_pairs(alike) - pairs) * same_target / (1 - same_target + 1e-9)
+    return expected < pairs / _BEYOND_CHANCE and chance_pairs(rows, pairs / times) < pairs / times
 
 
 def _are_too_even(counts: pl.Series, alike: pl.Series) -> bool:
@@ -123,34 +138,12 @@ def _share_side_by_side(rows: pl.DataFrame) -> float:
     hashes, size = rows.hash_rows(), rows.height
     originals = rows.filter(starts_run(hashes))
     copies = size - originals.height
-    if originals.height < _FEW_KINDS or copies <= _BEYOND_CHANCE * (size * _match_chance(hashes) + 3):
+    if originals.height < _FEW_KINDS or copies <= _BEYOND_CHANCE * (size * match_chance(hashes) + 3):
         return 0.0
-    likeness = (int(own.eq_missing(own.shift()).sum()) / len(own) - _match_chance(own) for own in originals)
+    likeness = (int(own.eq_missing(own.shift()).sum()) / len(own) - match_chance(own) for own in originals)
     # The last key of a sort now alternates, which must not cancel the first.
     return copies / size if sum(max(own, 0.0) for own in likeness) < _SORTED else 0.0
 
 
-def _counts(values: pl.Series) -> pl.Series:
-    """Of each distinct value."""
-    return run(values.to_frame("value").lazy().group_by("value").len())["len"].cast(pl.Int64)
-
-
 def _scatter(counts: pl.Series) -> float:
     return cast(float, counts.var(ddof=0))
-
-
-def _equal_pairs(counts: pl.Series) -> float:
-    return float((counts * (counts - 1)).sum()) / 2
-
-
-def _match_chance(values: pl.Series) -> float:
-    values = values.gather_every(-(-len(values) // _CHANCE_ROWS))
-    return _equal_pairs(_counts(values)) / math.comb(len(values), 2)
-
-
-def _chance_pairs(rows: pl.DataFrame, least: float) -> float:
-    """If the columns were independent. Any figure below `least` will do."""
-    pairs = float(math.comb(rows.height, 2))
-    for values in rows:
-        pairs *= _match_chance(values) if pairs >= least else 0.0
-    return pairs

@@ -4,6 +4,7 @@ import math
 
 import polars as pl
 
+from pltree.learn.encode.chance import match_chance
 from pltree.learn.encode.survey import Extent
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import starts_run
@@ -66,7 +67,7 @@ def _is_sorted_by_target(table: Table) -> bool:
     target = table.survey.sample["target"]
     if table.census.task == "regression":
         return target.is_sorted() or target.is_sorted(descending=True) or follows_rows(target)
-    runs_by_chance = len(target) - float((target.unique_counts().cast(pl.Float64) ** 2).sum()) / len(target)
+    runs_by_chance = len(target) * (1 - match_chance(target))
     return int(starts_run(target).sum()) <= len(table.census.classes) + 2 * (1 - IN_ORDER) * runs_by_chance
 
 
