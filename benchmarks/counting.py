@@ -34,6 +34,7 @@ def cases(scale):
         f"regression, {amounts:,} rows": (partial(synthetic.regression, amounts), 8),
         f"100 classes, {many:,} rows": (partial(synthetic.classes, many, 100), 8),
         f"two classes until pure, {many:,} rows": (partial(synthetic.table, many), None),
+        f"regression until pure, {2 * many:,} rows": (partial(synthetic.regression, 2 * many), None),
         "the flights in data/": (real.flights, 8),
     }
 

@@ -43,8 +43,8 @@ LONG_COLUMNS = {
     "counts._WORTH_A_LOOP": 1,
     "counts._WORTH_STREAMING": 300,
     "route._WORTH_TWO_FILTERS": 0,
-    "search.opening._WORTH_A_LOOP": 30,
-    "search.opening._CACHED_ROWS": 10,
+    "search.bin_rows._WORTH_A_LOOP": 30,
+    "search.bin_rows._CACHED_ROWS": 10,
     "encode.features.WORTH_A_TABLE": 0,
 }
 SEARCHED_ROUTES = {"route._SMALL_TABLE": -math.inf}

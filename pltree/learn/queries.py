@@ -156,12 +156,12 @@ def unchecked(number: pl.Expr, dtype: Dtype) -> pl.Expr:
     return number.cast(dtype, wrap_numerical=True)
 
 
-def running_sums(rows: pl.DataFrame, terms: Sequence[pl.Expr]) -> tuple[pl.Series, list[pl.Series]]:
-    """Each row's `run`, numbered from 0, and `term.cum_sum().over("run")` for each term, at a third of the cost.
+def over_runs(rows: pl.DataFrame, cumulative_sums: Sequence[pl.Expr]) -> tuple[pl.Series, list[pl.Series]]:
+    """Each row's `run`, numbered from 0, and each of the sums `.over("run")`, at a third of the cost.
 
     One sum goes on through all runs, and each run takes off what came before it. That is exact even if it wraps around.
     """
-    runs, *sums = run(rows.lazy().select_seq(_RUN_NUMBER, *(term.cum_sum() for term in terms)))
+    runs, *sums = run(rows.lazy().select_seq(_RUN_NUMBER, *cumulative_sums))
     is_last = ends_run(runs)
     return runs, [total - moved_down(total.filter(is_last))[runs] for total in sums]
 

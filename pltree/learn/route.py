@@ -6,9 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from pltree.learn.encode.layout import Layout
+from pltree.learn.encode.layout import Layout, Stretch
 from pltree.learn.lineage import Children
-from pltree.learn.queries import integers, positions, run, table_of
+from pltree.learn.queries import frame_of, integers, positions, run, table_of
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.store.shards import Shard
 
@@ -35,34 +35,25 @@ class Routes:
     def of(cls, splits: Sequence[BinSplit], numbers: Children, nodes: int, layout: Layout) -> "Routes":
         features, addresses, stored, keys = ([0] * nodes for _ in range(4))
         # Leaves share the first stretch, as if they tested feature 0.
-        starts, children, size, is_by_value = [0], [_LEAF], layout.features[0].pool + 1, False
-        members, their_children = list[int](), list[int]()
-        lefts, step = numbers.firsts, numbers.step
-        for split, left in zip(splits, lefts, strict=True):
+        starts, children, size = [0], [_LEAF], layout.features[0].pool + 1
+        members, their_children, step = list[int](), list[int](), numbers.step
+        for split, left in zip(splits, numbers.firsts, strict=True):
             feature = layout.features[split.feature]
-            features[split.node], addresses[split.node] = split.feature, (address := size - feature.first)
-            starts += size, size + 1
-            children += left + split.missing * step, left + split.other * step if split.members else left
+            address = size - feature.first
+            features[split.node], addresses[split.node] = split.feature, address
+            for bin_, offset in _changes_of_child(split, feature, step):
+                starts.append(address + bin_)
+                children.append(left + offset)
             if split.members:
                 members += [address + bin_ for bin_ in split.members.bins]
                 their_children += [left + branch * step for branch in split.members.branches]
-            elif split.high and feature.stored is not None:
-                starts += address + split.low, address + split.high + 1
-                children += left + _BY_VALUE, left + step
-                stored[split.node], keys[split.node], is_by_value = (
-                    feature.stored,
-                    (split.below + split.above) // 2,
-                    True,
-                )
-            elif split.high:  # held-out rows may fall between a cut's two bins
-                starts.append(address + (split.low + split.high) // 2 + 1)
-                children.append(left + step)
+            elif feature.stored is not None:
+                stored[split.node], keys[split.node] = feature.stored, (split.below + split.above) // 2
             size = address + feature.pool + 1
-        inside = (
-            pl.DataFrame({"stored": integers(stored), "key": pl.Series(keys, dtype=layout.key_dtype)})
-            if is_by_value
-            else None
-        )
+
+        inside = None
+        if max(children) >= _BY_VALUE:
+            inside = frame_of(stored=integers(stored), key=pl.Series(keys, dtype=layout.key_dtype))
         targets = Targets(size, _wide(starts), integers(children), _wide(members), integers(their_children))
         return cls(integers(features), _wide(addresses), targets, inside, step, numbers.are_pairs)
 
@@ -117,6 +108,19 @@ class Targets:
         """`at` every address."""
         marks = table_of(self.size, self.starts, self.from_starts, None)
         return run(marks.to_frame().lazy().select_seq(_FILLED)).to_series().scatter(self.members, self.at_members)
+
+
+def _changes_of_child(split: BinSplit, feature: Stretch, step: int) -> list[tuple[int, int]]:
+    """The bins from which on rows go to another child, each with that child's distance from the first."""
+    missing = feature.first, split.missing * step
+    if split.members:
+        return [missing, (feature.first + 1, split.other * step)]
+    left = feature.first + 1, 0
+    if not split.high:  # missing or not
+        return [missing, left]
+    if feature.stored is None:  # held-out rows may fall between the cut's two bins
+        return [missing, left, ((split.low + split.high) // 2 + 1, step)]
+    return [missing, left, (split.low, _BY_VALUE), (split.high + 1, step)]
 
 
 def _wide(numbers: list[int]) -> pl.Series:

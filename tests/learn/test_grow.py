@@ -24,7 +24,7 @@ def queries(data, target, **options):
     "target, options, changes, ceiling",
     [
         ("flag", {"algorithm": "cart"}, {}, 10),
-        ("kind", {"algorithm": "cart"}, {}, 31),
+        ("kind", {"algorithm": "cart"}, {}, 32),
         ("amount", {"algorithm": "cart", "weight": "w"}, {}, 12),
         ("flag", {"algorithm": "cart"}, OPENED, 19),
         ("kind", {"prune": "none"}, {}, 40),

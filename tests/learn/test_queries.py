@@ -22,5 +22,5 @@ def test_runs_start_and_end_where_their_ids_change(values):
 
 def test_running_sums_are_a_cumulative_sum_over_each_run_even_if_the_whole_wraps_around():
     rows = pl.DataFrame({"run": [5, 5, 2, 2, 9], "x": [2**62, 1, 2**62, -3, 2**62]})
-    _, (sums,) = queries.running_sums(rows, [pl.col("x")])
+    _, (sums,) = queries.over_runs(rows, [pl.col("x").cum_sum()])
     assert sums.to_list() == rows.select(pl.col("x").cum_sum().over("run")).to_series().to_list()

@@ -13,7 +13,7 @@ from pltree.learn.plan import Plan
 from pltree.learn.queries import integers
 from pltree.learn.store.shards import Rows, Shard
 
-FEW_VALUES = 2_000  # rows times features, up to which the plain group-by is as quick as anything
+FEW_VALUES = 30_000  # rows times features, up to which the plain group-by is as quick as anything
 _WORTH_HISTOGRAMS = 30_000
 _WORTH_A_BATCH = 150_000
 _DENSE = 0.5

@@ -16,8 +16,8 @@ from pltree.learn.queries import (
     frame_of,
     indices,
     moved_down,
+    over_runs,
     run,
-    running_sums,
     stable_order,
     starts_run,
     table_of,
@@ -28,6 +28,7 @@ from pltree.learn.search.batch import Batch
 TERM_UNIT = 2.0**-58  # terms are fixed-point, so that each change exactly undoes the one before
 
 _WEIGHTS = pl.col("weights")
+_WEIGHT_SO_FAR = _WEIGHTS.cum_sum()
 
 
 def fixed_term(criterion: ManyClasses, share: pl.Expr) -> pl.Expr:
@@ -48,7 +49,7 @@ def class_sums(steps: pl.DataFrame, batch: Batch) -> list[pl.Series]:
     left = _class_so_far(runs * classes + label, weight)
     right = nodes["counts"].reshape((-1,))[node * classes + label] - left
     moves = frame_of(runs, weight, nodes["mass"][node], left=left, right=right)
-    _, so_far = running_sums(moves, _changes(criterion))
+    _, so_far = over_runs(moves, _summed_changes(criterion))
 
     is_last, scale = ends_run(step), nodes["scale"][steps["node"]]
     on_left, on_right = (change.filter(is_last) for change in so_far)
@@ -71,19 +72,20 @@ def _swings(steps: pl.DataFrame, step: pl.Series, weight: pl.Series, change: pl.
 def _class_so_far(run_and_class: pl.Series, weights: pl.Series) -> pl.Series:
     """For each cell, the weight of its class in its run, up to it and with it."""
     order = stable_order(run_and_class)
-    _, (so_far,) = running_sums(frame_of(run=run_and_class[order], weights=weights[order]), [_WEIGHTS])
+    _, (so_far,) = over_runs(frame_of(run=run_and_class[order], weights=weights[order]), [_WEIGHT_SO_FAR])
     return table_of(len(order), order, so_far)
 
 
 @cache
-def _changes(criterion: ManyClasses) -> list[pl.Expr]:
-    """How the term of a cell's class changes on each side, as the cell moves to the left."""
+def _summed_changes(criterion: ManyClasses) -> list[pl.Expr]:
+    """The running sum, on each side, of how the term of a cell's class changes as the cell moves to the left."""
 
     def term(weight: pl.Expr) -> pl.Expr:
         return fixed_term(criterion, weight / pl.col("mass"))
 
     left, right = pl.col("left"), pl.col("right")
-    return [(term(left) - term(left - _WEIGHTS)).alias("left"), (term(right) - term(right + _WEIGHTS)).alias("right")]
+    changes = {"left": term(left) - term(left - _WEIGHTS), "right": term(right) - term(right + _WEIGHTS)}
+    return [change.cum_sum().alias(side) for side, change in changes.items()]
 
 
 def _twoing_sums(steps: pl.DataFrame, cells: pl.DataFrame, batch: Batch) -> list[pl.Series]:
@@ -93,6 +95,6 @@ def _twoing_sums(steps: pl.DataFrame, cells: pl.DataFrame, batch: Batch) -> list
     distance = filled(steps.height, 0.0, pl.Float64)
     for (label,), part in sorted(cells.partition_by("labels", as_dict=True).items()):
         weights = table_of(steps.height, part["step"], part["weights"])
-        _, (left,) = running_sums(frame_of(steps["run"], weights), [_WEIGHTS])
+        _, (left,) = over_runs(frame_of(steps["run"], weights), [_WEIGHT_SO_FAR])
         distance += (left.cast(pl.Float64) - totals[steps["node"] * classes + label].cast(pl.Float64) * share).abs() / 2
     return [distance.alias("left_sum"), distance.alias("right_sum")]

@@ -23,7 +23,8 @@ from pltree.learn.plan import Rules
 from pltree.learn.queries import ends_run, filled, frame_of, marked, moved_down, positions, run, stretches
 from pltree.learn.search import constraints
 from pltree.learn.search.batch import Batch, Steps
-from pltree.learn.search.opening import PARTS, opened
+from pltree.learn.search.bin_rows import PARTS
+from pltree.learn.search.opening import opened
 from pltree.learn.search.scan import in_runs, scan
 from pltree.learn.search.thresholds import threshold_orders
 from pltree.learn.store.shards import Rows

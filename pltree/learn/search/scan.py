@@ -11,7 +11,7 @@ import polars as pl
 
 from pltree.learn.criteria import LEFT_GAIN, LEFT_SUM, LEFT_WEIGHT, RIGHT_GAIN, RIGHT_SUM, RIGHT_WEIGHT
 from pltree.learn.plan import Rules
-from pltree.learn.queries import chained, gathered, run, running_sums, table_of
+from pltree.learn.queries import chained, gathered, over_runs, run, table_of
 from pltree.learn.search import constraints
 from pltree.learn.search.batch import Batch, Steps
 from pltree.learn.search.class_sums import class_sums
@@ -40,7 +40,9 @@ def scan(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     if rules.limits_rows and rules.weight != "rows":
         summed["rows"] = "rows"
 
-    runs, lefts = running_sums(steps, [pl.col(column) for column in summed.values()])
+    runs, lefts = over_runs(
+        steps, [pl.col(column).cum_sum() for column in summed.values()]
+    )  # the left side of every cut
     sides: list[pl.Series] = []
     for name, left in zip(summed, lefts, strict=True):
         right = batch.nodes[name][steps["node"]] - left
