@@ -13,6 +13,7 @@ from pltree.cli import main
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"^```text\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:uv run )?pltree (.*)", re.MULTILINE)
 
 
@@ -21,7 +22,7 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_a_recipe_shows(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -35,6 +36,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         for line in COMMAND.findall(code.replace("\\\n", " ")):
             result = CliRunner().invoke(main, shlex.split(line, comments=True), catch_exceptions=False)
             assert result.exit_code == 0, f"pltree {line}\n{result.output}"
+    if page.name.startswith("recipe"):
+        printed = capsys.readouterr().out
+        shown = [line for block in OUTPUT.findall(text) for line in block.splitlines() if line.strip() != "..."]
+        assert [line for line in shown if line not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

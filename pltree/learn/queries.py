@@ -142,13 +142,8 @@ def _changes(values: pl.Series) -> pl.Series:
 
 
 def moved_down(values: pl.Series) -> pl.Series:
-    """`before`, for a Series."""
+    """`values.shift(fill_value=0)`: the value in the row above."""
     return filled(1, 0, values.dtype).append(values).slice(0, len(values)).rechunk()
-
-
-def before(values: pl.Expr) -> pl.Expr:
-    """The value in the row above."""
-    return values.shift(fill_value=0)
 
 
 def unchecked(number: pl.Expr, dtype: Dtype) -> pl.Expr:

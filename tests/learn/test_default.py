@@ -92,6 +92,15 @@ def test_trials_side_by_side_give_the_tree_of_one_trial_at_a_time(target, option
             assert calls and pltree.fit(data, target, features=FEATURES, **options) == tree
 
 
+def test_lookahead_in_cart_does_not_depend_on_which_features_have_bins():
+    data, options = mixed_table(400), {"algorithm": "cart", "lookahead": True, "max_depth": 3, "features": FEATURES}
+    with patched(PATHS["opened"]):
+        binned = pltree.fit(data, "amount", **options)
+    assert [node.split for node in binned.model.nodes] == [
+        node.split for node in pltree.fit(data, "amount", **options).model.nodes
+    ]
+
+
 def test_lookahead_mends_a_greedy_choice():
     rng = np.random.default_rng(0)
     u, v = rng.random((2, 1000)) < 0.5

@@ -101,6 +101,17 @@ def test_a_mark_in_many_targets_does_not_scramble_a_refit():
     assert error(pltree.fit(with_marks(600, 0)[0], "y").refit(data), data, truth) < 1
 
 
+@needs({"finish.excess._is_tail_of_amounts": lambda *_: True})
+def test_rare_marks_among_skewed_amounts_are_shared_evenly():
+    random, means = np.random.default_rng(0), np.array([10, 100, 300])
+    segment = np.arange(30_000) % 3
+    y = np.where(random.random(30_000) < 0.002, 99_999, random.exponential(means[segment]))
+    tree = pltree.fit(pl.DataFrame({"segment": segment, "y": y}), "y")
+    assert predictions(tree, pl.DataFrame({"segment": range(3)})).diff()[1:].to_list() == pytest.approx(
+        [90, 200], rel=0.1
+    )
+
+
 @needs({"finish.excess.LONGEST_TAIL": math.inf})
 def test_marks_are_not_taken_for_the_tail_of_amounts():
     data, truth = with_marks(600, 24, seed=21)

@@ -67,16 +67,41 @@ def test_and_where_the_sample_holds_one_order_of_each(memory_limit):
         assert_orders_are_no_evidence(customers_with_orders(1000), memory_limit=memory_limit)
 
 
-@needs({"encode.repeats._FAR_BEYOND_CHANCE": 4})
-def test_columns_that_only_go_together_in_sorted_rows_are_no_customers(penguins):
-    assert pltree.fit(penguins.sort(pl.all()), "species", max_depth=0).model.training.design_effect == 1
+def design_effect(data):
+    return pltree.fit(data, "y", max_depth=0).model.training.design_effect
+
+
+def sales(rows=3000, shops=100):
+    """Each with its shop's code and two traits."""
+    shop = small_columns(rows, 1, shops)["a"]
+    traits = noise_table(shops)[shop].select(north=A, east=B)
+    return traits.with_columns(shop=shop.cast(pl.String), amount=noise_table(rows, seed=1)["a"])
 
 
 @needs({"encode.joins.ALL_AT_ONCE": 0})
-def test_nor_are_columns_that_change_slowly_but_each_at_its_own_times():
-    changes = np.random.default_rng(0).random((3000, 6)) < 0.5
-    data = pl.DataFrame(changes.cumsum(axis=0), list("abcdef"), orient="row").with_columns(noise=noise_table(3000)["a"])
-    assert pltree.fit(data.with_columns(y=A % 40 < 20), "y", max_depth=0).model.training.design_effect == 1
+def test_states_that_change_slowly_but_each_at_its_own_times_are_no_customers():
+    changes = np.random.default_rng(0).random((3000, 5)) < 0.3
+    states = pl.DataFrame(changes.cumsum(axis=0) % 3, list("abcde"), orient="row")
+    data = states.with_columns((pl.all() * 10).name.suffix(" again"), noise=noise_table(3000)["a"], y=A + B > 2)
+    assert design_effect(data) == 1
+
+
+@needs({"encode.repeats._agree_on_target": lambda _: True})
+def test_nor_are_shops_whose_first_rows_share_a_target_only_because_they_were_sorted_by_it():
+    with patched({"encode.joins.CHANCE_ROWS": 1000}):
+        assert design_effect(with_chance(sales(), 0.5).sort("y", "shop")) == 1
+
+
+@needs({"encode.repeats._FEWEST_TRAITS": 0})
+def test_a_code_with_its_name_is_looked_up():
+    data = sales().select("shop", "amount", name="shop " + pl.col("shop"), y=pl.col("north") > 0)
+    assert predictions(pltree.fit(data, "y"), data).equals(data["y"])
+
+
+@needs({"encode.repeats._MANY_REPEAT": 0})
+def test_a_block_of_customers_with_only_zeros_is_no_join():
+    spent = noise_table(2000, columns=10).select(pl.exclude("y") * (ROW >= 1000))
+    assert design_effect(spent.rename({"a": "y"}).with_columns(age=noise_table(2000, seed=1)["a"])) == 1
 
 
 def noise_in_small_columns(rows):

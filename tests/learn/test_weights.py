@@ -53,3 +53,9 @@ def test_left_out_rows_are_counted_and_leave_no_trace():
     tree = pltree.fit(data, "y", algorithm="cart", weight="w")
     assert tree.nodes()["threshold"][0] == 5
     assert (tree.model.training.rows_without_target, tree.model.training.rows_without_weight) == (1, 1)
+
+
+def test_the_gain_ratio_copes_with_a_weight_that_is_lost_in_the_sum():
+    data = pl.DataFrame({"x": range(5), "y": list("ababa"), "w": [1, 1, 1, 1, 1e-17]}, strict=False)
+    tree = pltree.fit(data, "y", weight="w", algorithm="cart", criterion="gain_ratio")
+    assert data.select(tree.expr()).to_series().to_list()[:4] == list("abab")

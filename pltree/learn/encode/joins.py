@@ -7,6 +7,7 @@ The columns in which neighbours then agree, all at once and far beyond chance, a
 from collections.abc import Iterator
 from functools import partial, reduce
 from operator import and_
+from typing import NamedTuple
 
 import polars as pl
 
@@ -21,18 +22,24 @@ KEYS = 3  # columns to sort by
 _FEWEST_PAIRS, _LEAST_TIES = 50, 0.01
 
 
-def copied_parts(table: Table, columns: list[str]) -> Iterator[pl.DataFrame]:
-    """Some rows, with only those of the `columns` that may have been copied together with the `target`."""
+class Part(NamedTuple):
+    rows: pl.DataFrame  # with only the columns that may have been copied, the `target` among them
+    seen: float  # the chance that a given copy of one of them is there too
+
+
+def copied_parts(table: Table, columns: list[str]) -> Iterator[Part]:
     first_rows, sample = _first_rows(table, columns), table.survey.sample[columns]
     earlier = indices(first_rows.height - 1)
-    yield from _shared(first_rows, earlier, earlier + 1)
+    if shared := _shared(first_rows, earlier, earlier + 1):
+        yield Part(first_rows[shared], 1.0)
     for key in _keys(sample):
         order = sample[key].arg_sort()
         tied = positions(~starts_run(sample[key][order]).fill_null(True))
-        yield from _shared(sample, order[tied - 1], order[tied])
+        if shared := _shared(sample, order[tied - 1], order[tied]):
+            yield Part(sample[shared], sample.height / table.census.rows)
 
 
-def _shared(rows: pl.DataFrame, first: pl.Series, second: pl.Series) -> Iterator[pl.DataFrame]:
+def _shared(rows: pl.DataFrame, first: pl.Series, second: pl.Series) -> list[str]:
     """The columns that the pairs of rows at these positions share, unless that is none or all."""
 
     def agrees(name: str) -> pl.Series:
@@ -43,12 +50,12 @@ def _shared(rows: pl.DataFrame, first: pl.Series, second: pl.Series) -> Iterator
         return (int(agrees(name).sum()) / len(first) - chance + 1e-9) / (1 - chance + 1e-9)
 
     if len(first) < _FEWEST_PAIRS or kappa("target") < LEAST_AGREEMENT:
-        return
+        return []
     kappas = {name: kappa(name) for name in rows.columns}
     shared = [name for name in kappas if kappas[name] >= LEAST_AGREEMENT]
     agree_in_all = int(reduce(and_, map(agrees, shared)).sum()) / len(first)
-    if 1 < len(shared) < rows.width and agree_in_all >= ALL_AT_ONCE * min(kappas[name] for name in shared):
-        yield rows[shared]
+    is_one_block = agree_in_all >= ALL_AT_ONCE * min(kappas[name] for name in shared)
+    return shared if is_one_block and 1 < len(shared) < rows.width else []
 
 
 def _keys(sample: pl.DataFrame) -> list[str]:

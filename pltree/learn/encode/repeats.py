@@ -19,7 +19,7 @@ from pltree.learn.queries import starts_run, unchecked
 
 _FEW_REPEATS = 0.01  # a row, which no fold needs to mind
 _BEYOND_CHANCE = 4  # times as many equal pairs as expected
-_FAR_BEYOND_CHANCE = 100  # for columns that were picked because they go together
+_MANY_REPEAT, _FEWEST_TRAITS = 0.4, 2  # the share of customers with several rows, and their columns besides names
 # So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
 _FEW_KINDS, _OFTEN = 50, 5
 _MIXED_SHARE = 0.2  # of the combinations of features, that may come with a second target
@@ -50,8 +50,7 @@ def find_repeats(table: Table, codebooks: dict[str, Codebook], has_random_folds:
         return Repeats(may_be_copies=size < table.census.rows)
     if len(counts) <= min(_FEW_KINDS, size / _OFTEN):
         return Repeats()
-    alike = counts_of(rows.drop("target").hash_rows())
-    if _are_too_many(rows, counts, alike, _BEYOND_CHANCE) or _are_too_even(counts, alike):
+    if (_agree_on_target(rows) and _are_too_many(rows, counts)) or _are_too_even(rows, counts):
         return Repeats(may_be_copies=True, copies=size / len(counts))
     copied_share = _share_side_by_side(rows.head(CHANCE_ROWS)) if size == table.census.rows else 0.0
     seldom_match = size * (1 - copied_share) < _OFTEN * len(counts)  # only then do folds by content suit the rows
@@ -76,11 +75,18 @@ def content(repeats: Repeats, codebooks: dict[str, Codebook], extents: dict[str,
 
 
 def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
-    for part in copied_parts(table, columns):
-        counts, alike = counts_of(part.hash_rows()), counts_of(part.drop("target").hash_rows())
-        if len(counts) > _FEW_KINDS and _are_too_many(part, counts, alike, _FAR_BEYOND_CHANCE):
-            differing = tuple(name for name in columns if name not in part)
-            return Repeats(may_be_copies=True, copies=part.height / len(counts), differing=differing)
+    """Near misses are common in any table, so this asks for the plain signs of a one-to-many join."""
+    for rows, seen in copied_parts(table, columns):
+        counts, features = counts_of(rows.hash_rows()), rows.drop("target")
+        if len(counts) <= _FEW_KINDS or int((counts > 1).sum()) < _MANY_REPEAT * seen * len(counts):
+            continue
+        # A code and its name are no customer, and the tree should look such codes up.
+        names = [own for own in features if not own.dtype.is_numeric() and own.n_unique() > len(counts) / 2]
+        if features.width - len(names) < _FEWEST_TRAITS:
+            continue
+        if _are_too_many(features, counts) and _agree_on_target(table.survey.sample[rows.columns]):
+            differing = tuple(name for name in columns if name not in rows)
+            return Repeats(may_be_copies=True, copies=rows.height / len(counts), differing=differing)
     return None
 
 
@@ -103,24 +109,28 @@ def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
     return size <= _FEW_KINDS or min(unseen, size) <= size / 10 + 10 * int((weights <= _SMALL_COUNT).sum())
 
 
-def _are_too_many(rows: pl.DataFrame, counts: pl.Series, alike: pl.Series, times: float) -> bool:
-    """`counts` are of equal rows, and `alike` of rows with equal features."""
+def _are_too_many(rows: pl.DataFrame, counts: pl.Series) -> bool:
+    """Whether equal rows, of which these are the `counts`, make many more pairs than chance would."""
+    most = equal_pairs(counts) / _BEYOND_CHANCE
+    return chance_pairs(rows, most) < most
+
+
+def _agree_on_target(rows: pl.DataFrame) -> bool:
+    """Copies do. Rows that match by chance often do not, or at least now and then in many kinds."""
+    counts, alike = counts_of(rows.hash_rows()), counts_of(rows.drop("target").hash_rows())
     pairs, same_target = equal_pairs(counts), match_chance(rows["target"])
-    # Copies agree on the target. Rows that match by chance often do not, or at least now and then in many kinds.
-    if len(counts) > (1 + _MIXED_SHARE) * len(alike):
-        return False
     expected = (equal_pairs(alike) - pairs) * same_target / (1 - same_target + 1e-9)
-    return expected < pairs / _BEYOND_CHANCE and chance_pairs(rows, pairs / times) < pairs / times
+    return expected <= pairs / _BEYOND_CHANCE and len(counts) <= (1 + _MIXED_SHARE) * len(alike)
 
 
-def _are_too_even(counts: pl.Series, alike: pl.Series) -> bool:
+def _are_too_even(rows: pl.DataFrame, counts: pl.Series) -> bool:
     """Whether more rows occur k times than chance allows, given how many occur k - 1 and k + 1 times.
 
     Rows that are drawn one by one have counts from a mixture of Poisson laws, however their columns hang together.
     If f(k) kinds of row occur k times, that makes k f(k)² at most (k + 1) f(k - 1) f(k + 1).
     """
-    if _scatter(alike) < _scatter(counts):  # in a panel or a designed experiment, it is the features that are even
-        return False
+    if _scatter(counts_of(rows.drop("target").hash_rows())) < _scatter(counts):
+        return False  # in a panel or a designed experiment, it is the features that are even
     kinds = Counter(dict(counts.alias("k").value_counts().iter_rows()))
     least = max(math.ceil(int(counts.sum()) / len(counts) / 2), 2)  # so that most matches are copies
 

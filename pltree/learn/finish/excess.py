@@ -37,7 +37,7 @@ def with_shared_excess(model: Model, wide: Model) -> Model:
     for node in reversed(wide.nodes):
         if node.split and (dividing.intersection(node.children) or _divides_clearly(node, wide, excess)):
             dividing.add(node.id)
-    by_mean = _is_tail_of_amounts(model, excess[model.root.id])
+    by_mean = _is_tail_of_amounts(model, excess)
     claims = {node.id: abs(node.estimate[0]) if by_mean else 1.0 for node in model.nodes}
     for node in model.nodes:
         if node.split and node.id not in dividing:
@@ -54,12 +54,15 @@ def _excess(model: Model, wide: Model) -> dict[int, float]:
     return {node.id: wide.node[node.id].counted[0] - node.counted[0] for node in model.nodes}
 
 
-def _is_tail_of_amounts(model: Model, excess: float) -> bool:
-    """Whether, within the fences, a variance in proportion to the mean suits the leaves better than an even one."""
+def _is_tail_of_amounts(model: Model, excess: dict[int, float]) -> bool:
+    """Whether both the leaves' variance within the fences and their excess are likelier to follow their means than to
+    be even, by the Poisson quasi-likelihood."""
     mean = model.root.counted[0]
-    if not mean or not 0 < excess / mean < LONGEST_TAIL:
+    if not mean or not 0 < excess[model.root.id] / mean < LONGEST_TAIL:
         return False
-    return sum(model.loss(leaf) * math.log(max(leaf.estimate[0] / mean, TINY)) for leaf in model.leaves) > 0
+    logs = [(leaf, leaf.weight * math.log(max(leaf.estimate[0] / mean, TINY))) for leaf in model.leaves]
+    variance_follows = sum(leaf.impurity * log for leaf, log in logs) > 0
+    return variance_follows and sum(abs(excess[leaf.id]) * log for leaf, log in logs) > 0
 
 
 def _raised(model: Model, wide: Model, excess: dict[int, float]) -> Model:

@@ -1,7 +1,7 @@
 """Find the rows of some bins in a shard, and read their values.
 
-A shard has no index by bin. So the rows of each node are filtered by their bin in the feature concerned, and only those
-that pass have their order keys and outcomes gathered.
+This is a join of the rows with the wanted (node, bin) pairs. A shard has no index by bin, so the rows of each node are
+filtered by their bin in the feature concerned, and only those that pass have their order keys and outcomes gathered.
 """
 
 from collections.abc import Iterator

@@ -30,13 +30,12 @@ _ROW_LOSS = pl.col("node_impurity") * pl.col("node_unit") / pl.col("node_rows")
 _LEAST_GAIN_IN_BOUNDS = pl.when(_IS_BOUNDED).then(_ROW_LOSS / 100).otherwise(NEVER)
 
 
-def split_information(left_weight: pl.Expr) -> pl.Expr:
+def split_information(left: pl.Expr = LEFT_WEIGHT, right: pl.Expr = RIGHT_WEIGHT) -> pl.Expr:
     """The entropy of the two branches' sizes."""
-    share = left_weight / NODE_MASS
-    return entropy_term(share) + entropy_term(1 - share)
+    return entropy_term(left / NODE_MASS) + entropy_term(right / NODE_MASS)
 
 
-def merit(gain: pl.Expr, rules: Rules, information: pl.Expr = split_information(LEFT_WEIGHT)) -> pl.Expr:  # noqa: B008
+def merit(gain: pl.Expr, rules: Rules, information: pl.Expr = split_information()) -> pl.Expr:  # noqa: B008
     net = gain - pl.col("charge") if rules.charged else gain
     return net / (information + TINY) if rules.is_ratio else net
 
@@ -52,7 +51,7 @@ def allows_cut(gain: pl.Expr, rules: Rules) -> pl.Expr:
     if rules.limits_rows:
         tests += [rows >= _least_rows(rules) for rows in _rows(rules)]
     if rules.limits_gain:
-        tests.append(gain >= pl.col("node_least_gain") * (split_information(LEFT_WEIGHT) if rules.is_ratio else 1))
+        tests.append(gain >= pl.col("node_least_gain") * (split_information() if rules.is_ratio else 1))
     if rules.monotone:
         tests += [margin >= 0 for margin in _monotone_margins(pl.lit(0.0), pl.lit(0.0))]
         tests.append(gain >= _LEAST_GAIN_IN_BOUNDS)

@@ -69,7 +69,9 @@ class Lookahead:
             return self.worth(trial, search, None)
         children = search.frontier.descend(trial, search.plan, search.histograms)
         scores = dict(zip((split.node for split in trial), self.worth(trial, search, children), strict=True))
-        below = Search.of(children, stopping.open_nodes(children, search.plan), replace(search.plan, is_rough=True))
+        # Only for the default is it the same features that have bins at any `memory_limit`.
+        plan = replace(search.plan, is_rough=search.plan.settings.guarded)
+        below = Search.of(children, stopping.open_nodes(children, plan), plan)
         if splits := below.best_splits():
             for split, worth in zip(splits, self._scores(splits, below, levels - 1), strict=True):
                 scores[children.lineage.parents[split.node]] += DISCOUNT * max(worth, 0.0)

@@ -11,6 +11,7 @@ For this, `bins` have three more columns:
     fresh    whether the last opening made it. Other bins, and the cuts between them, have been dealt with
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache, reduce
 from operator import and_, or_
@@ -18,7 +19,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from pltree.learn.criteria import BIN_WEIGHT, GAIN, GAIN_BEFORE, LEFT_WEIGHT
+from pltree.learn.criteria import BIN_WEIGHT, GAIN, GAIN_BEFORE, LEFT_WEIGHT, RIGHT_WEIGHT
 from pltree.learn.plan import Rules
 from pltree.learn.queries import ends_run, filled, frame_of, marked, moved_down, positions, run, stretches
 from pltree.learn.search import constraints
@@ -58,22 +59,34 @@ def scans(
     if places.is_empty():
         return
 
-    batch, sizes = batch.with_floor_of(cuts), bins["rows"][places]
-    is_many = sizes.sum() > max(WORTH_DIVIDING, 2 * PARTS * plan.outcomes.labels**0.5 * len(places))
-    divide = is_many and not in_parts and not opens_all
-    costs = (filled(len(places), PARTS * plan.outcomes.labels**0.5, pl.Float64) if divide else sizes) + _PLACE_COST
-    is_small = costs.sum() <= plan.budget.most_cells
-    for stretch in [range(len(places))] if is_small else stretches(costs.to_list(), plan.budget.most_cells):
+    batch = batch.with_floor_of(cuts)
+    divide = not (in_parts or opens_all) and _are_worth_dividing(bins["rows"][places], batch)
+    for finer in _openings(bins, places, rows, batch, divide, in_parts):
+        finer_cuts = scan(in_runs(finer, threshold_orders(finer, batch)), batch)
+        yield from scans(finer, finer_cuts, rows, batch, in_parts=divide)
+
+
+def _are_worth_dividing(sizes: pl.Series, batch: Batch) -> bool:
+    return int(sizes.sum()) > max(WORTH_DIVIDING, 2 * _cells_of_parts(batch) * len(sizes))
+
+
+def _cells_of_parts(batch: Batch) -> float:
+    """About how many a divided bin fills."""
+    return PARTS * math.sqrt(batch.plan.outcomes.labels)
+
+
+def _openings(
+    bins: pl.DataFrame, places: pl.Series, rows: Rows, batch: Batch, divide: bool, in_parts: bool
+) -> Iterator[pl.DataFrame]:
+    """`opened`, for as many of the places at a time as there is room for."""
+    costs = (filled(len(places), _cells_of_parts(batch), pl.Float64) if divide else bins["rows"][places]) + _PLACE_COST
+    for stretch in stretches(costs.to_list(), batch.plan.budget.most_cells):
         # The stretches overlap by a bin, so that the values on both sides of every cut are known at once.
-        overlap = min(stretch.start, 1)
-        finer = opened(bins, places[stretch.start - overlap : stretch.stop], rows, batch, divide, in_parts)
-        if overlap and opens_all:
-            finer = finer.with_columns_seq(
-                fresh=pl.col("fresh") & (pl.col("cell") != bins["cell"][places[stretch.start - 1]])
-            )
-        yield from scans(
-            finer, scan(in_runs(finer, threshold_orders(finer, batch)), batch), rows, batch, in_parts=divide
-        )
+        start = max(stretch.start - 1, 0)
+        finer = opened(bins, places[start : stretch.stop], rows, batch, divide, in_parts)
+        if stretch.start and batch.plan.settings.c45_gain:  # which must not count that bin's thresholds twice
+            finer = finer.with_columns_seq(fresh=pl.col("fresh") & (pl.col("cell") != bins["cell"][places[start]]))
+        yield finer
 
 
 def _is_settled(bins: pl.DataFrame) -> pl.Series:
@@ -115,8 +128,10 @@ def _tests(rules: Rules) -> list[Steps]:
     """Those that a bin passes if a cut inside it could win. Each sees only the bins that passed the one before."""
     needed = pl.col("floor")
     if rules.is_ratio:
-        sides = (constraints.split_information(left) for left in (LEFT_WEIGHT, LEFT_WEIGHT - BIN_WEIGHT))
-        needed = needed * pl.when(needed > 0).then(pl.min_horizontal(sides)).otherwise(1.0)
+        before = constraints.split_information(LEFT_WEIGHT - BIN_WEIGHT, RIGHT_WEIGHT + BIN_WEIGHT)
+        needed = needed * pl.when(needed > 0).then(
+            pl.min_horizontal(before, constraints.split_information())
+        ).otherwise(1.0)
     needed = needed + pl.col("charge") if rules.charged else needed
     # A bound that rounding has made NaN compares as the largest, so its bin is opened.
     could_win = reduce(or_, (bound >= needed for bound in (*rules.criterion.bounds(), GAIN, GAIN_BEFORE)))

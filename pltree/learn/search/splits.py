@@ -62,6 +62,7 @@ def describe(
     for winner, missing_rows in zip(winners, _missing_rows(winners, counted, batch), strict=True):
         feature, left, whole = winner.pair % count, winner.left_weight, masses[winner.node]
         information = winner.information or (_bits(left / whole) + _bits(1 - left / whole) if is_ratio else 1.0)
+        information = information or 1.0  # where one side's weight is lost in rounding
         gain = max(winner.gain, 0.0) / units[winner.node] / information
         head = numbers[winner.node], feature, gain, winner.merit, information, missing_rows
         if (about := features[feature]).ordered:
