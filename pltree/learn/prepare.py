@@ -235,7 +235,8 @@ def _with_columns(shard: Shard, columns: dict[str, pl.Expr]) -> Shard:
 
 def _with_leaves(shard: Shard, model: Model, roles: Roles, name: str) -> Shard:
     table = shard.table.lazy()
-    leaves = pl.concat([table, leaf_positions(table, model, roles).select(pl.first().alias(name))], how="horizontal")
+    positions = leaf_positions(table, model, roles).select(pl.first().alias(name))
+    leaves = pl.concat([table, positions], how="horizontal_extend")
     return replace(shard, table=leaves if isinstance(shard.table, pl.LazyFrame) else leaves.collect())
 
 

@@ -102,7 +102,8 @@ def _gain(prepared: Prepared) -> pl.Expr:
         return _floats(f"{side}sum") if not classes else _floats(f"{side}class1") if len(classes) > 1 else pl.lit(0.0)
 
     gain = reduce(add, (criterion.branch_gain(_floats(f"{side}weight"), total(side)) for side in ("left_", "right_")))
-    return gain / split_information(_floats("left_weight")) if prepared.plan.rules.is_ratio else gain
+    information = split_information(_floats("left_weight"), _floats("right_weight"))
+    return gain / information if prepared.plan.rules.is_ratio else gain
 
 
 def _impurity(prepared: Prepared, side: str) -> pl.Expr:

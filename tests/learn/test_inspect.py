@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from oracle import Oracle
 from paths import OPENED, patched
+from polars.testing import assert_frame_equal
 from tables import FEATURES, awkward_table, mixed_table
 
 import pltree
@@ -27,7 +28,9 @@ def test_the_split_table_is_a_lazy_query_over_the_users_files(tmp_path):
     data.write_parquet(path)
     table = pltree.split_table(pl.scan_parquet(path), "flag", "count")
     assert all(step in table.explain() for step in ("Parquet SCAN", "AGGREGATE", "cum_sum"))
-    assert table.collect(engine="streaming").equals(table.collect(engine="in-memory"))
+    assert_frame_equal(
+        table.collect(engine="streaming"), table.collect(engine="in-memory"), rel_tol=1e-12, abs_tol=1e-15
+    )
     assert table.collect().equals(pltree.split_table(data, "flag", "count").collect())
 
 

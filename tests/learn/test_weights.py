@@ -12,7 +12,7 @@ import pltree
 )
 def test_integer_weights_equal_repeated_rows(target, options):
     data = mixed_table(150).with_columns(w=(pl.col("w") * 4).cast(pl.Int64))
-    repeated = data[data.select(pl.int_range(pl.len()).repeat_by("w").explode().drop_nulls()).to_series()]
+    repeated = data[data.select(pl.int_range(pl.len()).repeat_by("w").explode(empty_as_null=False)).to_series()]
     weighted = pltree.fit(data, target, features=FEATURES, weight="w", max_depth=5, **options)
     plain = pltree.fit(repeated, target, features=FEATURES, max_depth=5, **options)
     assert_frame_equal(weighted.nodes().drop("rows"), plain.nodes().drop("rows"))

@@ -63,7 +63,7 @@ def least_error(x, y, allowed):
 @pytest.mark.parametrize("option", ["round_to", "cuts"])
 @pytest.mark.parametrize("x, step, allowed", STEPS.values(), ids=STEPS)
 def test_the_best_allowed_threshold_is_found(option, x, step, allowed, tmp_path):
-    x = x.clone().scatter([50, 60, 70], None)
+    x = pl.select(pl.when(~pl.int_range(len(x)).is_in([50, 60, 70])).then(x)).to_series()
     y = np.sin(x.rank("average").fill_null(0).to_numpy() / 45) + np.random.default_rng(1).normal(size=ROWS) / 3
     data, allowed = pl.DataFrame({"x": x, "y": y}), allowed if option == "round_to" else allowed[::2]
     tree = pltree.fit(

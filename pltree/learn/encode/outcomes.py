@@ -69,8 +69,8 @@ class Outcomes:
         weight, total = pl.col("weight"), pl.col("sum")
         if self.is_weighted:
             factor = pl.lit(pl.Series(self.class_weights)).gather("label") if self.class_weights else 1.0
-            scaled = (1.0 if self.mass is None else self.mass) * (factor * (1 / self.weight_unit))
-            rows = rows.with_columns(weight=self._fixed(pl.max_horizontal(scaled, 1.0)))
+            scaled = (pl.lit(1.0) if self.mass is None else self.mass) * (factor * (1 / self.weight_unit))
+            rows = rows.with_columns(weight=self._fixed(scaled.clip(lower_bound=1.0)))
         if not is_regression:
             return rows.with_columns(sum=weight * pl.col("label") if self.is_weighted else pl.col("label"))
         offset = (pl.col("amount") - self.centre) * self.zoom

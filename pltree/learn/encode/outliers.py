@@ -75,7 +75,7 @@ def drawn_in(roles: Roles, fences: Fences | None, is_poisson: bool) -> pl.Expr:
     if not is_poisson:
         return amount(roles).clip(*fences)
     few = pl.lit(FEW_EVENTS) if roles.exposure is None else FEW_EVENTS / pl.col("exposure")
-    return pl.min_horizontal(amount(roles), pl.max_horizontal(few, fences[1]))
+    return amount(roles).clip(upper_bound=few.clip(lower_bound=fences[1]))
 
 
 def refuse_marks(table: Table) -> None:

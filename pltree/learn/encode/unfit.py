@@ -51,7 +51,7 @@ def _is_counter(sample: pl.Series, extent: Extent, table: Table) -> bool:
     values, is_dense = sample.drop_nulls().drop_nans(), span <= rows / COUNTER_DENSITY
     if not is_dense and not (follows_rows(values) and _is_sorted_by_target(table)):
         return False
-    if values.n_unique() < len(values) or not (values.dtype.is_integer() or (values % 1 == 0).all()):
+    if values.n_unique() < len(values) or not (values.dtype.is_integer() or (values.cast(pl.Float64) % 1 == 0).all()):
         return False
     return is_dense or _chance_ties(values, rows) >= SURE_TIES
 
