@@ -16,8 +16,8 @@ from pltree.tree.model import Criterion as Name
 
 TINY = 1e-200  # makes 0 / 0 and 0 log 0 zero. As NaN, they would sort ahead of every real gain
 
-LEFT_WEIGHT, LEFT_SUM, LEFT_GAIN = pl.col("left_weight"), pl.col("left_sum"), pl.col("left_gain")
-RIGHT_WEIGHT, RIGHT_SUM, RIGHT_GAIN = pl.col("right_weight"), pl.col("right_sum"), pl.col("right_gain")
+LEFT_WEIGHT, LEFT_SUM = pl.col("left_weight"), pl.col("left_sum")
+RIGHT_WEIGHT, RIGHT_SUM = pl.col("right_weight"), pl.col("right_sum")
 BIN_WEIGHT, BIN_SUM, GAIN = pl.col("bin_weight"), pl.col("bin_sum"), pl.col("gain")
 GAIN_BEFORE = pl.col("gain_before")  # at the cut on the other side of the bin
 NODE_MASS, NODE_MEAN = pl.col("node_mass"), pl.col("node_mean")  # the node's weight as a float, and its sum over that
@@ -30,6 +30,10 @@ class Criterion(ABC):
     @abstractmethod
     def branch_gain(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
         """How much better a branch predicts its rows than the node does. A split gains the sum over its branches."""
+
+    def gain(self, is_weighted: bool) -> pl.Expr:
+        """Of a cut."""
+        return self.branch_gain(LEFT_WEIGHT, LEFT_SUM) + self.branch_gain(RIGHT_WEIGHT, RIGHT_SUM)
 
     @abstractmethod
     def bounds(self) -> list[pl.Expr]:
@@ -82,20 +86,26 @@ def _log_ratio(count: pl.Expr, expected: pl.Expr) -> pl.Expr:
     return count * (count / (expected + TINY) + TINY).log()
 
 
-def _squared_step(weight: pl.Expr, total: pl.Expr) -> pl.Expr:
-    return (total - weight * NODE_MEAN).pow(2) / (weight + TINY)
-
-
-class TwoClassGini(ForMeans):
-    scale = 0.5
+class Squared(ForMeans):
+    """The gain is the squared step from the node's mean to a branch's, for each of its rows."""
 
     def branch_gain(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
-        return _squared_step(weight, total)
+        return (total - weight * NODE_MEAN).pow(2) / (weight + TINY)
+
+    def gain(self, is_weighted: bool) -> pl.Expr:
+        """A very light right side would be lost in the rounding of the left."""
+        return super().gain(is_weighted) if is_weighted else self._from_left(LEFT_WEIGHT, LEFT_SUM, RIGHT_WEIGHT)
 
     def _gain_without(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
-        """The same in half the steps, as the two sides are equally far from the node's mean."""
-        left = LEFT_WEIGHT - weight
-        return (LEFT_SUM - total - left * NODE_MEAN).pow(2) * NODE_MASS / (left * (RIGHT_WEIGHT + weight) + TINY)
+        return self._from_left(LEFT_WEIGHT - weight, LEFT_SUM - total, RIGHT_WEIGHT + weight)
+
+    def _from_left(self, left: pl.Expr, total: pl.Expr, right: pl.Expr) -> pl.Expr:
+        """Both branches' gain in half the steps, as their sums are equally far from what the node's mean gives."""
+        return (total - left * NODE_MEAN).pow(2) * NODE_MASS / (left * right + TINY)
+
+
+class TwoClassGini(Squared):
+    scale = 0.5
 
 
 class TwoClassTwoing(TwoClassGini):
@@ -121,11 +131,8 @@ class ForAmounts(ForMeans):
         """Its mean over a node's rows is the node's impurity."""
 
 
-class SquaredError(ForAmounts):
+class SquaredError(Squared, ForAmounts):
     _scatter = pl.col("squares") * pl.col("square_unit") - BIN_SUM.pow(2) / BIN_WEIGHT
-
-    def branch_gain(self, weight: pl.Expr, total: pl.Expr) -> pl.Expr:
-        return _squared_step(weight, total)
 
     def bounds(self) -> list[pl.Expr]:
         return [cauchy_schwarz(self._scatter)]

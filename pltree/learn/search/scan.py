@@ -9,7 +9,7 @@ from functools import cache
 
 import polars as pl
 
-from pltree.learn.criteria import LEFT_GAIN, LEFT_SUM, LEFT_WEIGHT, RIGHT_GAIN, RIGHT_SUM, RIGHT_WEIGHT
+from pltree.learn.criteria import GAIN
 from pltree.learn.plan import Rules
 from pltree.learn.queries import chained, gathered, over_runs, run, table_of
 from pltree.learn.search import constraints
@@ -56,12 +56,11 @@ def scan(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
 
 @cache
 def _scoring(rules: Rules) -> Steps:
-    gain, branch_gain = LEFT_GAIN + RIGHT_GAIN, rules.criterion.branch_gain
-    merit = pl.when(constraints.allows_cut(gain, rules)).then(constraints.merit(gain, rules))
+    merit = pl.when(constraints.allows_cut(GAIN, rules)).then(constraints.merit(GAIN, rules))
     return Steps.of(
-        {"left_gain": branch_gain(LEFT_WEIGHT, LEFT_SUM), "right_gain": branch_gain(RIGHT_WEIGHT, RIGHT_SUM)}
+        {"gain": rules.criterion.gain(is_weighted=rules.weight != "rows")}
         | ({"direction": constraints.direction()} if rules.monotone else {}),
-        {"gain": gain, "merit": merit.otherwise(constraints.NEVER)},
+        {"merit": merit.otherwise(constraints.NEVER)},
     )
 
 
