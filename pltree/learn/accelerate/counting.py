@@ -16,11 +16,11 @@ from pltree.learn.store.shards import Rows, Shard
 FEW_VALUES = 30_000  # rows times features, up to which the plain group-by is as quick as anything
 _WORTH_HISTOGRAMS = 30_000
 _WORTH_A_BATCH = 150_000
-_DENSE = 0.5
+_DENSE = 1  # values for each cell
 
 
 def histograms_of(frontier: Frontier, nodes: list[int], plan: Plan) -> Histograms:
-    """Those of the nodes that have a value for about every other cell, as many as there is room for."""
+    """Those of the nodes that have about a value for each cell, as many as there is room for."""
     rows = frontier.totals["rows"].to_list()
     large = [node for node in nodes if rows[node] * plan.features >= _DENSE * plan.node_cells]
     large_values = sum(rows[node] for node in large) * plan.features
