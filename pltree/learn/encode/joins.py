@@ -1,4 +1,4 @@
-"""Copies that differ in some columns, as a customer's rows do after a join with her orders.
+"""Copies that differ in some columns, as a customer's rows do after a join with the orders.
 
 Such rows are likely to be neighbours: as the join left them, or once sorted by a column that tells customers apart.
 The columns in which neighbours then agree, all at once and far beyond chance, are the customer's.
