@@ -26,6 +26,7 @@ from pltree.learn.queries import (
     joined,
     moved_down,
     positions,
+    replaced,
     run,
     stable_order,
     table_of,
@@ -67,8 +68,8 @@ class Request:
         if last - first >= len(self.nodes):
             numbers = table_of(last - first + 1, self.nodes - first, indices(len(self.nodes)), len(self.nodes))[numbers]
             wanted = numbers < len(self.nodes)
-            return filtered(rows.replace_column(rows.get_column_index("node"), numbers.alias("node")), wanted)
-        return rows.replace_column(rows.get_column_index("node"), numbers)
+            return filtered(replaced(rows, "node", numbers), wanted)
+        return replaced(rows, "node", numbers)
 
     def first_cells(self, rows: pl.DataFrame) -> pl.Series:
         """Each row's cell in bin 0."""

@@ -183,9 +183,8 @@ class Gini(ManyClasses):
 
     def bounds(self) -> list[pl.Expr]:
         """The largest class's weight serves as a scatter too, since no class can stray by more than it has."""
-        weights = pl.col("weights").cast(pl.List(pl.Float64))
-        scatter = BIN_WEIGHT - (weights * weights).list.sum() / BIN_WEIGHT
-        return [cauchy_schwarz(pl.min_horizontal(scatter, weights.list.max()))]
+        scatter = BIN_WEIGHT * (1 - self.bin_terms(BIN_WEIGHT))
+        return [cauchy_schwarz(pl.min_horizontal(scatter, pl.col("weights").cast(pl.List(pl.Float64)).list.max()))]
 
 
 class Entropy(ManyClasses):

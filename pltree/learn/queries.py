@@ -17,7 +17,6 @@ Frame = pl.DataFrame | pl.LazyFrame
 Dtype = pl.DataType | type[pl.DataType]
 
 _AS_WRITTEN = pl.QueryOptFlags.none()
-BINCOUNT_FROM = 2
 _CACHED_INDICES = 2**18
 _RUN_NUMBER = pl.col("run").rle_id()
 
@@ -115,16 +114,14 @@ def filtered(frame: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
     return frame_of(*(column.filter(mask) for column in frame.get_columns()))
 
 
+def replaced(frame: pl.DataFrame, name: str, values: pl.Series) -> pl.DataFrame:
+    """With other values in one column."""
+    return frame.clone().replace_column(frame.get_column_index(name), values.alias(name))
+
+
 def by_rising(rows: pl.DataFrame, key: str) -> LazyGroupBy:
     """A group-by on a sorted column, which takes a fifth of the time of any other."""
     return rows.lazy().set_sorted(key).group_by(key, maintain_order=True)
-
-
-def bincount(parts: Sequence[pl.Series], size: int) -> pl.Series:
-    """How often each number below `size` occurs among some integers, to which `BINCOUNT_FROM` has been added."""
-    # `hist` spans its values, and its first bar takes both 0 and 1. Two more values pin the bars to the integers.
-    numbers = reduce(pl.Series.append, parts, pl.Series([0, size + BINCOUNT_FROM], dtype=parts[0].dtype))
-    return run(numbers.to_frame().lazy().select_seq(pl.first().hist(bin_count=size + 2))).to_series().slice(1, size)
 
 
 def ends_run(values: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 
 from pltree.learn.encode.layout import Layout, Stretch
 from pltree.learn.lineage import Children
-from pltree.learn.queries import frame_of, integers, positions, run, table_of
+from pltree.learn.queries import frame_of, integers, positions, replaced, run, table_of
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.store.shards import Shard
 
@@ -64,7 +64,7 @@ class Routes:
         """The filter: the rows whose node was split, each with its child as its `node`, and in order of that."""
         if rows.is_empty():
             return rows
-        moved = rows.clone().replace_column(rows.get_column_index("node"), self._child(rows, shard)).lazy()
+        moved = replaced(rows, "node", self._child(rows, shard)).lazy()
         if self.are_pairs and rows.height >= _WORTH_TWO_FILTERS:
             sides = [moved.filter(_NODE < self.step), moved.filter(_NODE - self.step < self.step)]
             return run(pl.concat(sides, rechunk=True, parallel=False))
@@ -83,7 +83,7 @@ class Routes:
             stored, last_left = (column[node[near]] for column in self.inside)
             goes_right = shard.keys.to_series()[stored * shard.height + row[near]] > last_left
             child = child.scatter(near, child[near] - _BY_VALUE + goes_right.cast(pl.UInt32) * self.step)
-        return child.alias("node")
+        return child
 
 
 @dataclass(frozen=True)

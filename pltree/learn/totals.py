@@ -20,19 +20,10 @@ from typing import Literal
 
 import polars as pl
 
-from pltree.learn.accelerate.histograms import sparse
+from pltree.learn.accelerate.histograms import histogram, sparse
 from pltree.learn.criteria import TINY, Criterion, ForAmounts, ManyClasses, criterion_for, impurity_term
 from pltree.learn.encode.outcomes import Outcomes
-from pltree.learn.queries import (
-    BINCOUNT_FROM,
-    bincount,
-    by_rising,
-    filled,
-    frame_of,
-    run,
-    table_of,
-    unchecked,
-)
+from pltree.learn.queries import by_rising, filled, frame_of, run, table_of, unchecked
 from pltree.learn.search.class_sums import TERM_UNIT, fixed_term
 from pltree.learn.store.shards import Rows, Shard
 from pltree.tree.model import Criterion as Name
@@ -99,7 +90,7 @@ def _sum_shard(shard: Shard, nodes: int, outcomes: Outcomes, part: Part) -> pl.D
     cell = (rows["node"] * labels + rows["label"]).alias("cell")
     if outcomes.is_weighted:
         return run(rows.hstack([cell]).lazy().group_by("cell").agg(sums))
-    return sparse([bincount([cell + BINCOUNT_FROM], nodes * labels).cast(pl.Int64).alias("rows")])
+    return sparse(histogram(cell, None, nodes * labels).get_columns())
 
 
 @cache

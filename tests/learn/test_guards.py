@@ -137,7 +137,7 @@ def test_sure_splits_are_not_grown_where_the_amounts_hardly_vary():
 # The size
 
 
-@needs({"prune.validation.FIRST_SHRINKAGE": 0.0})
+@needs({"prune.validation._best_curve": lambda curve_at, *_: curve_at(0.0)})
 def test_a_rare_event_is_ranked_although_it_needs_much_shrinkage():
     data = with_chance(noise_table(30_000, seed=2), 0.003 * (0.8 * A + 0.5 * B).exp(), seed=2)
     assert pltree.fit(data, "y").evaluate(data).roc_auc > 0.65

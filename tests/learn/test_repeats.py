@@ -86,7 +86,7 @@ def test_states_that_change_slowly_but_each_at_its_own_times_are_no_customers():
     assert design_effect(data) == 1
 
 
-@needs({"encode.repeats._agree_on_target": lambda _: True})
+@needs({"encode.repeats._agree_on_target": lambda *_: True})
 def test_nor_are_shops_whose_first_rows_share_a_target_only_because_they_were_sorted_by_it():
     with patched({"encode.joins.CHANCE_ROWS": 1000}):
         assert design_effect(with_chance(sales(), 0.5).sort("y", "shop")) == 1

@@ -1,11 +1,14 @@
 """Count matrices with a row for every cell, empty or not. Where nodes are large, those are quick to fill and add."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import polars as pl
 
-from pltree.learn.queries import BINCOUNT_FROM, bincount, chained, filled, frame_of, indices, integers, positions
+from pltree.learn.queries import chained, filled, frame_of, indices, integers, positions, run
+
+_BINCOUNT_FROM = 2
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,20 @@ def histogram(
     size = cells
     if is_second is not None:  # which gets a second matrix
         size, first = 2 * cells, first + is_second * cells
-    if size + BINCOUNT_FROM < 2**16:  # half the bytes to write and read
+    if size + _BINCOUNT_FROM < 2**16:  # half the bytes to write and read
         first = first.cast(pl.UInt16)
-    counts = bincount(unpivoted(first + BINCOUNT_FROM), size)
+    counts = _bincount(unpivoted(first + _BINCOUNT_FROM), size)
     if is_second is None:
         return counts.cast(pl.Int64).to_frame("rows")
     first_class, second_class = counts.slice(0, cells), counts.slice(cells).cast(pl.Int64)
     return frame_of(rows=second_class + first_class, sum=second_class)
+
+
+def _bincount(parts: Sequence[pl.Series], size: int) -> pl.Series:
+    """How often each number below `size` occurs among some integers, to which `_BINCOUNT_FROM` has been added."""
+    # `hist` spans its values, and its first bar takes both 0 and 1. Two more values pin the bars to the integers.
+    numbers = reduce(pl.Series.append, parts, pl.Series([0, size + _BINCOUNT_FROM], dtype=parts[0].dtype))
+    return run(numbers.to_frame().lazy().select_seq(pl.first().hist(bin_count=size + 2))).to_series().slice(1, size)
 
 
 def dense(matrix: pl.DataFrame, cells: int) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 CHANCE_ROWS = 20_000  # are enough to tell
 
 
-def counts_of(values: pl.Series) -> pl.Series:
+def occurrences(values: pl.Series) -> pl.Series:
     """Of each distinct value."""
     return values.unique_counts().cast(pl.Int64)
 
@@ -19,7 +19,7 @@ def equal_pairs(counts: pl.Series) -> float:
 def match_chance(values: pl.Series) -> float:
     if len(values) > CHANCE_ROWS:
         values = values.gather_every(-(-len(values) // CHANCE_ROWS))
-    return equal_pairs(counts_of(values)) / math.comb(len(values), 2)
+    return equal_pairs(occurrences(values)) / math.comb(len(values), 2)
 
 
 def chance_pairs(rows: pl.DataFrame, least: float) -> float:

@@ -5,7 +5,7 @@ The columns in which neighbours then agree, all at once and far beyond chance, a
 """
 
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import and_
 from typing import NamedTuple
 
@@ -42,19 +42,20 @@ def copied_parts(table: Table, columns: list[str]) -> Iterator[Part]:
 def _shared(rows: pl.DataFrame, first: pl.Series, second: pl.Series) -> list[str]:
     """The columns that the pairs of rows at these positions share, unless that is none or all."""
 
+    @cache
     def agrees(name: str) -> pl.Series:
         return rows[name][first].eq_missing(rows[name][second])
 
+    @cache
     def kappa(name: str) -> float:
         chance = match_chance(rows[name])
         return (int(agrees(name).sum()) / len(first) - chance + 1e-9) / (1 - chance + 1e-9)
 
     if len(first) < _FEWEST_PAIRS or kappa("target") < LEAST_AGREEMENT:
         return []
-    kappas = {name: kappa(name) for name in rows.columns}
-    shared = [name for name in kappas if kappas[name] >= LEAST_AGREEMENT]
+    shared = [name for name in rows.columns if kappa(name) >= LEAST_AGREEMENT]
     agree_in_all = int(reduce(and_, map(agrees, shared)).sum()) / len(first)
-    is_one_block = agree_in_all >= ALL_AT_ONCE * min(kappas[name] for name in shared)
+    is_one_block = agree_in_all >= ALL_AT_ONCE * min(map(kappa, shared))
     return shared if is_one_block and 1 < len(shared) < rows.width else []
 
 

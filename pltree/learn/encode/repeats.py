@@ -10,7 +10,7 @@ from typing import cast
 
 import polars as pl
 
-from pltree.learn.encode.chance import CHANCE_ROWS, chance_pairs, counts_of, equal_pairs, match_chance
+from pltree.learn.encode.chance import CHANCE_ROWS, chance_pairs, equal_pairs, match_chance, occurrences
 from pltree.learn.encode.codebook import Codebook
 from pltree.learn.encode.joins import copied_parts
 from pltree.learn.encode.survey import Extent
@@ -41,7 +41,7 @@ def find_repeats(table: Table, codebooks: dict[str, Codebook], has_random_folds:
     if not codebooks or size < 2:
         return Repeats()
     rows = sample[[*_unrounded(codebooks), "target"]]
-    counts = counts_of(rows.hash_rows())
+    counts = occurrences(rows.hash_rows())
     if len(counts) == size and "weight" in sample and _are_counts(rows, sample["weight"]):
         return Repeats(weights_are_counts=True)
     if has_random_folds and (joined := _partial_copies(table, rows.columns)):
@@ -50,7 +50,8 @@ def find_repeats(table: Table, codebooks: dict[str, Codebook], has_random_folds:
         return Repeats(may_be_copies=size < table.census.rows)
     if len(counts) <= min(_FEW_KINDS, size / _OFTEN):
         return Repeats()
-    if (_agree_on_target(rows) and _are_too_many(rows, counts)) or _are_too_even(rows, counts):
+    alike = _of_equal_features(rows)
+    if (_agree_on_target(rows, counts, alike) and _are_too_many(rows, counts)) or _are_too_even(counts, alike):
         return Repeats(may_be_copies=True, copies=size / len(counts))
     copied_share = _share_side_by_side(rows.head(CHANCE_ROWS)) if size == table.census.rows else 0.0
     seldom_match = size * (1 - copied_share) < _OFTEN * len(counts)  # only then do folds by content suit the rows
@@ -77,14 +78,17 @@ def content(repeats: Repeats, codebooks: dict[str, Codebook], extents: dict[str,
 def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
     """Near misses are common in any table, so this asks for the plain signs of a one-to-many join."""
     for rows, seen in copied_parts(table, columns):
-        counts, features = counts_of(rows.hash_rows()), rows.drop("target")
+        counts, features = occurrences(rows.hash_rows()), rows.drop("target")
         if len(counts) <= _FEW_KINDS or int((counts > 1).sum()) < _MANY_REPEAT * seen * len(counts):
             continue
         # A code and its name are no customer, and the tree should look such codes up.
         names = [own for own in features if not own.dtype.is_numeric() and own.n_unique() > len(counts) / 2]
         if features.width - len(names) < _FEWEST_TRAITS:
             continue
-        if _are_too_many(features, counts) and _agree_on_target(table.survey.sample[rows.columns]):
+        if not _are_too_many(features, counts):
+            continue
+        sample = table.survey.sample[rows.columns]  # since the first rows may share a target by being sorted
+        if _agree_on_target(sample, occurrences(sample.hash_rows()), _of_equal_features(sample)):
             differing = tuple(name for name in columns if name not in rows)
             return Repeats(may_be_copies=True, copies=rows.height / len(counts), differing=differing)
     return None
@@ -115,21 +119,25 @@ def _are_too_many(rows: pl.DataFrame, counts: pl.Series) -> bool:
     return chance_pairs(rows, most) < most
 
 
-def _agree_on_target(rows: pl.DataFrame) -> bool:
+def _of_equal_features(rows: pl.DataFrame) -> pl.Series:
+    """How many rows are `alike` in each combination of features."""
+    return occurrences(rows.drop("target").hash_rows())
+
+
+def _agree_on_target(rows: pl.DataFrame, counts: pl.Series, alike: pl.Series) -> bool:
     """Copies do. Rows that match by chance often do not, or at least now and then in many kinds."""
-    counts, alike = counts_of(rows.hash_rows()), counts_of(rows.drop("target").hash_rows())
     pairs, same_target = equal_pairs(counts), match_chance(rows["target"])
     expected = (equal_pairs(alike) - pairs) * same_target / (1 - same_target + 1e-9)
     return expected <= pairs / _BEYOND_CHANCE and len(counts) <= (1 + _MIXED_SHARE) * len(alike)
 
 
-def _are_too_even(rows: pl.DataFrame, counts: pl.Series) -> bool:
+def _are_too_even(counts: pl.Series, alike: pl.Series) -> bool:
     """Whether more rows occur k times than chance allows, given how many occur k - 1 and k + 1 times.
 
     Rows that are drawn one by one have counts from a mixture of Poisson laws, however their columns hang together.
     If f(k) kinds of row occur k times, that makes k f(k)² at most (k + 1) f(k - 1) f(k + 1).
     """
-    if _scatter(counts_of(rows.drop("target").hash_rows())) < _scatter(counts):
+    if _scatter(alike) < _scatter(counts):
         return False  # in a panel or a designed experiment, it is the features that are even
     kinds = Counter(dict(counts.alias("k").value_counts().iter_rows()))
     least = max(math.ceil(int(counts.sum()) / len(counts) / 2), 2)  # so that most matches are copies

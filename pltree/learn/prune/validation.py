@@ -84,12 +84,12 @@ def _best_curve(curve_at: Callable[[float], _Curve], pruner: Pruner, most_leaves
         return curve_at(shrinkage).best(most_leaves)
 
     best = tried = FIRST_SHRINKAGE
-    while 0 < tried < pruner.shrinker.evidence[0] and net(tried) > net(best) - pruner.nats[0] / 4:
+    while tried < pruner.shrinker.evidence[0] and net(tried) > net(best) - pruner.nats[0] / 4:
         tried *= SHRINKAGE_STEP
         best = max(best, tried, key=net)
     # Only a step between amounts can dwarf the noise so far that it needs none.
     for less in (*LESSER_SHRINKAGES, *[0.0] * (pruner.plan.settings.criterion == "squared_error")):
-        if best > FIRST_SHRINKAGE or not best or net(less) < net(best):
+        if best > FIRST_SHRINKAGE or net(less) < net(best):
             break
         best = less
     return curve_at(best)

@@ -8,7 +8,7 @@ import polars as pl
 
 from pltree.learn.counts import by_bin
 from pltree.learn.plan import Plan
-from pltree.learn.queries import divided, frame_of, positions, run, starts_run
+from pltree.learn.queries import divided, frame_of, positions, replaced, run, starts_run
 
 Contest = Literal["node", "pair"]  # whether one split is wanted for each node, or one for each of its features
 
@@ -50,7 +50,7 @@ class Batch:
             return self
         first = positions(starts_run(cuts["node"]))
         floor = self.nodes["floor"].clone().scatter(cuts["node"][first], cuts["floor"][first])
-        return replace(self, nodes=self.nodes.clone().replace_column(self.nodes.get_column_index("floor"), floor))
+        return replace(self, nodes=replaced(self.nodes, "floor", floor))
 
     def of_features(self, name: str, bins: pl.DataFrame) -> pl.Series:
         """A column of the layout, for each of the `bins`."""

@@ -9,6 +9,7 @@ import polars as pl
 from pltree.learn.criteria import (
     BIN_SUM,
     BIN_WEIGHT,
+    GAIN,
     LEFT_SUM,
     LEFT_WEIGHT,
     NODE_MASS,
@@ -46,15 +47,15 @@ def direction() -> pl.Expr:
     return pl.when(is_missing_or_not).then(0.0).otherwise("feature_direction")
 
 
-def allows_cut(gain: pl.Expr, rules: Rules) -> pl.Expr:
+def allows_cut(rules: Rules) -> pl.Expr:
     tests = [pl.col("is_cut"), RIGHT_WEIGHT > 0]
     if rules.limits_rows:
         tests += [rows >= _least_rows(rules) for rows in _rows(rules)]
     if rules.limits_gain:
-        tests.append(gain >= pl.col("node_least_gain") * (split_information() if rules.is_ratio else 1))
+        tests.append(GAIN >= pl.col("node_least_gain") * (split_information() if rules.is_ratio else 1))
     if rules.monotone:
         tests += [margin >= 0 for margin in _monotone_margins(pl.lit(0.0), pl.lit(0.0))]
-        tests.append(gain >= _LEAST_GAIN_IN_BOUNDS)
+        tests.append(GAIN >= _LEAST_GAIN_IN_BOUNDS)
     return reduce(and_, tests)
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from pltree.learn import stopping
 from pltree.learn.frontier import Frontier
-from pltree.learn.queries import joined
+from pltree.learn.queries import joined, replaced
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
@@ -112,8 +112,7 @@ def _side_by_side(trials: list[list[BinSplit]], search: Search) -> tuple[list[Bi
 
 
 def _copied(shard: Shard, shifts: list[int]) -> Shard:
-    rows, at = shard.training, shard.training.get_column_index("node")
-    copies = [rows.clone().replace_column(at, rows["node"] + shift) for shift in shifts]
+    copies = [replaced(shard.training, "node", shard.training["node"] + shift) for shift in shifts]
     return replace(shard, training=joined(copies), held=pl.DataFrame())
 
 

@@ -15,6 +15,7 @@ from pltree.learn.queries import (
     joined,
     marked,
     positions,
+    replaced,
     run,
     stable_order,
     starts_run,
@@ -60,7 +61,6 @@ def _spliced(bins: pl.DataFrame, places: pl.Series, finer: pl.DataFrame, batch: 
     """Each of the `finer` bins takes the columns that it lacks, and its place, from the bin that was `opened`."""
     is_concerned = marked(batch.pairs, bins["pair"][places])[bins["pair"]]
     kept, origins = positions(is_concerned & ~marked(bins.height, places)), places[finer["opened"]]
-    old = gathered(bins, kept)
-    old = old.replace_column(old.get_column_index("fresh"), filled(old.height, False, pl.Boolean).alias("fresh"))
+    old = replaced(gathered(bins, kept), "fresh", filled(len(kept), False, pl.Boolean))
     new = frame_of(*(finer[column.name] if column.name in finer else column[origins] for column in bins))
     return gathered(joined([old, new]), stable_order(chained([kept, origins])))

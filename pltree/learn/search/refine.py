@@ -116,8 +116,8 @@ def _bins_at(steps: pl.Series, cuts: pl.DataFrame, test: Steps, batch: Batch) ->
         if name in ("bin_weight", "bin_sum"):
             own = batch.plan.rules.weight if name == "bin_weight" else "sum"
             columns.append(cuts[own][steps].cast(pl.Float64).alias(name))
-        elif name.endswith("_before"):
-            columns.append(moved_down(cuts[name.removesuffix("_before")])[steps].alias(name))
+        elif name == "gain_before":
+            columns.append(moved_down(cuts["gain"])[steps].alias(name))
         elif name == "square_unit":
             columns.append(filled(len(steps), batch.plan.outcomes.square_unit, pl.Float64).alias(name))
     return frame_of(*columns)

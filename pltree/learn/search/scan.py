@@ -11,7 +11,7 @@ import polars as pl
 
 from pltree.learn.criteria import GAIN
 from pltree.learn.plan import Rules
-from pltree.learn.queries import chained, gathered, over_runs, run, table_of
+from pltree.learn.queries import chained, gathered, over_runs, replaced, run, table_of
 from pltree.learn.search import constraints
 from pltree.learn.search.batch import Batch, Steps
 from pltree.learn.search.class_sums import class_sums
@@ -40,14 +40,12 @@ def scan(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
     if rules.limits_rows and rules.weight != "rows":
         summed["rows"] = "rows"
 
-    runs, lefts = over_runs(
-        steps, [pl.col(column).cum_sum() for column in summed.values()]
-    )  # the left side of every cut
+    runs, lefts = over_runs(steps, [pl.col(column).cum_sum() for column in summed.values()])
     sides: list[pl.Series] = []
     for name, left in zip(summed, lefts, strict=True):
         right = batch.nodes[name][steps["node"]] - left
         sides += left.cast(pl.Float64).alias(f"left_{name}"), right.cast(pl.Float64).alias(f"right_{name}")
-    cuts = steps.hstack(sides).replace_column(steps.get_column_index("run"), runs)
+    cuts = replaced(steps.hstack(sides), "run", runs)
     cuts = cuts.hstack(class_sums(cuts, batch)) if has_labels else cuts
 
     cuts = run(_scoring(rules).on(cuts, batch))
@@ -56,7 +54,7 @@ def scan(steps: pl.DataFrame, batch: Batch) -> pl.DataFrame:
 
 @cache
 def _scoring(rules: Rules) -> Steps:
-    merit = pl.when(constraints.allows_cut(GAIN, rules)).then(constraints.merit(GAIN, rules))
+    merit = pl.when(constraints.allows_cut(rules)).then(constraints.merit(GAIN, rules))
     return Steps.of(
         {"gain": rules.criterion.gain(is_weighted=rules.weight != "rows")}
         | ({"direction": constraints.direction()} if rules.monotone else {}),
