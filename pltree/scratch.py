@@ -46,8 +46,13 @@ def remove_all() -> None:
 def _remove(path: Path) -> None:
     with suppress(OSError):
         path.unlink()
-    for _ in range(3):  # another thread may still be adding files
-        shutil.rmtree(path, ignore_errors=True)
+    # Other threads can fill a folder as fast as it is emptied, but not once it has another name.
+    renamed = path.with_name(f"{path.name}-removed")
+    with suppress(OSError):
+        path.rename(renamed)
+    for _ in range(3):  # a file that was being created at that moment can still arrive
+        shutil.rmtree(renamed, ignore_errors=True)
+    shutil.rmtree(path, ignore_errors=True)  # Windows does not rename a folder that has open files
 
 
 def _clean_up_and_die(number: int, _frame: object) -> None:

@@ -76,6 +76,36 @@ def test_a_kill_removes_the_shards_of_a_fit(start, command):
     assert (job.returncode, leftovers()) == (130 if command else -signal.SIGTERM, set())
 
 
+def test_a_kill_removes_a_folder_that_is_still_being_filled(start):
+    """A shard arrives whenever the folder has just been emptied, as it may from another thread."""
+    program = """from contextlib import suppress
+from pltree.scratch import private_folder
+
+def add_a_shard(event, _):
+    if event == "os.rmdir":
+        with suppress(FileNotFoundError):
+            (folder / "shard").touch()
+
+with private_folder() as folder:
+    sys.addaudithook(add_a_shard)
+    os.kill(os.getpid(), 15)
+"""
+    with start(program) as job:
+        assert (job.communicate()[1], job.returncode, leftovers()) == ("", -signal.SIGTERM, set())
+
+
+def test_a_kill_finishes_a_removal_that_it_interrupts(start):
+    program = """from pltree.scratch import private_folder
+
+kills = [15]
+with private_folder() as folder:
+    (folder / "shard").touch()
+    sys.addaudithook(lambda event, _: event == "shutil.rmtree" and kills and os.kill(os.getpid(), kills.pop()))
+"""
+    with start(program) as job:
+        assert (job.communicate()[1], job.returncode, leftovers()) == ("", -signal.SIGTERM, set())
+
+
 def test_the_library_gives_back_the_signals_that_it_borrowed(tmp_path):
     before = signal.getsignal(signal.SIGTERM)
     write_text(tmp_path / "note.txt", "text")
