@@ -17,11 +17,12 @@ from pltree.learn.encode.features import FeatureSet, choose_features
 from pltree.learn.encode.folds import Folds, content_folds, count_folds, group_folds, latest_rows, random_folds
 from pltree.learn.encode.grids import grid_numbers, has_grid
 from pltree.learn.encode.layout import Layout
-from pltree.learn.encode.outcomes import Outcomes, exact_sums, fixed_point_outcomes, power_of_two
+from pltree.learn.encode.outcomes import Outcomes, fixed_point_outcomes
 from pltree.learn.encode.repeats import Repeats, content, find_repeats
 from pltree.learn.encode.survey import Survey, take_survey
 from pltree.learn.encode.table import Table
 from pltree.learn.encode.unfit import unfit_columns
+from pltree.learn.encode.weights import weight_moments, with_capped_weights
 from pltree.learn.options import Options, Settings
 from pltree.learn.plan import Plan
 from pltree.learn.queries import indices
@@ -64,6 +65,8 @@ class Prepared:
     fences: outliers.Fences | None
     tight: outliers.Tight | None
     codes_as_text: list[str]
+    repeats: Repeats
+    uncapped: Table | None  # with the true weights, where all the above have capped ones
 
     def table(self, rows: Rows) -> Table:
         return Table(rows, self.job.roles, self.census, self.survey)
@@ -81,16 +84,31 @@ def prepare(rows: Rows, job: Job) -> tuple[Rows, Prepared]:
 
     features = _features(table)
     chosen, codes_as_text = _chosen(features, table, settings, job.budget)
-    target = _target(table, job)
     repeats = (
         find_repeats(table, chosen.codebooks, job.folding == "random") if job.folding or roles.weight else Repeats()
     )
+    capped = with_capped_weights(table, repeats.weights_are_counts) if settings.sizes_itself else None
+    table, uncapped = (capped, table) if capped else (table, None)
+    target = _target(table, job)
     training = training_of(table, repeats, Training(job.options.algorithm, settings.criterion, ignored=chosen.ignored))
     fences, tight = outliers.all_fences(table, training) if settings.sizes_itself else (None, None)
     plan = _plan(table, job, chosen.codebooks, target, training, fences)
     folds = _folds(table, job, repeats, chosen.codebooks, plan.outcomes)
-    return rows, Prepared(
-        job, census, survey, chosen.codebooks, features, folds, plan, target, training, fences, tight, codes_as_text
+    return table.rows, Prepared(
+        job,
+        table.census,
+        table.survey,
+        chosen.codebooks,
+        features,
+        folds,
+        plan,
+        target,
+        training,
+        fences,
+        tight,
+        codes_as_text,
+        repeats,
+        uncapped,
     )
 
 
@@ -120,13 +138,7 @@ def leaf_positions(table: pl.LazyFrame, model: Model, roles: Roles) -> pl.LazyFr
 def training_of(table: Table, repeats: Repeats, training: Training) -> Training:
     """With what these rows say."""
     roles, census = table.roles, table.census
-    mean_weight, design_effect = 1.0, repeats.copies
-    if roles.weight is not None:
-        scale = power_of_two(census.largest_weight)
-        share = pl.col("weight") * (1 / scale)
-        total, squares = exact_sums(table.rows, [share, share * share])
-        mean_weight = total / census.rows * scale
-        design_effect *= 1.0 if repeats.weights_are_counts else max(census.rows * squares / total**2, 1.0)
+    mean_weight, by_weights = (1.0, 1.0) if roles.weight is None else weight_moments(table)
     return replace(
         training,
         weight=roles.weight,
@@ -135,7 +147,7 @@ def training_of(table: Table, repeats: Repeats, training: Training) -> Training:
         rows_without_weight=census.without_weight,
         rows_without_exposure=census.without_exposure,
         weights_are_counts=repeats.weights_are_counts,
-        design_effect=design_effect,
+        design_effect=repeats.copies * (1.0 if repeats.weights_are_counts else by_weights),
         mean_weight=mean_weight,
     )
 
@@ -166,7 +178,7 @@ def _with_grids_and_start(rows: Rows, job: Job) -> Rows:
         for at, feature in enumerate(job.roles.features)
         if has_grid(feature)
     }
-    rows = rows.map(partial(_with_columns, columns=grids)) if grids else rows
+    rows = rows.map(partial(Shard.with_columns, columns=grids)) if grids else rows
     return with_leaves(rows, job.start, job.roles, "start") if job.start else rows
 
 
@@ -227,10 +239,6 @@ def _with_start(codebooks: dict[str, Codebook], start: Model | None) -> dict[str
     return codebooks | {
         "start": Codebook.of_values(Feature("start", "nominal", pl.UInt32()), indices(len(start.leaves)))
     }
-
-
-def _with_columns(shard: Shard, columns: dict[str, pl.Expr]) -> Shard:
-    return replace(shard, table=shard.table.with_columns(**columns))
 
 
 def _with_leaves(shard: Shard, model: Model, roles: Roles, name: str) -> Shard:

@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 from pltree.learn.criteria import TINY
+from pltree.learn.finish.assemble import without_gaps
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.tree.model import Model, Node
 
@@ -44,6 +45,17 @@ def with_shared_excess(model: Model, wide: Model) -> Model:
             usual = sum(claims[child] * model.node[child].weight for child in node.children) / (node.weight or 1.0)
             excess |= {child: excess[node.id] * (claims[child] / usual if usual else 1) for child in node.children}
     return _raised(model, wide, excess)
+
+
+def with_true_weights(model: Model, wide: Model) -> Model:
+    """Here `model` was counted with capped weights. What the cap cut off a row stays in that row's nodes."""
+
+    def in_full(node: Node, whole: Node) -> Node:
+        share = node.weight / whole.weight if whole.rows else 1.0
+        parts = zip(whole.counted, node.counted, node.estimate, strict=True)
+        return replace(whole, estimate=tuple(true + share * (shrunk - capped) for true, capped, shrunk in parts))
+
+    return replace(wide, nodes=tuple(without_gaps(list(map(in_full, model.nodes, wide.nodes)))))
 
 
 def training_loss(model: Model) -> float:

@@ -9,12 +9,13 @@ from pltree import source
 from pltree.errors import PltreeError, require_columns
 from pltree.learn.encode.outliers import FEW_EVENTS, Fences, rows_with
 from pltree.learn.encode.table import Table
+from pltree.learn.encode.weights import with_capped_weights
 from pltree.learn.finish import quantiles
 from pltree.learn.finish.assemble import notes, renumbered
-from pltree.learn.finish.excess import training_loss, with_true_means
+from pltree.learn.finish.excess import training_loss, with_true_means, with_true_weights
 from pltree.learn.finish.recount import Recount, counted, recount, table_for
 from pltree.learn.finish.sizing import Given, Sized
-from pltree.learn.prepare import Prepared
+from pltree.learn.prepare import Prepared, training_of
 from pltree.learn.prune.held_out import given_validation
 from pltree.learn.roles import Roles
 from pltree.learn.steer.graft import with_categories
@@ -22,6 +23,8 @@ from pltree.learn.steer.monotone import made_monotone
 from pltree.learn.store.reading import Place
 from pltree.learn.store.shards import Rows
 from pltree.tree.model import CsvOptions, Model
+
+UNEVEN = 10  # a design effect that the summary tells of
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,11 @@ class GivenRows:
             )
         return cls(data, roles.target, place)
 
-    def recount(self, model: Model, fences: Fences | None = None) -> Recount:
+    def recount(self, model: Model, fences: Fences | None = None, caps_weights: bool = False) -> Recount:
         try:
             with table_for(model, self.data, self.target, self.place) as table:
-                found = recount(model, table, fences)
+                capped = with_capped_weights(table, model.training.weights_are_counts) if caps_weights else None
+                found = recount(model, capped or table, fences)
         except PltreeError as error:
             raise PltreeError(f"In validation: {error}") from error
         if found.strangers and not any(found.nodes[0].counted[: len(model.target.classes)]):
@@ -58,9 +62,11 @@ class GivenRows:
         return found
 
     def within(self, prepared: Prepared) -> Given:
-        """`recount`, with outliers drawn in as in training, and in any case to its range."""
-        census, is_robust = prepared.census, prepared.plan.settings.sizes_itself and not prepared.target.classes
-        return partial(self.recount, fences=prepared.fences or (census.lowest, census.highest) if is_robust else None)
+        """`recount`, with weights capped and outliers drawn in as in training, and in any case to its range."""
+        if not prepared.plan.settings.sizes_itself:
+            return self.recount
+        fences = prepared.fences or (prepared.census.lowest, prepared.census.highest)
+        return partial(self.recount, fences=None if prepared.target.classes else fences, caps_weights=True)
 
 
 def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: GivenRows | None) -> Model:
@@ -70,6 +76,10 @@ def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: Give
         table = prepared.table(as_read)
         model = with_true_means(model, counted(model, table)) if prepared.fences else model
         remarks += _outlier_note(model, table)
+    if uncapped := prepared.uncapped:
+        model = replace(model, training=training_of(uncapped, prepared.repeats, model.training))
+        model = with_true_weights(model, counted(model, uncapped))
+    remarks += _weight_note(model, prepared)
     model = made_monotone(model)
     training = replace(model.training, notes=tuple(remarks))
     if given and prepared.plan.settings.pruning == "cv":
@@ -91,6 +101,22 @@ def _with_dictated_features(model: Model, start: Model | None) -> Model:
     features = (with_categories(feature, named.get(feature.name, ())) for feature in model.features)
     ignored = tuple((name, reason) for name, reason in model.training.ignored if name not in named)
     return replace(model, features=tuple(features), training=replace(model.training, ignored=ignored))
+
+
+def _weight_note(model: Model, prepared: Prepared) -> list[str]:
+    name, root = model.training.weight, model.root
+    if prepared.uncapped:
+        largest, cap = prepared.uncapped.census.largest_weight, prepared.census.largest_weight
+        return [
+            f"A few rows outweigh the others: {name!r} reaches {largest:.10g}. They chose the splits as if they "
+            f"weighed {cap:.6g}, but they count in full in their leaves' estimates. Check them."
+        ]
+    if prepared.plan.settings.sizes_itself and model.training.design_effect >= UNEVEN * prepared.repeats.copies:
+        return [
+            f"The weights in {name!r} are so uneven that the {root.rows:,} rows tell as much as "
+            f"{model.evidence(root):,.0f} equal ones, which keeps the tree small. For a larger one, cap them."
+        ]
+    return []
 
 
 def _outlier_note(model: Model, table: Table) -> list[str]:

@@ -38,7 +38,7 @@ def fold_validation(pruner: Pruner, held: Figures, choice: Choice, rows: Rows, p
         max(float(part.sum()) + rest, 0.0) / whole * (1 + is_poisson)
         for part in (losses.filter(is_leaf), losses[:roots])
     )
-    method = prepared.folds.method + (", with far outliers drawn in" if prepared.fences else "")
+    method = prepared.folds.method + (", with far outliers drawn in" if prepared.fences or prepared.uncapped else "")
     return Validation(method, loss, choice.shrinkage, baseline)
 
 

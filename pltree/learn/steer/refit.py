@@ -10,8 +10,9 @@ from pltree.learn.encode import outliers
 from pltree.learn.encode.repeats import Repeats
 from pltree.learn.encode.survey import distinct_values
 from pltree.learn.encode.table import Table
+from pltree.learn.encode.weights import with_capped_weights
 from pltree.learn.finish import quantiles
-from pltree.learn.finish.excess import training_loss, with_shared_excess, with_true_means
+from pltree.learn.finish.excess import training_loss, with_shared_excess, with_true_means, with_true_weights
 from pltree.learn.finish.heavy_tails import is_drowned
 from pltree.learn.finish.recount import counted, counter
 from pltree.learn.prepare import training_of
@@ -23,10 +24,13 @@ from pltree.tree.model import Feature, Model, Node
 
 def refitted(model: Model, table: Table, old: Model) -> Model:
     """`model` has the rules, and is the `old` one or an edit of it. The result is not yet monotone."""
-    model = _estimated(_described(model, table), table)
+    capped = with_capped_weights(table, model.training.weights_are_counts) if model.training.shrinkage else None
+    model = _estimated(_described(model, capped or table), capped or table)
+    if capped:
+        model = with_true_weights(model, counted(_described(model, table), table))
     if model.target.quantiles:  # a node that is new stems from its parent
         before = {node.id: old.node.get(node.id) or old.node[model.parent[node.id]] for node in model.nodes}
-        model = quantiles.refitted(model, table, before)
+        model = quantiles.refitted(model, capped or table, before)
     if not all(_has_same_figures(node, old.node[node.id]) for node in model.nodes if node.id in old.node):
         return model
     # These are the rows that the tree was counted on before, so nothing moves in the nodes that were there.

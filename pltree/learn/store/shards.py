@@ -1,7 +1,7 @@
 """The rows, as shards. Learning only ever asks each shard a question, or maps it to its next state."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Protocol, TypeVar
 
@@ -32,6 +32,9 @@ class Shard:
 
     def bins(self, feature: int) -> pl.Series:
         return self.all_bins.slice(feature * self.height, self.height)
+
+    def with_columns(self, columns: dict[str, pl.Expr]) -> "Shard":
+        return replace(self, table=self.table.with_columns(**columns))
 
     def frames(self) -> dict[str, Frame]:
         return {f.name: frame for f in fields(self) if isinstance(frame := getattr(self, f.name), Frame)}
