@@ -87,7 +87,7 @@ def test_weights_that_do_little_harm_are_left_alone():
     assert not pltree.fit(amounts().with_columns(w=1.5 + 10 * (ROW == 7)), "y", weight="w").model.training.notes
 
 
-@needs({"finish.last_steps.UNEVEN": 1000})
+@needs({"finish.notes.UNEVEN": 1000})
 def test_the_summary_says_what_uneven_weights_cost():
     data = amounts().with_columns(w=1.5 + 5000 * (ROW < 60))
     assert "the 2,000 rows tell as much as 61 equal ones" in str(pltree.fit(data, "y", weight="w"))

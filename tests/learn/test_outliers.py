@@ -29,6 +29,30 @@ def test_one_outlier_does_not_erase_the_tree_and_is_named(outlier):
     assert "Row 7 " in str(tree)
 
 
+def test_a_light_row_is_not_named_for_an_error_that_it_does_not_make():
+    data, _ = steps_and(np.where(np.arange(500) == 7, 1000, np.random.default_rng(1).normal(size=500)))
+    assert "Row 7 " not in str(
+        pltree.fit(data.with_columns(w=pl.when(ROW == 7).then(1e-3).otherwise(1)), "y", weight="w")
+    )
+
+
+@needs({"finish.last_steps.with_far_targets": lambda model, _: model})
+def test_the_reported_loss_counts_far_targets_in_full():
+    data, _ = steps_and(np.where(np.arange(3000) % 300 == 7, 1000, np.random.default_rng(1).normal(size=3000)))
+    tree = pltree.fit(data, "y")
+    validation = tree.model.training.validation
+    assert validation.baseline == pytest.approx(data["y"].var(), rel=0.01)
+    assert ((predictions(tree, data) - data["y"]) ** 2).mean() < validation.loss < 1.01 * validation.baseline
+    assert "Far targets make most of the held-out loss" in str(tree)
+
+
+@needs({"finish.last_steps.with_far_targets": lambda model, _: model})
+def test_and_gives_credit_for_those_that_the_tree_predicts():
+    data = noise_table(5000).with_columns(y=B + 1e4 * (A.rank() <= 20))
+    validation = pltree.fit(data, "y").model.training.validation
+    assert validation.loss < 10 and validation.baseline == pytest.approx(data["y"].var(), rel=0.01)
+
+
 @needs(NO_FENCES)
 def test_heavy_tailed_noise_does_not_erase_the_tree():
     data, _ = steps_and(np.random.default_rng(1).standard_cauchy(3000))

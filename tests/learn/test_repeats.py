@@ -67,6 +67,44 @@ def test_and_where_the_sample_holds_one_order_of_each(memory_limit):
         assert_orders_are_no_evidence(customers_with_orders(1000), memory_limit=memory_limit)
 
 
+def with_orders_own(**columns):
+    """12 rows for each of 200 customers, with columns in which neighbours often agree too."""
+    return customers_with_orders(200, 12).with_columns(**columns)
+
+
+HABITS = {
+    name: pl.when(noise_table(2400, seed=2)[draw] < 0.5).then(ROW // 12 * step % 4).otherwise(ROW % 4)
+    for name, draw, step in [("channel", "a", 1), ("payment", "b", 3)]
+}
+ORDER_TOTAL = pl.lit(noise_table(800, seed=3)["a"]).gather(ROW // 3)
+
+
+@needs({"encode.joins._end_of_plateau": lambda changes: len(changes) - 1})
+@pytest.mark.parametrize("columns", [{"year": ROW // 6 % 2 + ROW // 12 % 3}, {"total": ORDER_TOTAL}, HABITS], ids=list)
+def test_what_changes_less_often_than_the_rows_is_not_therefore_the_customers(columns):
+    with patched({"encode.joins.KEYS": 0}):
+        assert design_effect(with_orders_own(**columns)) == pytest.approx(12)
+
+
+@needs({"encode.joins.WIDE": 100})
+def test_after_two_joins_and_a_shuffle_it_is_the_customers_that_are_kept_together():
+    data = with_orders_own(total=ORDER_TOTAL).sample(fraction=1, shuffle=True, seed=0)
+    assert design_effect(data) == pytest.approx(12)
+
+
+@needs({"encode.repeats._MANY_TRAITS": 100})
+@pytest.mark.parametrize("own", [["price", "item"], []], ids=["same rows", "own columns"])
+def test_the_few_subjects_of_a_study_are_not_learned_by_heart(own):
+    assert design_effect(customers_with_orders(40, 30).drop(own)) == pytest.approx(30)
+
+
+def test_the_summary_says_how_to_validate_on_groups_that_come_again():
+    data = customers_with_orders()
+    assert "pass a column of row numbers as group_by=" in str(pltree.fit(data, "y"))
+    tree = pltree.fit(data.with_row_index(), "y", group_by="index")
+    assert (predictions(tree, data) == data["y"]).mean() > 0.75
+
+
 def design_effect(data):
     return pltree.fit(data, "y", max_depth=0).model.training.design_effect
 
@@ -83,7 +121,30 @@ def test_states_that_change_slowly_but_each_at_its_own_times_are_no_customers():
     changes = np.random.default_rng(0).random((3000, 5)) < 0.3
     states = pl.DataFrame(changes.cumsum(axis=0) % 3, list("abcde"), orient="row")
     data = states.with_columns((pl.all() * 10).name.suffix(" again"), noise=noise_table(3000)["a"], y=A + B > 2)
-    assert design_effect(data) == 1
+    with patched({"encode.joins.MOST_RETURNS": 100}):
+        assert design_effect(data) == 1
+
+
+@needs({"encode.joins.MOST_RETURNS": 100})
+def test_nor_are_kinds_of_row_that_come_back_again_and_again():
+    kinds = small_columns(600, 1, 60)["a"]
+    data = copied(noise_table(60)[kinds], 3).with_columns(own=noise_table(1800, seed=1)["a"])
+    with patched({"encode.joins.KEYS": 0}):
+        assert design_effect(data) == 1
+
+
+@needs({"encode.joins.WIDE": 0})
+def test_a_code_and_its_traits_are_not_taken_for_the_customers_of_a_wider_block():
+    shops = sales(600).with_columns(y=pl.col("north") > 0)
+    data = copied(shops, 3).with_columns(own=noise_table(1800, seed=1)["a"]).sample(fraction=1, shuffle=True, seed=0)
+    assert design_effect(data) == pytest.approx(3)
+
+
+@needs({"encode.joins.PLATEAU": 0})
+def test_nor_are_they_peeled_from_it():
+    shops = sales(600, 300).sort("shop").with_columns(y=pl.col("north") > 0).drop("shop")
+    data = copied(shops, 2).with_columns(own=noise_table(1200, seed=1)["a"])
+    assert design_effect(data) == pytest.approx(2)
 
 
 @needs({"encode.repeats._agree_on_target": lambda *_: True})
@@ -150,6 +211,14 @@ def test_survey_weights_on_distinct_rows_of_small_columns_are_no_counts():
 def test_a_sparse_table_of_counts_is_known_by_its_small_counts():
     counts = noise_in_small_columns(300).group_by(pl.all()).len()
     assert pltree.fit(counts, "y", weight="len", max_depth=0).model.training.weights_are_counts
+
+
+@needs({"encode.repeats._FEW_KINDS": math.inf})
+@pytest.mark.parametrize("y", [pl.col("y").mean(), pl.col("y").mean() > 0.1], ids=["mean", "class"])
+def test_the_means_of_groups_with_their_sizes_are_no_counts(y):
+    rows = with_chance(small_columns(4000, 4, 5), 0.1)
+    means = rows.group_by("a", "b", "c", "d", maintain_order=True).agg(y, n=pl.len())
+    assert pltree.fit(means, "y", weight="n").n_leaves <= 3
 
 
 @needs({"encode.repeats._BEYOND_CHANCE": 1e-9})

@@ -38,7 +38,7 @@ def test_nor_does_a_counter_with_holes(counter, y):
     assert tree.used_features == ["a"]
 
 
-@needs({"encode.unfit._is_sorted_by_target": lambda _: True})
+@needs({"encode.unfit._is_sorted": lambda *_: True})
 @pytest.mark.parametrize(
     "rows, rate", [(300, 0.1 + 0.8 * (ROW > 150)), (10_000, 0.02 * (ROW > 8000))], ids=["common", "rare"]
 )
@@ -58,6 +58,50 @@ def test_a_measurement_stays_although_the_table_is_sorted_by_it():
 def test_a_measurement_that_never_repeats_is_no_counter():
     data = noise_table(200).with_columns(price_id=np.random.default_rng(0).choice(50_000, 200, replace=False))
     assert pltree.fit(data, "y", **STUMP).model.training.ignored == ()
+
+
+@needs({"encode.unfit.STRAY_TIES": 0})
+def test_a_row_that_came_twice_does_not_hide_a_counter():
+    data = sorted_by_target().with_columns(n=ROW)
+    assert pltree.fit(pl.concat([data, data[:2]]), "y", **STUMP).used_features == ["a"]
+
+
+def numbered_and_sampled(rows, fraction):
+    data = with_chance(noise_table(rows, columns=1), 0.2 + 0.6 * (A > 0)).sort("y").with_columns(n=ROW)
+    return data.sample(fraction=fraction, shuffle=True, seed=0)
+
+
+@needs({"encode.unfit.CERTAIN_TIES": 1e9})
+def test_nor_does_a_shuffled_sample():
+    assert pltree.fit(numbered_and_sampled(20_000, 0.1), "y", **STUMP).used_features == ["a"]
+
+
+@needs({"encode.unfit.CERTAIN_TIES": 0}, {"finish.notes.SURE_TIES": 1e9})
+def test_in_a_thinner_sample_it_could_be_a_measurement_and_is_named():
+    assert "'n' has whole numbers that never repeat" in str(pltree.fit(numbered_and_sampled(10_000, 0.05), "y"))
+
+
+@needs({"encode.unfit._is_sorted": lambda *_: True})
+def test_distinct_seconds_stay_if_the_target_only_drifts_with_them():
+    seconds = np.random.default_rng(0).choice(20_000, 2000, replace=False)
+    data = with_chance(noise_table(2000).with_columns(seconds=seconds), 0.2 + 0.6 * (pl.col("seconds") > 9000))
+    assert pltree.fit(data, "y", **STUMP).used_features == ["seconds"]
+
+
+DAY = pl.date(2021, 1, 1) + pl.duration(days=ROW)
+
+
+@needs({"encode.unfit._is_calendar": lambda _: False})
+@pytest.mark.parametrize("time", [ROW + 1900, ROW + 1900.0, DAY.dt.strftime("%Y%m%d").cast(pl.Int64)], ids=str)
+def test_years_and_days_are_no_counters(time):
+    data = with_chance(noise_table(120).with_columns(time=time), 0.1 + 0.8 * (ROW > 60))
+    assert pltree.fit(data, "y", **STUMP).used_features == ["time"]
+
+
+@needs({"encode.unfit._is_calendar": lambda _: True})
+@pytest.mark.parametrize("first", [1, 1901, 18_001, 20_210_101, 202_101_010_001])
+def test_numbers_that_only_start_like_them_are(first):
+    assert pltree.fit(sorted_by_target().with_columns(n=ROW + first), "y", **STUMP).used_features == ["a"]
 
 
 def test_a_counter_that_is_asked_for_is_used():

@@ -89,10 +89,11 @@ def refuse_marks(table: Table) -> None:
         )
 
 
-def rows_with(target: float, table: Table) -> tuple[int, int]:
-    """The position of the first among the usable rows, and how many there are."""
-    found = list(zip(table.census.starts, table.rows.ask(partial(_find, target=target)), strict=True))
-    return next(start + first for start, (first, _) in found if first is not None), sum(n for _, (_, n) in found)
+def rows_with(target: float, table: Table) -> tuple[int, int, float]:
+    """The position of the first among the usable rows, how many there are, and their weight."""
+    firsts, counts, weights = zip(*table.rows.ask(partial(_find, target=target)), strict=True)
+    found = zip(table.census.starts, firsts, strict=True)
+    return next(start + first for start, first in found if first is not None), sum(counts), sum(weights)
 
 
 def _sorted_amounts(table: Table, are_counts: bool) -> pl.Series:
@@ -132,6 +133,7 @@ def _has_any(shard: Shard, wanted: pl.Expr) -> bool:
     return bool(loaded(shard.table.select(wanted.any())).item())
 
 
-def _find(shard: Shard, target: float) -> tuple[int | None, int]:
-    targets = loaded(shard.table.select("target")).to_series().cast(pl.Float64)
-    return targets.index_of(target), int((targets == target).sum())
+def _find(shard: Shard, target: float) -> tuple[int | None, int, float]:
+    weight = "weight" if "weight" in shard.table.collect_schema() else 1.0
+    is_it, weights = loaded(shard.table.select(pl.col("target").cast(pl.Float64) == target, weight=weight))
+    return is_it.index_of(True), int(is_it.sum()), float(weights.filter(is_it).sum())

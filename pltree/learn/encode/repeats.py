@@ -22,6 +22,7 @@ _BEYOND_CHANCE = 4  # times as many equal pairs as expected
 _MANY_REPEAT, _FEWEST_TRAITS = 0.4, 2  # the share of customers with several rows, and their columns besides names
 # So few distinct rows, seen so often on average, are all the kinds that there are, as with a code and its name.
 _FEW_KINDS, _OFTEN = 50, 5
+_MANY_TRAITS, _FEWEST_KINDS = 5, 15  # with so many columns, they are rather the few subjects of a study
 _MIXED_SHARE = 0.2  # of the combinations of features, that may come with a second target
 _SMALL_COUNT = 10
 _MOST_COPIES = 10  # rows that occur evenly and more often are rather a balanced design
@@ -48,7 +49,7 @@ def find_repeats(table: Table, codebooks: dict[str, Codebook], has_random_folds:
         return joined
     if equal_pairs(counts) <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
         return Repeats(may_be_copies=size < table.census.rows)
-    if len(counts) <= min(_FEW_KINDS, size / _OFTEN):
+    if len(counts) <= min(_all_kinds(rows), size / _OFTEN):
         return Repeats()
     alike = _of_equal_features(rows)
     if (_agree_on_target(rows, counts, alike) and _are_too_many(rows, counts)) or _are_too_even(counts, alike):
@@ -79,7 +80,7 @@ def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
     """Near misses are common in any table, so this asks for the plain signs of a one-to-many join."""
     for rows, seen in copied_parts(table, columns):
         counts, features = occurrences(rows.hash_rows()), rows.drop("target")
-        if len(counts) <= _FEW_KINDS or int((counts > 1).sum()) < _MANY_REPEAT * seen * len(counts):
+        if len(counts) <= _all_kinds(rows) or int((counts > 1).sum()) < _MANY_REPEAT * seen * len(counts):
             continue
         # A code and its name are no customer, and the tree should look such codes up.
         names = [own for own in features if not own.dtype.is_numeric() and own.n_unique() > len(counts) / 2]
@@ -92,6 +93,11 @@ def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
             differing = tuple(name for name in columns if name not in rows)
             return Repeats(may_be_copies=True, copies=rows.height / len(counts), differing=differing)
     return None
+
+
+def _all_kinds(rows: pl.DataFrame) -> int:
+    """How many distinct rows with these columns may be all that there are."""
+    return _FEW_KINDS if rows.drop("target").width < _MANY_TRAITS else _FEWEST_KINDS
 
 
 def _unrounded(codebooks: dict[str, Codebook]) -> dict[str, Codebook]:
@@ -108,9 +114,14 @@ def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
     size, least = rows.height, min(3, rows.height / 10)
     if not _are_whole(weights) or chance_pairs(rows, least) < least:
         return False
+    if size <= _FEW_KINDS:
+        return True
+    combinations = rows.drop("target").hash_rows().n_unique()
+    if combinations == size:  # each has one target, such as its mean, and not a count of each
+        return False
     # Where some kinds of row were never seen, others were seen only a few times. Survey weights are all large.
-    unseen = rows.drop("target").hash_rows().n_unique() * rows["target"].n_unique() - size
-    return size <= _FEW_KINDS or min(unseen, size) <= size / 10 + 10 * int((weights <= _SMALL_COUNT).sum())
+    unseen = combinations * rows["target"].n_unique() - size
+    return min(unseen, size) <= size / 10 + 10 * int((weights <= _SMALL_COUNT).sum())
 
 
 def _are_too_many(rows: pl.DataFrame, counts: pl.Series) -> bool:

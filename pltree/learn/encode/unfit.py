@@ -1,6 +1,7 @@
 """Columns that the default does not learn from, because they would win for the wrong reason."""
 
 import math
+from typing import cast
 
 import polars as pl
 
@@ -14,6 +15,9 @@ _FEWEST_ROWS = 20
 COUNTER_DENSITY = 0.25  # the least share of the numbers in its range that a counter takes
 IN_ORDER = 0.99  # of the steps from row to row
 SURE_TIES = 5  # a measurement that should repeat so often by chance hardly ever fails to
+CERTAIN_TIES = 50  # are asked of shuffled numbers, where nothing else speaks for a counter
+STRAY_TIES = 0.05  # of those that a measurement would have, may come from rows that were loaded twice
+YEARS = 1700, 2100
 MANY_VALUES = 100
 # Amounts as people write them: 12,345 or 1.234,5 or $12 or 45%.
 _FORMATTED = r"^[-+(]?[$€£¥]?\s?-?(\d{1,3}([,.'\u00a0\u202f]\d{3})+|\d+)([.,]\d+)?\s?[%€]?\)?$"
@@ -43,17 +47,38 @@ def _is_counter(sample: pl.Series, extent: Extent, table: Table) -> bool:
     """Whole numbers that crowd their range and yet never repeat, as no measurement does.
 
     Such a column predicts perfectly in a table that was numbered after it was sorted by the target. Where the rows
-    show just that, the numbers may have wide gaps, or any step.
+    show just that, the numbers may have wide gaps, or any step. Years and days are no counters.
     """
     rows = table.census.rows - extent.missing
-    if extent.infinite or rows < _FEWEST_ROWS or (span := extent.highest - extent.lowest) < rows - 1:
+    if extent.infinite or rows < _FEWEST_ROWS or (span := extent.highest - extent.lowest) + 1 < (1 - STRAY_TIES) * rows:
         return False
-    values, is_dense = sample.drop_nulls().drop_nans(), span <= rows / COUNTER_DENSITY
-    if not is_dense and not (follows_rows(values) and _is_sorted_by_target(table)):
+    values = sample.drop_nulls().drop_nans()
+    if not (absent := absent_ties(values)) or _is_calendar(values):
         return False
-    if values.n_unique() < len(values) or not (values.dtype.is_integer() or (values.cast(pl.Float64) % 1 == 0).all()):
-        return False
-    return is_dense or _chance_ties(values, rows) >= SURE_TIES
+    if span <= rows / COUNTER_DENSITY:
+        return True
+    target = table.survey.sample["target"]
+    if follows_rows(values):
+        return _is_sorted(target, table) and _chance_ties(values, rows) >= SURE_TIES
+    return absent >= CERTAIN_TIES and _is_sorted(target[sample.arg_sort()], table)
+
+
+def absent_ties(sample: pl.Series) -> float:
+    """How many ties a measurement would have at least. 0 unless these are whole numbers with next to none."""
+    numbers = sample.drop_nulls().drop_nans()
+    floats = numbers.cast(pl.Float64)
+    if len(numbers) < _FEWEST_ROWS or not (floats.floor() == floats).all():
+        return 0.0
+    by_chance = len(numbers) ** 2 / (2 * (cast(float, floats.max()) - cast(float, floats.min()) + 1))
+    return by_chance if len(numbers) - numbers.n_unique() <= STRAY_TIES * min(by_chance, len(numbers)) else 0.0
+
+
+def _is_calendar(numbers: pl.Series) -> bool:
+    """Whether they read as 1987, 198706 or 19870621."""
+    days = (numbers.cast(pl.Int32, strict=False).cast(pl.String) + "0101").str.slice(0, 8)
+    years = days.str.to_date("%Y%m%d", strict=False).dt.year()
+    is_short = numbers.cast(pl.Float64).is_between(YEARS[0], 10**8)
+    return bool((is_short & years.is_between(*YEARS)).all(ignore_nulls=False))
 
 
 def follows_rows(values: pl.Series) -> bool:
@@ -62,9 +87,8 @@ def follows_rows(values: pl.Series) -> bool:
     return sum(steps) >= 10 and max(steps) >= IN_ORDER * sum(steps)
 
 
-def _is_sorted_by_target(table: Table) -> bool:
+def _is_sorted(target: pl.Series, table: Table) -> bool:
     """Classes may come in any order. A rare one leaves few runs even in shuffled rows."""
-    target = table.survey.sample["target"]
     if table.census.task == "regression":
         return target.is_sorted() or target.is_sorted(descending=True) or follows_rows(target)
     runs_by_chance = len(target) * (1 - match_chance(target))

@@ -1,15 +1,10 @@
-"""Grown nodes as a whole model: what it says of its features, and what it tells its reader to check."""
+"""Grown nodes as a whole model: its features as training saw them, and ids and figures without gaps."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pltree.errors import listing
-from pltree.learn.encode.unfit import follows_rows
 from pltree.learn.prepare import Prepared
 from pltree.tree.model import Feature, Model, Node
-from pltree.tree.pruning import loss_drop
-
-_WHOLE_TREE = 0.8  # of the drop in impurity
 
 
 def as_model(nodes: Sequence[Node], prepared: Prepared) -> Model:
@@ -56,24 +51,3 @@ def without_gaps(nodes: Sequence[Node]) -> list[Node]:
         above.update(dict.fromkeys(node.children, node))
         mended.append(node)
     return mended
-
-
-def notes(model: Model, prepared: Prepared) -> list[str]:
-    found = []
-    if names := prepared.codes_as_text:
-        found.append(
-            f"Whole numbers stored as text were taken as categories, in {listing(names, 5)}. "
-            "Cast those that are amounts to numbers; name those that are codes in nominal=."
-        )
-    drops = dict.fromkeys(model.feature, 0.0)
-    for node in model.nodes:
-        if node.split:
-            drops[node.split.feature] += loss_drop(model, node)
-    for name, feature in prepared.features.items():
-        is_whole_tree = drops[feature.name] > _WHOLE_TREE * sum(drops.values())
-        if is_whole_tree and feature.kind == "continuous" and follows_rows(prepared.survey.sample[name]):
-            found.append(
-                f"{feature.name!r} follows the row order, and makes almost the whole tree. If the rows were sorted by "
-                "the target before it was filled in, it will predict nothing: pass it as exclude=, or as order_by=."
-            )
-    return found

@@ -7,24 +7,21 @@ import polars as pl
 
 from pltree import source
 from pltree.errors import PltreeError, require_columns
-from pltree.learn.encode.outliers import FEW_EVENTS, Fences, rows_with
-from pltree.learn.encode.table import Table
+from pltree.learn.encode.outliers import Fences
 from pltree.learn.encode.weights import with_capped_weights
-from pltree.learn.finish import quantiles
-from pltree.learn.finish.assemble import notes, renumbered
-from pltree.learn.finish.excess import training_loss, with_true_means, with_true_weights
+from pltree.learn.finish import notes, quantiles
+from pltree.learn.finish.assemble import renumbered
+from pltree.learn.finish.excess import with_true_means, with_true_weights
 from pltree.learn.finish.recount import Recount, counted, recount, table_for
 from pltree.learn.finish.sizing import Given, Sized
 from pltree.learn.prepare import Prepared, training_of
-from pltree.learn.prune.held_out import given_validation
+from pltree.learn.prune.held_out import given_validation, with_far_targets
 from pltree.learn.roles import Roles
 from pltree.learn.steer.graft import with_categories
 from pltree.learn.steer.monotone import made_monotone
 from pltree.learn.store.reading import Place
 from pltree.learn.store.shards import Rows
 from pltree.tree.model import CsvOptions, Model
-
-UNEVEN = 10  # a design effect that the summary tells of
 
 
 @dataclass(frozen=True)
@@ -71,15 +68,18 @@ class GivenRows:
 
 def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: GivenRows | None) -> Model:
     model = _with_dictated_features(renumbered(sized.model), prepared.job.start)
-    remarks = [*model.training.notes, *(notes(model, prepared) if prepared.plan.settings.guarded else ())]
+    remarks = [*model.training.notes, *(notes.about_columns(model, prepared) if prepared.plan.settings.guarded else ())]
     if as_read is not None:
         table = prepared.table(as_read)
-        model = with_true_means(model, counted(model, table)) if prepared.fences else model
-        remarks += _outlier_note(model, table)
+        fenced = model
+        if prepared.fences:
+            model = with_far_targets(with_true_means(fenced, counted(fenced, table)), fenced)
+        remarks += notes.about_outliers(model, table)
+        remarks += notes.about_loss(fenced.training.validation, model.training.validation)
     if uncapped := prepared.uncapped:
         model = replace(model, training=training_of(uncapped, prepared.repeats, model.training))
         model = with_true_weights(model, counted(model, uncapped))
-    remarks += _weight_note(model, prepared)
+    remarks += notes.about_rows(model, prepared)
     model = made_monotone(model)
     training = replace(model.training, notes=tuple(remarks))
     if given and prepared.plan.settings.pruning == "cv":
@@ -101,43 +101,3 @@ def _with_dictated_features(model: Model, start: Model | None) -> Model:
     features = (with_categories(feature, named.get(feature.name, ())) for feature in model.features)
     ignored = tuple((name, reason) for name, reason in model.training.ignored if name not in named)
     return replace(model, features=tuple(features), training=replace(model.training, ignored=ignored))
-
-
-def _weight_note(model: Model, prepared: Prepared) -> list[str]:
-    name, root = model.training.weight, model.root
-    if prepared.uncapped:
-        largest, cap = prepared.uncapped.census.largest_weight, prepared.census.largest_weight
-        return [
-            f"A few rows outweigh the others: {name!r} reaches {largest:.10g}. They chose the splits as if they "
-            f"weighed {cap:.6g}, but they count in full in their leaves' estimates. Check them."
-        ]
-    if prepared.plan.settings.sizes_itself and model.training.design_effect >= UNEVEN * prepared.repeats.copies:
-        return [
-            f"The weights in {name!r} are so uneven that the {root.rows:,} rows tell as much as "
-            f"{model.evidence(root):,.0f} equal ones, which keeps the tree small. For a larger one, cap them."
-        ]
-    return []
-
-
-def _outlier_note(model: Model, table: Table) -> list[str]:
-    """Names the target that makes half of all squared error."""
-    if model.training.criterion == "poisson":
-        return [
-            f"Some rows have over {FEW_EVENTS:.0f} events, at a rate far above the others'. These outliers were kept "
-            "from choosing the splits, but they move their leaves' rates. Check them."
-        ]
-    census, root = table.census, model.root
-    farthest = max(census.lowest, census.highest, key=lambda amount: abs(amount - root.counted[0]))
-    first, count = rows_with(farthest, table)
-    share = min(count * (farthest - root.counted[0]) ** 2 / (root.impurity * root.rows), 1.0)
-    if share < 0.5:
-        return []
-    if count == 1:
-        return [
-            f"Row {first:,} (from 0, among the rows used) has the target {farthest:.10g}, an outlier with {share:.0%} "
-            "of all squared error. It was kept from choosing the splits, but it moves the means. Check it."
-        ]
-    advice = "They move the means. If that marks a missing value, set it to null."
-    is_explained = training_loss(model) < root.impurity / 2
-    found = f"{count:,} rows have the target {farthest:.10g}, outliers with {share:.0%} of all squared error."
-    return [] if is_explained else [f"{found} {advice}"]

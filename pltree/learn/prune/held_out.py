@@ -1,6 +1,8 @@
 """The held-out loss that a model reports: the Brier score, the mean squared error or the mean Poisson deviance."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -38,8 +40,30 @@ def fold_validation(pruner: Pruner, held: Figures, choice: Choice, rows: Rows, p
         max(float(part.sum()) + rest, 0.0) / whole * (1 + is_poisson)
         for part in (losses.filter(is_leaf), losses[:roots])
     )
-    method = prepared.folds.method + (", with far outliers drawn in" if prepared.fences or prepared.uncapped else "")
+    method = prepared.folds.method + (", with the largest weights capped" if prepared.uncapped else "")
     return Validation(method, loss, choice.shrinkage, baseline)
+
+
+def with_far_targets(model: Model, fenced: Model) -> Model:
+    """Add to the held-out loss of the `fenced` tree what the far targets add in the `model`, which has true means.
+
+    That is measured on the training rows, which a mean fits too well by twice its variance, as in Mallows's Cp.
+    """
+    validation = fenced.training.validation
+    if validation is None or validation.baseline is None:
+        return model
+
+    def added(nodes: Sequence[Node]) -> float:
+        losses = list[float]()
+        for node, within in ((node, fenced.node[node.id]) for node in nodes):
+            far_loss = _loss(model, node, node.counted) - _loss(model, within, within.counted)
+            losses += _loss(model, node, node.estimate), -_loss(model, within, within.estimate)
+            losses.append(2 * far_loss / max(model.evidence(node), 2))
+        return math.fsum(losses) / model.root.weight
+
+    loss, baseline = validation.loss + added(model.leaves), validation.baseline + added([model.root])
+    validation = replace(validation, loss=max(loss, 0.0), baseline=baseline)
+    return replace(model, training=replace(model.training, validation=validation))
 
 
 def given_validation(model: Model, recount: Recount) -> Validation:
