@@ -133,6 +133,12 @@ def test_nor_are_kinds_of_row_that_come_back_again_and_again():
         assert design_effect(data) == 1
 
 
+@needs({"encode.joins._has_many_values": lambda _: True})
+def test_nor_are_the_varieties_of_a_table_that_is_sorted_by_them():
+    varieties = copied(with_chance(small_columns(60, 8, 4), 0.5), 12)
+    assert design_effect(varieties.with_columns(weather=ROW // 2 % 97 % 5, size=noise_table(720)["a"])) < 3
+
+
 @needs({"encode.joins.WIDE": 0})
 def test_a_code_and_its_traits_are_not_taken_for_the_customers_of_a_wider_block():
     shops = sales(600).with_columns(y=pl.col("north") > 0)

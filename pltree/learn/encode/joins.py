@@ -27,6 +27,7 @@ PLATEAU = 4  # columns. Fewer change together in many tables, as a route, its le
 WIDE = 6  # columns. A narrower block within another is rather a code and its traits
 MOST_RETURNS = 3  # the stretches of rows that a customer has, on average
 KEYS = 3  # columns to sort by
+MANY_VALUES = 50  # in a column that may tell customers apart
 _FEWEST_PAIRS, _LEAST_TIES = 50, 0.01
 
 
@@ -72,7 +73,8 @@ def _blocks(rows: pl.DataFrame, first: pl.Series, second: pl.Series) -> Iterator
         if pairs[last] >= ALL_AT_ONCE * kappa(steady[last]) * len(first):
             slips = {name: int((is_same[last] & ~agrees(name)).sum()) for name in rows.columns if name in steady}
             shared = [name for name in slips if slips[name] <= _SLIPS * pairs[last]]
-            if "target" in shared and 1 < len(shared) < rows.width:
+            is_plain = last == len(steady) - 1 or _has_many_values(rows[shared])
+            if is_plain and "target" in shared and 1 < len(shared) < rows.width:
                 yield shared
 
 
@@ -86,6 +88,11 @@ def _end_of_plateau(changes: list[int]) -> int:
     return max(reversed(range(len(changes))), key=lambda end: lengths[end] * (lengths[end] >= PLATEAU))
 
 
+def _has_many_values(rows: pl.DataFrame) -> bool:
+    """A customer has some such trait. Small columns also change together where rows are sorted by their kind."""
+    return any(values.n_unique() > MANY_VALUES for values in rows.drop("target", strict=False))
+
+
 def _come_once(rows: pl.DataFrame) -> bool:
     """Customers do, or once for each file. Mere kinds of row, such as species, come back again and again."""
     hashes = rows.hash_rows()
@@ -95,7 +102,7 @@ def _come_once(rows: pl.DataFrame) -> bool:
 def _keys(sample: pl.DataFrame) -> list[str]:
     """The features with the most values, among those that repeat any."""
     kinds = {values.name: values.n_unique() for values in sample.drop("target")}
-    repeating = [name for name in kinds if _FEWEST_PAIRS < kinds[name] < (1 - _LEAST_TIES) * sample.height]
+    repeating = [name for name in kinds if MANY_VALUES < kinds[name] < (1 - _LEAST_TIES) * sample.height]
     return sorted(repeating, key=lambda name: -kinds[name])[:KEYS]
 
 
