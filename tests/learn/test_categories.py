@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracle import Oracle
-from paths import recorded
+from paths import BATCHES, patched, recorded
 from tables import predictions
 
 import pltree
@@ -43,6 +43,14 @@ def test_the_default_tries_all_subsets_of_fewer_values(algorithm, values, tries_
     with recorded("search.categories._by_class_rates") as calls:
         pltree.fit(shops(values, 4), "y", algorithm=algorithm, max_depth=1, prune="none")
     assert tries_all == (not calls)
+
+
+def test_a_tie_between_subsets_does_not_depend_on_the_nodes_that_are_searched_together():
+    rng = np.random.default_rng(44)
+    data = pl.DataFrame({name: rng.integers(0, values, 40).astype(str) for name, values in dict(a=9, b=7, y=4).items()})
+    together = pltree.fit(data, "y", algorithm="cart")
+    with patched(BATCHES):
+        assert pltree.fit(data, "y", algorithm="cart").model == together.model
 
 
 def test_many_values_and_many_classes_are_grouped_by_class():

@@ -30,13 +30,10 @@ class Candidate(NamedTuple):
 def leaders(cuts: pl.DataFrame, is_contender: pl.Series, bins: pl.DataFrame, batch: Batch) -> list[Candidate]:
     """The contenders as candidates. Of those that follow one another in a contest's order, only the first can win."""
     step = positions(is_contender)
-    if len(step) > 2 * batch.nodes.height:
-        pairs = cuts["pair"][step]
-        step = step.filter(
-            starts_run(cuts[batch.contest][step])
-            | starts_run(cuts["missing_right"][step])
-            | (pairs < moved_down(pairs))
-        )
+    pairs = cuts["pair"][step]
+    step = step.filter(
+        starts_run(cuts[batch.contest][step]) | starts_run(cuts["missing_right"][step]) | (pairs < moved_down(pairs))
+    )
     names = ("pair", "bin", "missing_right", "node", "gain", "merit", "left_weight")
     pair, low, missing_right, *scored = (cuts[name][step].to_list() for name in names)
     place = cuts["place"][step]
