@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from pltree.learn.criteria import Criterion, criterion_for
 from pltree.learn.encode.layout import Layout
 from pltree.learn.encode.outcomes import Outcomes
 from pltree.learn.options import Settings
-from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_IF_GUARDED, scan_cost
+from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_IF_GUARDED, WORTH_GROUPING, scan_cost
 from pltree.learn.store.memory import Budget
 
 
@@ -25,6 +26,18 @@ class Rules:
     charged: bool
     is_ratio: bool  # whether a cut is ranked by its gain over its split information
     c45_rows: bool
+
+    @property
+    def keeps_pure_values_together(self) -> bool:
+        """Whether a best subset has all or none of the values that hold only one class, as for any convex merit."""
+        return not (self.limits_rows or self.is_ratio)
+
+
+class Costs(NamedTuple):
+    """How many cells a scan of each feature takes in a node."""
+
+    per_row: list[float]
+    most: list[float]
 
 
 @dataclass(frozen=True)
@@ -77,17 +90,22 @@ class Plan:
         return any(feature.stored is not None for feature in self.layout.features)
 
     @cached_property
-    def feature_costs(self) -> tuple[list[float], list[float]]:
-        """How many cells a scan of each feature takes for each row of a node, and at most."""
+    def worst_costs(self) -> Costs:
+        return self._costs(self.most_for_all_subsets)
+
+    @cached_property
+    def usual_costs(self) -> Costs:
+        """Few nodes have just so many values that all their thousands of subsets are tried."""
+        return self._costs(WORTH_GROUPING - 1)
+
+    def _costs(self, most_for_all_subsets: int) -> Costs:
         costs, labels = [], self.outcomes.labels
         for feature in self.layout.features[: self.features]:
             values, runs = feature.pool - feature.first - 1 + feature.has_missing, 1 + feature.has_missing
             costs.append(
-                scan_cost(values, labels, self.most_for_all_subsets)
-                if feature.subsets
-                else (runs, runs * values * labels)
+                scan_cost(values, labels, most_for_all_subsets) if feature.subsets else (runs, runs * values * labels)
             )
-        return [per_row for per_row, _ in costs], [most for _, most in costs]
+        return Costs([per_row for per_row, _ in costs], [most for _, most in costs])
 
     def evidence_of(self, counts: pl.DataFrame) -> pl.Series:
         name, unit = self.evidence

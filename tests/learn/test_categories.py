@@ -30,6 +30,21 @@ def test_the_best_of_all_subsets_is_found(values, classes):
     Oracle(data, "y", "gini", max_depth=2).check(pltree.fit(data, "y", algorithm="cart", max_depth=2).model)
 
 
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "twoing", "gain_ratio"])
+@pytest.mark.parametrize("values, classes, rows", [(8, 3, 12), (9, 4, 16), (10, 3, 22), (7, 6, 9)])
+@pytest.mark.parametrize("limits", [{}, {"min_samples_leaf": 4}], ids=str)
+def test_so_it_is_where_many_values_hold_one_class(criterion, values, classes, rows, limits):
+    data = shops(values, classes, rows)
+    tree = pltree.fit(data, "y", algorithm="cart", criterion=criterion, **limits)
+    Oracle(data, "y", criterion, **limits).check(tree.model)
+
+
+def test_such_values_are_not_tried_apart():
+    with recorded("search.level.scan") as calls:
+        pltree.fit(shops(12, 3, rows=12), "y", algorithm="cart", max_depth=1)
+    assert calls[0][0].height < 30
+
+
 @pytest.mark.parametrize("classes", [3, 6])
 def test_many_values_get_the_best_cut_in_the_order_of_any_class(classes):
     data = shops(30, classes, rows=600).fill_null("none")
@@ -47,7 +62,7 @@ def test_the_default_tries_all_subsets_of_fewer_values(algorithm, values, tries_
 
 def test_a_tie_between_subsets_does_not_depend_on_the_nodes_that_are_searched_together():
     rng = np.random.default_rng(44)
-    data = pl.DataFrame({name: rng.integers(0, values, 40).astype(str) for name, values in dict(a=9, b=7, y=4).items()})
+    data = pl.DataFrame([rng.integers(0, values, 40).astype(str) for values in (9, 7, 4)], ["a", "b", "y"])
     together = pltree.fit(data, "y", algorithm="cart")
     with patched(BATCHES):
         assert pltree.fit(data, "y", algorithm="cart").model == together.model

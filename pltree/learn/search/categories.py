@@ -19,7 +19,7 @@ from pltree.learn.queries import (
     table_of,
 )
 from pltree.learn.search.batch import Batch
-from pltree.learn.search.subsets import MOST_ORDERINGS, chain_table
+from pltree.learn.search.subsets import MOST_ORDERINGS, WORTH_GROUPING, chain_table
 from pltree.learn.search.thresholds import Order, order_of, threshold_orders
 
 PRIOR_ROWS = 5  # the default ranks a value as if it had so many more rows at the node's own rate
@@ -43,7 +43,13 @@ def _many_class_orders(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> li
     first, last = place.filter(starts_run(pair)), place.filter(ends_run(pair))
     has_many_classes = batch.nodes["classes"][bins["node"][first]] > 2
     is_few = (last - first < batch.plan.most_for_all_subsets) & (has_many_classes | (last - first < 5))
-    orders = [_all_subsets(first.filter(is_few), (last - first + 1).filter(is_few))]
+    values = last - first + 1
+    is_grouped = is_few & (values >= WORTH_GROUPING) & batch.plan.rules.keeps_pure_values_together
+    is_plain = is_few & ~is_grouped
+    orders = [_all_subsets(first.filter(is_plain), values.filter(is_plain))]
+    if is_grouped.any():
+        grouped = marked(batch.pairs, bins["pair"][first.filter(is_grouped)])
+        orders.append(_all_subsets_of_groups(place.filter(grouped[pair]), bins))
     if not is_few.all():
         many = marked(batch.pairs, bins["pair"][first.filter(~is_few)])
         orders.append(_by_class_rates(place.filter(many[pair]), bins, batch))
@@ -101,4 +107,26 @@ def _all_subsets(first: pl.Series, values: pl.Series) -> Order:
     return order_of(steps["first"] + value, steps["first"] * 2**9 + chain)
 
 
+def _all_subsets_of_groups(place: pl.Series, bins: pl.DataFrame) -> Order:
+    """Values that hold only one and the same class move as a group, since a best split never parts them.
+
+    In a small node most values are such, which leaves a few dozen subsets of thousands.
+    """
+    values = frame_of(bins["pair"][place], bins["labels"][place], place=place)
+    pair, place, leader = run(values.lazy().select_seq(_WITH_LEADERS).sort("leader", "place", multithreaded=False))
+    starts, ends = positions(starts_run(leader)), positions(ends_run(leader)) + 1  # of each group, among the places
+    first, last = positions(starts_run(pair[starts])), positions(ends_run(pair[starts]))
+    groups = _all_subsets(first, last - first + 1)
+    members = frame_of(run=groups.run, start=starts[groups.place], end=ends[groups.place])
+    steps = run(members.lazy().select_seq("run", "end", _STEPS).explode("step", empty_as_null=False))
+    return order_of(place[steps["step"]], steps["run"], steps["step"] + 1 == steps["end"])
+
+
+_ONLY_CLASS = pl.when(pl.col("labels").list.len() == 1).then(pl.col("labels").list.first())
+_FIRST_OF_CLASS = pl.col("place").min().over("pair", _ONLY_CLASS)
+_WITH_LEADERS = [
+    pl.col("pair"),
+    pl.col("place"),
+    pl.when(_ONLY_CLASS.is_null()).then("place").otherwise(_FIRST_OF_CLASS).alias("leader"),
+]
 _STEPS = pl.int_ranges("start", "end", dtype=pl.UInt32).alias("step")

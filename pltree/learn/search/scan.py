@@ -25,7 +25,7 @@ def in_runs(bins: pl.DataFrame, orders: list[Order]) -> pl.DataFrame:
     orders = [order for order in orders if len(order.place)] or orders[:1]
     order = orders[0]
     if len(orders) > 1:
-        apart = [order._replace(run=order.run * 4 + at) for at, order in enumerate(orders)]
+        apart = [order._replace(run=order.run * len(orders) + at) for at, order in enumerate(orders)]
         order = Order(*map(chained, zip(*apart, strict=True)))
     is_unchanged = len(order.place) == bins.height and order.place.flags["SORTED_ASC"]
     steps = bins if is_unchanged else gathered(bins, order.place)

@@ -6,6 +6,7 @@ import polars as pl
 
 MOST_FOR_ALL_SUBSETS = 12  # values
 MOST_IF_GUARDED = 8  # among more, the very best subset would owe much to luck, and take long to find
+WORTH_GROUPING = 7  # values, if some hold only one class
 MOST_ORDERINGS = 8  # that are tried for more values
 
 
