@@ -27,11 +27,6 @@ class Rules:
     is_ratio: bool  # whether a cut is ranked by its gain over its split information
     c45_rows: bool
 
-    @property
-    def keeps_pure_values_together(self) -> bool:
-        """Whether a best subset has all or none of the values that hold only one class, as for any convex merit."""
-        return not (self.limits_rows or self.is_ratio)
-
 
 class Costs(NamedTuple):
     """How many cells a scan of each feature takes in a node."""

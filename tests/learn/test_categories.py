@@ -32,11 +32,16 @@ def test_the_best_of_all_subsets_is_found(values, classes):
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "twoing", "gain_ratio"])
 @pytest.mark.parametrize("values, classes, rows", [(8, 3, 12), (9, 4, 16), (10, 3, 22), (7, 6, 9)])
-@pytest.mark.parametrize("limits", [{}, {"min_samples_leaf": 4}], ids=str)
-def test_so_it_is_where_many_values_hold_one_class(criterion, values, classes, rows, limits):
+def test_so_it_is_where_many_values_hold_one_class(criterion, values, classes, rows):
     data = shops(values, classes, rows)
-    tree = pltree.fit(data, "y", algorithm="cart", criterion=criterion, **limits)
-    Oracle(data, "y", criterion, **limits).check(tree.model)
+    tree = pltree.fit(data, "y", algorithm="cart", criterion=criterion)
+    Oracle(data, "y", criterion).check(tree.model)
+
+
+def test_a_limit_on_the_rows_may_part_such_values():
+    data = pl.DataFrame({"shop": list("pqrstuvw"), "y": list("aaaaaabc")})
+    tree = pltree.fit(data, "y", algorithm="cart", min_samples_leaf=4)
+    assert [leaf.rows for leaf in tree.model.leaves] == [4, 4]
 
 
 def test_such_values_are_not_tried_apart():

@@ -44,7 +44,7 @@ def _many_class_orders(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> li
     has_many_classes = batch.nodes["classes"][bins["node"][first]] > 2
     is_few = (last - first < batch.plan.most_for_all_subsets) & (has_many_classes | (last - first < 5))
     values = last - first + 1
-    is_grouped = is_few & (values >= WORTH_GROUPING) & batch.plan.rules.keeps_pure_values_together
+    is_grouped = is_few & (values >= WORTH_GROUPING) & (not batch.plan.rules.limits_rows)
     is_plain = is_few & ~is_grouped
     orders = [_all_subsets(first.filter(is_plain), values.filter(is_plain))]
     if is_grouped.any():
@@ -108,7 +108,8 @@ def _all_subsets(first: pl.Series, values: pl.Series) -> Order:
 
 
 def _all_subsets_of_groups(place: pl.Series, bins: pl.DataFrame) -> Order:
-    """Values that hold only one and the same class move as a group, since a best split never parts them.
+    """Values that hold only one and the same class move as a group, since the gain is convex in their weight
+    on the left. Only a limit on a branch's rows could part them.
 
     In a small node most values are such, which leaves a few dozen subsets of thousands.
     """

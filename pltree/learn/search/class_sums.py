@@ -89,12 +89,17 @@ def _summed_changes(criterion: ManyClasses) -> list[pl.Expr]:
 
 
 def _twoing_sums(steps: pl.DataFrame, cells: pl.DataFrame, batch: Batch) -> list[pl.Series]:
-    """Here every class's term changes with every step, so each class takes a pass."""
+    """Here every class's term changes with every step, so each class takes a pass.
+
+    What some classes lack on the left, others have too much. Only those are added up, since a class that no step
+    moves gets no pass.
+    """
     classes, totals = batch.plan.outcomes.labels, batch.nodes["counts"].reshape((-1,))
     share = steps["left_weight"] / batch.nodes["mass"][steps["node"]]
     distance = filled(steps.height, 0.0, pl.Float64)
     for (label,), part in sorted(cells.partition_by("labels", as_dict=True).items()):
         weights = table_of(steps.height, part["step"], part["weights"])
         _, (left,) = over_runs(frame_of(steps["run"], weights), [_WEIGHT_SO_FAR])
-        distance += (left.cast(pl.Float64) - totals[steps["node"] * classes + label].cast(pl.Float64) * share).abs() / 2
+        surplus = left.cast(pl.Float64) - totals[steps["node"] * classes + label].cast(pl.Float64) * share
+        distance += surplus * (surplus > 0)
     return [distance.alias("left_sum"), distance.alias("right_sum")]

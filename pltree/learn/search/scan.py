@@ -11,7 +11,7 @@ import polars as pl
 
 from pltree.learn.criteria import GAIN
 from pltree.learn.plan import Rules
-from pltree.learn.queries import chained, gathered, over_runs, replaced, run, table_of
+from pltree.learn.queries import chained, gathered, indices, over_runs, replaced, run, table_of
 from pltree.learn.search import constraints
 from pltree.learn.search.batch import Batch, Steps
 from pltree.learn.search.class_sums import class_sums
@@ -27,7 +27,7 @@ def in_runs(bins: pl.DataFrame, orders: list[Order]) -> pl.DataFrame:
     if len(orders) > 1:
         apart = [order._replace(run=order.run * len(orders) + at) for at, order in enumerate(orders)]
         order = Order(*map(chained, zip(*apart, strict=True)))
-    is_unchanged = len(order.place) == bins.height and order.place.flags["SORTED_ASC"]
+    is_unchanged = len(order.place) == bins.height and (order.place == indices(bins.height)).all()
     steps = bins if is_unchanged else gathered(bins, order.place)
     return steps.hstack([column.alias(name) for name, column in zip(Order._fields, order, strict=True)])
 
