@@ -43,6 +43,13 @@ def test_they_count_in_full_in_their_own_leaves():
     assert tree.model.training.design_effect == pytest.approx(2000 * (data["w"] ** 2).sum() / data["w"].sum() ** 2)
 
 
+@needs({"finish.last_steps.with_excess_loss": lambda model, *_: model})
+def test_the_reported_loss_has_what_that_costs_the_other_rows():
+    data = amounts().with_columns(y=pl.when(ROW == 7).then(5.0).otherwise("y"))
+    tree = pltree.fit(data, "y", weight="w")
+    assert tree.model.training.validation.loss == pytest.approx(tree.evaluate(data[8:]).rmse ** 2, rel=0.05)
+
+
 def test_probabilities_stay_probabilities_and_the_tree_is_saved_whole(tmp_path):
     data = with_heavy_rows(with_chance(noise_table(2000), 0.9 * (A > 0)))
     tree = pltree.fit(data.with_columns(y=pl.col("y") | (ROW == 7)), "y", weight="w")
@@ -59,6 +66,7 @@ def test_nor_do_they_flatten_a_refit():
     weighted = pltree.fit(data.with_columns(w=1 + ROW % 2 / 10), "y", weight="w", max_leaves=2).refit(data)
     (light,) = {leaf.id for leaf in tree.model.leaves} - {data.select(tree.leaf_expr()).item(7, 0)}
     assert weighted.model.node[light].estimate == pytest.approx(tree.model.node[light].estimate, abs=0.02)
+    assert "'w' reaches 1000" in str(weighted)
 
 
 @needs({"finish.last_steps.with_capped_weights": lambda *_: None})

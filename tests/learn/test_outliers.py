@@ -36,21 +36,30 @@ def test_a_light_row_is_not_named_for_an_error_that_it_does_not_make():
     )
 
 
-@needs({"finish.last_steps.with_far_targets": lambda model, _: model})
+@needs({"finish.last_steps.with_excess_loss": lambda model, *_: model})
 def test_the_reported_loss_counts_far_targets_in_full():
     data, _ = steps_and(np.where(np.arange(3000) % 300 == 7, 1000, np.random.default_rng(1).normal(size=3000)))
     tree = pltree.fit(data, "y")
     validation = tree.model.training.validation
     assert validation.baseline == pytest.approx(data["y"].var(), rel=0.01)
     assert ((predictions(tree, data) - data["y"]) ** 2).mean() < validation.loss < 1.01 * validation.baseline
-    assert "Far targets make most of the held-out loss" in str(tree)
+    assert "Outliers make most of the held-out loss" in str(tree)
 
 
-@needs({"finish.last_steps.with_far_targets": lambda model, _: model})
+@needs({"finish.last_steps.with_excess_loss": lambda model, *_: model})
 def test_and_gives_credit_for_those_that_the_tree_predicts():
     data = noise_table(5000).with_columns(y=B + 1e4 * (A.rank() <= 20))
     validation = pltree.fit(data, "y").model.training.validation
     assert validation.loss < 10 and validation.baseline == pytest.approx(data["y"].var(), rel=0.01)
+
+
+@needs({"finish.last_steps.fold_rows": lambda table, *_, held: table})
+@pytest.mark.parametrize("at", [11, 1990])
+def test_with_order_by_only_those_among_the_latest_rows_count(at):
+    data, _ = steps_and(np.where(np.arange(2000) == at, 1e4, np.random.default_rng(1).normal(size=2000)))
+    tree = pltree.fit(data.with_columns(time=ROW), "y", order_by="time")
+    loss = ((predictions(tree, data[1500:]) - data["y"][1500:]) ** 2).mean()
+    assert tree.model.training.validation.loss == pytest.approx(loss, rel=0.02)
 
 
 @needs(NO_FENCES)

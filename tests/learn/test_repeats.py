@@ -128,9 +128,16 @@ def test_states_that_change_slowly_but_each_at_its_own_times_are_no_customers():
 @needs({"encode.joins.MOST_RETURNS": 100})
 def test_nor_are_kinds_of_row_that_come_back_again_and_again():
     kinds = small_columns(600, 1, 60)["a"]
-    data = copied(noise_table(60)[kinds], 3).with_columns(own=noise_table(1800, seed=1)["a"])
+    data = copied(with_chance(small_columns(60, 8, 9), 0.5)[kinds], 3).with_columns(own=noise_table(1800, seed=1)["a"])
     with patched({"encode.joins.KEYS": 0}):
         assert design_effect(data) == 1
+
+
+@needs({"encode.joins._has_many_values": lambda _: False})
+def test_but_customers_may_come_back_in_each_months_file():
+    months = pl.concat([copied(noise_table(200), 3)] * 6)
+    with patched({"encode.joins.KEYS": 0}):
+        assert design_effect(months.with_columns(price=noise_table(3600, seed=1)["a"])) == pytest.approx(18)
 
 
 @needs({"encode.joins._has_many_values": lambda _: True})
@@ -220,11 +227,21 @@ def test_a_sparse_table_of_counts_is_known_by_its_small_counts():
 
 
 @needs({"encode.repeats._FEW_KINDS": math.inf})
-@pytest.mark.parametrize("y", [pl.col("y").mean(), pl.col("y").mean() > 0.1], ids=["mean", "class"])
-def test_the_means_of_groups_with_their_sizes_are_no_counts(y):
+def test_the_means_of_groups_with_their_sizes_are_no_counts():
     rows = with_chance(small_columns(4000, 4, 5), 0.1)
-    means = rows.group_by("a", "b", "c", "d", maintain_order=True).agg(y, n=pl.len())
+    means = rows.group_by("a", "b", "c", "d", maintain_order=True).agg(pl.col("y").mean(), n=pl.len())
     assert pltree.fit(means, "y", weight="n").n_leaves <= 3
+
+
+def test_counts_of_classes_that_follow_from_the_features_are():
+    counts = small_columns(4000, 4, 4).with_columns(y=(A * B + pl.col("c")) % 3 == 0).group_by(pl.all()).len()
+    assert predictions(pltree.fit(counts, "y", weight="len"), counts).equals(counts["y"])
+
+
+def test_the_dummies_of_one_column_are_no_traits():
+    shops = small_columns(3000, 1, 30)
+    data = shops.to_dummies().with_columns(y=noise_table(30)["a"][shops["a"]])
+    assert design_effect(data) == 1
 
 
 @needs({"encode.repeats._BEYOND_CHANCE": 1e-9})

@@ -41,7 +41,7 @@ def copied_parts(table: Table, columns: list[str]) -> Iterator[Part]:
     first_rows, sample = _first_rows(table, columns), table.survey.sample[columns]
     earlier = indices(first_rows.height - 1)
     for shared in _blocks(first_rows, earlier, earlier + 1):
-        if _come_once(first_rows[shared]):
+        if _has_many_values(first_rows[shared]) or _come_once(first_rows[shared]):
             yield Part(first_rows[shared], 1.0)
     blocks = list[list[str]]()
     for key in _keys(sample):
@@ -94,7 +94,7 @@ def _has_many_values(rows: pl.DataFrame) -> bool:
 
 
 def _come_once(rows: pl.DataFrame) -> bool:
-    """Customers do, or once for each file. Mere kinds of row, such as species, come back again and again."""
+    """Customers do, or once for each of a few files. Kinds of row, such as species, come back again and again."""
     hashes = rows.hash_rows()
     return int(starts_run(hashes).sum()) <= MOST_RETURNS * hashes.n_unique()
 

@@ -16,6 +16,7 @@ from pltree.learn.encode.joins import copied_parts
 from pltree.learn.encode.survey import Extent
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import starts_run, unchecked
+from pltree.tree.model import Task
 
 _FEW_REPEATS = 0.01  # a row, which no fold needs to mind
 _BEYOND_CHANCE = 4  # times as many equal pairs as expected
@@ -43,13 +44,13 @@ def find_repeats(table: Table, codebooks: dict[str, Codebook], has_random_folds:
         return Repeats()
     rows = sample[[*_unrounded(codebooks), "target"]]
     counts = occurrences(rows.hash_rows())
-    if len(counts) == size and "weight" in sample and _are_counts(rows, sample["weight"]):
+    if len(counts) == size and "weight" in sample and _are_counts(rows, sample["weight"], table.census.task):
         return Repeats(weights_are_counts=True)
     if has_random_folds and (joined := _partial_copies(table, rows.columns)):
         return joined
     if equal_pairs(counts) <= _FEW_REPEATS * size:  # but a sample of a larger table misses most copies
         return Repeats(may_be_copies=size < table.census.rows)
-    if len(counts) <= min(_all_kinds(rows), size / _OFTEN):
+    if len(counts) <= size / _OFTEN and _are_all_kinds(rows, len(counts)):
         return Repeats()
     alike = _of_equal_features(rows)
     if (_agree_on_target(rows, counts, alike) and _are_too_many(rows, counts)) or _are_too_even(counts, alike):
@@ -80,7 +81,7 @@ def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
     """Near misses are common in any table, so this asks for the plain signs of a one-to-many join."""
     for rows, seen in copied_parts(table, columns):
         counts, features = occurrences(rows.hash_rows()), rows.drop("target")
-        if len(counts) <= _all_kinds(rows) or int((counts > 1).sum()) < _MANY_REPEAT * seen * len(counts):
+        if _are_all_kinds(rows, len(counts)) or int((counts > 1).sum()) < _MANY_REPEAT * seen * len(counts):
             continue
         # A code and its name are no customer, and the tree should look such codes up.
         names = [own for own in features if not own.dtype.is_numeric() and own.n_unique() > len(counts) / 2]
@@ -95,9 +96,11 @@ def _partial_copies(table: Table, columns: list[str]) -> Repeats | None:
     return None
 
 
-def _all_kinds(rows: pl.DataFrame) -> int:
-    """How many distinct rows with these columns may be all that there are."""
-    return _FEW_KINDS if rows.drop("target").width < _MANY_TRAITS else _FEWEST_KINDS
+def _are_all_kinds(rows: pl.DataFrame, kinds: int) -> bool:
+    """Whether so many distinct rows may be all that there are. Flags are no traits, as they may be dummies."""
+    if kinds > _FEW_KINDS or kinds <= _FEWEST_KINDS:
+        return kinds <= _FEW_KINDS
+    return sum(values.n_unique() > 2 for values in rows.drop("target")) < _MANY_TRAITS
 
 
 def _unrounded(codebooks: dict[str, Codebook]) -> dict[str, Codebook]:
@@ -109,7 +112,7 @@ def _are_whole(weights: pl.Series) -> bool:
     return bool(((weights % 1 == 0) & (weights < 2**53)).all() and (weights > 1).any())
 
 
-def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
+def _are_counts(rows: pl.DataFrame, weights: pl.Series, task: Task) -> bool:
     """A group-by leaves no two rows equal, where rows drawn one by one would often be."""
     size, least = rows.height, min(3, rows.height / 10)
     if not _are_whole(weights) or chance_pairs(rows, least) < least:
@@ -117,7 +120,7 @@ def _are_counts(rows: pl.DataFrame, weights: pl.Series) -> bool:
     if size <= _FEW_KINDS:
         return True
     combinations = rows.drop("target").hash_rows().n_unique()
-    if combinations == size:  # each has one target, such as its mean, and not a count of each
+    if combinations == size and task == "regression":  # each has its mean, and not a count of each amount
         return False
     # Where some kinds of row were never seen, others were seen only a few times. Survey weights are all large.
     unseen = combinations * rows["target"].n_unique() - size

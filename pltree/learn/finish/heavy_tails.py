@@ -3,24 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from statistics import fmean
-
-import polars as pl
 
 from pltree.learn.encode.folds import Folds
 from pltree.learn.encode.outliers import Fences, Tight
 from pltree.learn.encode.table import Table
 from pltree.learn.finish.excess import training_loss, with_shared_excess
 from pltree.learn.finish.last_steps import GivenRows
-from pltree.learn.finish.recount import Recount, counted, recount
+from pltree.learn.finish.recount import Recount, counted, fold_rows, recount
 from pltree.learn.finish.sizing import Sized, sized_tree
 from pltree.learn.prepare import Prepared, encoded, with_fences
 from pltree.learn.progress import Report
 from pltree.learn.prune.held_out import given_validation
-from pltree.learn.queries import loaded
 from pltree.learn.search.charges import CLEAR_NATS
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.shards import Rows
 from pltree.tree.model import Model, Validation
 
 SOUND_NATS = 50  # a first tree that saves so much on the held-out rows was not drowned
@@ -76,15 +72,8 @@ def _trials(sized: Sized, table: Table, loose: Fences | None, folds: Folds | Non
     """Each validation tree with its excess, and its figures on its held-out rows."""
     for tree, model in enumerate(sized.fold_models()):
         if folds and 0 < model.root.weight < sized.model.root.weight:
-            part = partial(_part, folds=folds, starts=table.census.starts, tree=tree)
-            kept, held = (replace(table, rows=table.rows.map(partial(part, side=side))) for side in range(2))
+            kept, held = (fold_rows(table, folds, tree, held=is_held) for is_held in (False, True))
             yield with_shared_excess(model, counted(model, kept, loose)), recount(model, held, loose)
-
-
-def _part(shard: Shard, folds: Folds, starts: tuple[int, ...], tree: int, side: int) -> Shard:
-    rows, start = loaded(shard.table), starts[shard.number]
-    marks = folds.marks(rows, pl.int_range(start, start + rows.height, eager=True))
-    return replace(shard, table=folds.divided(rows, marks.to_series(tree))[side])
 
 
 def _note(tight: Tight) -> str:

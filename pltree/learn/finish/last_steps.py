@@ -12,10 +12,10 @@ from pltree.learn.encode.weights import with_capped_weights
 from pltree.learn.finish import notes, quantiles
 from pltree.learn.finish.assemble import renumbered
 from pltree.learn.finish.excess import with_true_means, with_true_weights
-from pltree.learn.finish.recount import Recount, counted, recount, table_for
+from pltree.learn.finish.recount import Recount, counted, fold_rows, recount, table_for
 from pltree.learn.finish.sizing import Given, Sized
 from pltree.learn.prepare import Prepared, training_of
-from pltree.learn.prune.held_out import given_validation, with_far_targets
+from pltree.learn.prune.held_out import given_validation, with_excess_loss
 from pltree.learn.roles import Roles
 from pltree.learn.steer.graft import with_categories
 from pltree.learn.steer.monotone import made_monotone
@@ -69,17 +69,8 @@ class GivenRows:
 def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: GivenRows | None) -> Model:
     model = _with_dictated_features(renumbered(sized.model), prepared.job.start)
     remarks = [*model.training.notes, *(notes.about_columns(model, prepared) if prepared.plan.settings.guarded else ())]
-    if as_read is not None:
-        table = prepared.table(as_read)
-        fenced = model
-        if prepared.fences:
-            model = with_far_targets(with_true_means(fenced, counted(fenced, table)), fenced)
-        remarks += notes.about_outliers(model, table)
-        remarks += notes.about_loss(fenced.training.validation, model.training.validation)
-    if uncapped := prepared.uncapped:
-        model = replace(model, training=training_of(uncapped, prepared.repeats, model.training))
-        model = with_true_weights(model, counted(model, uncapped))
-    remarks += notes.about_rows(model, prepared)
+    model, on_excess = _with_excess(model, prepared, as_read)
+    remarks += on_excess + notes.about_rows(model, prepared)
     model = made_monotone(model)
     training = replace(model.training, notes=tuple(remarks))
     if given and prepared.plan.settings.pruning == "cv":
@@ -91,6 +82,27 @@ def finished(sized: Sized, prepared: Prepared, as_read: Rows | None, given: Give
         return quantiles.cross_validated(model, sized.fold_models(), prepared)
     with table_for(model, given.data, given.target, given.place) as table:
         return quantiles.validated(model, prepared, table)
+
+
+def _with_excess(grown: Model, prepared: Prepared, as_read: Rows | None) -> tuple[Model, list[str]]:
+    """Give back what the fences and the cap on weights cut off. Also returns the notes on far targets."""
+    model, whole, within, remarks = grown, grown.nodes, grown.nodes, []
+    if as_read is not None:
+        table = prepared.table(as_read)
+        if prepared.fences:
+            wide = counted(grown, table)
+            model, whole = with_true_means(grown, wide), wide.nodes
+        if prepared.fences and prepared.folds and prepared.job.folding == "latest":  # which are unlike the others
+            latest = fold_rows(table, prepared.folds, 0, held=True)
+            whole, within = (tuple(recount(grown, latest, ends).nodes) for ends in (None, prepared.fences))
+        remarks += notes.about_outliers(model, table)
+    if uncapped := prepared.uncapped:
+        model = replace(model, training=training_of(uncapped, prepared.repeats, model.training))
+        model = with_true_weights(model, counted(model, uncapped))
+    if model is not grown:
+        model = with_excess_loss(model, grown, whole, within)
+        remarks += notes.about_loss(grown.training.validation, model.training.validation)
+    return model, remarks
 
 
 def _with_dictated_features(model: Model, start: Model | None) -> Model:

@@ -46,17 +46,20 @@ def about_rows(model: Model, prepared: Prepared) -> list[str]:
             "groups. If the same ones will come again, as on a timetable, pass a column of row numbers as group_by=."
         )
     if prepared.uncapped:
-        largest, cap = prepared.uncapped.census.largest_weight, prepared.census.largest_weight
-        found.append(
-            f"A few rows outweigh the others: {name!r} reaches {largest:.10g}. They chose the splits as if they "
-            f"weighed {cap:.6g}, but they count in full in their leaves' estimates. Check them."
-        )
+        found.append(about_cap(prepared.uncapped, prepared.census.largest_weight))
     elif prepared.plan.settings.sizes_itself and model.training.design_effect >= UNEVEN * prepared.repeats.copies:
         found.append(
             f"The weights in {name!r} are so uneven that the {root.rows:,} rows tell as much as "
             f"{model.evidence(root):,.0f} equal ones, which keeps the tree small. For a larger one, cap them."
         )
     return found
+
+
+def about_cap(uncapped: Table, cap: float) -> str:
+    return (
+        f"A few rows outweigh the others: {uncapped.roles.weight!r} reaches {uncapped.census.largest_weight:.10g}. "
+        f"They count in full in their own leaves' estimates, and as {cap:.6g} in all else. Check them."
+    )
 
 
 def about_outliers(model: Model, table: Table) -> list[str]:
@@ -84,11 +87,11 @@ def about_outliers(model: Model, table: Table) -> list[str]:
 
 
 def about_loss(within: Validation | None, whole: Validation | None) -> list[str]:
-    """The held-out loss `within` the fences, where the far targets make most of the `whole`."""
+    """The held-out loss `within` the fences and the cap, where what they cut off makes most of the `whole`."""
     if not (within and within.baseline and whole and whole.loss > 2 * within.loss):
         return []
     return [
-        f"Far targets make most of the held-out loss. With them drawn in, as they were to choose the size, it is "
+        f"Outliers make most of the held-out loss. With them drawn in, as they were to choose the size, it is "
         f"{figure(within.loss)}, against {figure(within.baseline)} with no model."
     ]
 

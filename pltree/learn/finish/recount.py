@@ -12,6 +12,7 @@ from pltree.columns import present
 from pltree.errors import PltreeError, listing
 from pltree.export.scoring import scorable
 from pltree.learn.encode.census import take_census
+from pltree.learn.encode.folds import Folds
 from pltree.learn.encode.outcomes import fixed_point_outcomes
 from pltree.learn.encode.outliers import Fences
 from pltree.learn.encode.survey import take_survey
@@ -64,6 +65,12 @@ def table_for(model: Model, data: source.Data, target: Truth, place: Place) -> I
         if model.training.criterion == "poisson" and census.lowest < 0:
             raise PltreeError(f"Poisson needs counts, and {roles.target_name!r} is below 0 in some rows. Mend them.")
         yield Table(rows, roles, census, take_survey(rows, census, len(features)))
+
+
+def fold_rows(table: Table, folds: Folds, tree: int, *, held: bool) -> Table:
+    """The rows that one validation tree holds out, or those that it is grown on."""
+    part = partial(_fold_part, folds=folds, starts=table.census.starts, tree=tree, held=held)
+    return replace(table, rows=table.rows.map(part))
 
 
 def recount(model: Model, table: Table, fences: Fences | None = None) -> Recount:
@@ -156,6 +163,12 @@ def _count_missing(shard: Shard, names: list[str]) -> pl.DataFrame:
     table = loaded(shard.table.select("leaf", *names))
     counts = (present(pl.col(name), table[name].dtype).null_count().cast(pl.Int64) for name in names)
     return run(table.lazy().group_by("leaf").agg(counts))
+
+
+def _fold_part(shard: Shard, folds: Folds, starts: tuple[int, ...], tree: int, held: bool) -> Shard:
+    rows, start = loaded(shard.table), starts[shard.number]
+    marks = folds.marks(rows, pl.int_range(start, start + rows.height, eager=True))
+    return replace(shard, table=folds.divided(rows, marks.to_series(tree))[held])
 
 
 def _as_level(shard: Shard, columns: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Shard:

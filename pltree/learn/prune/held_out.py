@@ -44,25 +44,23 @@ def fold_validation(pruner: Pruner, held: Figures, choice: Choice, rows: Rows, p
     return Validation(method, loss, choice.shrinkage, baseline)
 
 
-def with_far_targets(model: Model, fenced: Model) -> Model:
-    """Add to the held-out loss of the `fenced` tree what the far targets add in the `model`, which has true means.
+def with_excess_loss(model: Model, grown: Model, whole: Sequence[Node], within: Sequence[Node]) -> Model:
+    """Turn the held-out loss of the tree as it was `grown` into that of the `model`, which has its excess back.
 
-    That is measured on the training rows, which a mean fits too well by twice its variance, as in Mallows's Cp.
+    `whole` and `within` are the nodes counted without and with the fences. The model has seen those rows, and a mean
+    fits its own rows too well by twice its variance, as in Mallows's Cp.
     """
-    validation = fenced.training.validation
+    validation = grown.training.validation
     if validation is None or validation.baseline is None:
         return model
-
-    def added(nodes: Sequence[Node]) -> float:
-        losses = list[float]()
-        for node, within in ((node, fenced.node[node.id]) for node in nodes):
-            far_loss = _loss(model, node, node.counted) - _loss(model, within, within.counted)
-            losses += _loss(model, node, node.estimate), -_loss(model, within, within.estimate)
-            losses.append(2 * far_loss / max(model.evidence(node), 2))
-        return math.fsum(losses) / model.root.weight
-
-    loss, baseline = validation.loss + added(model.leaves), validation.baseline + added([model.root])
-    validation = replace(validation, loss=max(loss, 0.0), baseline=baseline)
+    added = {}
+    for node, before, true, fenced in zip(model.nodes, grown.nodes, whole, within, strict=True):
+        far_loss = _loss(model, true, true.counted) - _loss(model, fenced, fenced.counted)
+        optimism = 2 * far_loss / max(grown.evidence(before), 2)
+        added[node.id] = _loss(model, true, node.estimate) + optimism - _loss(model, fenced, before.estimate)
+    loss = validation.loss + math.fsum(added[leaf.id] for leaf in model.leaves) / whole[0].weight
+    baseline = validation.baseline + added[model.root.id] / whole[0].weight
+    validation = replace(validation, loss=max(loss, 0.0), baseline=max(baseline, 0.0))
     return replace(model, training=replace(model.training, validation=validation))
 
 

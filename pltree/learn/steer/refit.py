@@ -14,6 +14,7 @@ from pltree.learn.encode.weights import with_capped_weights
 from pltree.learn.finish import quantiles
 from pltree.learn.finish.excess import training_loss, with_shared_excess, with_true_means, with_true_weights
 from pltree.learn.finish.heavy_tails import is_drowned
+from pltree.learn.finish.notes import about_cap
 from pltree.learn.finish.recount import counted, counter
 from pltree.learn.prepare import training_of
 from pltree.learn.prune.shrinkage import Shrinker
@@ -28,6 +29,9 @@ def refitted(model: Model, table: Table, old: Model) -> Model:
     model = _estimated(_described(model, capped or table), capped or table)
     if capped:
         model = with_true_weights(model, counted(_described(model, table), table))
+        model = replace(
+            model, training=replace(model.training, notes=(about_cap(table, capped.census.largest_weight),))
+        )
     if model.target.quantiles:  # a node that is new stems from its parent
         before = {node.id: old.node.get(node.id) or old.node[model.parent[node.id]] for node in model.nodes}
         model = quantiles.refitted(model, capped or table, before)
