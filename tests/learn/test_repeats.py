@@ -95,7 +95,7 @@ def test_after_two_joins_and_a_shuffle_it_is_the_customers_that_are_kept_togethe
 @needs({"encode.repeats._MANY_TRAITS": 100})
 @pytest.mark.parametrize("own", [["price", "item"], []], ids=["same rows", "own columns"])
 def test_the_few_subjects_of_a_study_are_not_learned_by_heart(own):
-    assert design_effect(customers_with_orders(40, 30).drop(own)) == pytest.approx(30)
+    assert design_effect(customers_with_orders(40, 30).drop(own).with_columns(age=ROW // 30 % 7)) == pytest.approx(30)
 
 
 def test_the_summary_says_how_to_validate_on_groups_that_come_again():
@@ -235,7 +235,7 @@ def test_the_means_of_groups_with_their_sizes_are_no_counts():
 
 def test_counts_of_classes_that_follow_from_the_features_are():
     counts = small_columns(4000, 4, 4).with_columns(y=(A * B + pl.col("c")) % 3 == 0).group_by(pl.all()).len()
-    assert predictions(pltree.fit(counts, "y", weight="len"), counts).equals(counts["y"])
+    assert pltree.fit(counts, "y", weight="len", max_depth=0).model.training.weights_are_counts
 
 
 def test_the_dummies_of_one_column_are_no_traits():

@@ -111,3 +111,9 @@ def test_a_column_that_looks_like_an_id_is_not_called_ignored_once_dictated():
     tree = pltree.fit(DATA.select("number", "age", "bad"), "bad", start=("number", ["1", "2"]), max_depth=2)
     assert "Ignored" not in str(tree)
     assert_true_counts(tree, DATA)
+
+
+def test_a_dictated_branch_that_a_fold_leaves_empty_takes_its_parents_estimate():
+    data = pl.DataFrame({"x": range(12), "y": list("abaabbabbaba")})
+    tree = pltree.fit(data, "y", algorithm="cart", prune="cv", start=("x", 0.5))
+    assert tree.n_leaves >= 2 and 0 < tree.model.training.validation.loss < 2

@@ -34,7 +34,8 @@ class Shrinker:
     is_rate: bool  # whether the means are Poisson rates
 
     def estimates(self, shrinkage: float) -> pl.Series:
-        trust = filled(len(self.parents), 1.0, pl.Float64) / (self._uncertainty * shrinkage + 1)
+        has_rows = (self.evidence > 0).cast(pl.Float64)  # a dictated branch may have none
+        trust = has_rows / (self._uncertainty * shrinkage + 1)
         steps = (self.means - self.means[self.parents]) * trust
         # Add up the steps along every path at once, doubling the reach each time. A root's step is 0.
         for ancestors in self._ancestors[:-1]:

@@ -29,9 +29,8 @@ def refitted(model: Model, table: Table, old: Model) -> Model:
     model = _estimated(_described(model, capped or table), capped or table)
     if capped:
         model = with_true_weights(model, counted(_described(model, table), table))
-        model = replace(
-            model, training=replace(model.training, notes=(about_cap(table, capped.census.largest_weight),))
-        )
+        note = about_cap(table, capped.census.largest_weight)
+        model = replace(model, training=replace(model.training, notes=(note,)))
     if model.target.quantiles:  # a node that is new stems from its parent
         before = {node.id: old.node.get(node.id) or old.node[model.parent[node.id]] for node in model.nodes}
         model = quantiles.refitted(model, capped or table, before)
