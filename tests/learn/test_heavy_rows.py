@@ -48,6 +48,7 @@ def test_the_reported_loss_has_what_that_costs_the_other_rows():
     data = amounts().with_columns(y=pl.when(ROW == 7).then(5.0).otherwise("y"))
     tree = pltree.fit(data, "y", weight="w")
     assert tree.model.training.validation.loss == pytest.approx(tree.evaluate(data[8:]).rmse ** 2, rel=0.05)
+    assert tree.model.training.validation.baseline == pytest.approx(data["y"].var(), rel=0.05)
 
 
 def test_probabilities_stay_probabilities_and_the_tree_is_saved_whole(tmp_path):

@@ -96,11 +96,12 @@ def _with_excess(grown: Model, prepared: Prepared, as_read: Rows | None) -> tupl
             latest = fold_rows(table, prepared.folds, 0, held=True)
             whole, within = (tuple(recount(grown, latest, ends).nodes) for ends in (None, prepared.fences))
         remarks += notes.about_outliers(model, table)
+    no_model = model.root
     if uncapped := prepared.uncapped:
         model = replace(model, training=training_of(uncapped, prepared.repeats, model.training))
         model = with_true_weights(model, counted(model, uncapped))
     if model is not grown:
-        model = with_excess_loss(model, grown, whole, within)
+        model = with_excess_loss(model, grown, whole, within, no_model)
         remarks += notes.about_loss(grown.training.validation, model.training.validation)
     return model, remarks
 

@@ -44,22 +44,26 @@ def fold_validation(pruner: Pruner, held: Figures, choice: Choice, rows: Rows, p
     return Validation(method, loss, choice.shrinkage, baseline)
 
 
-def with_excess_loss(model: Model, grown: Model, whole: Sequence[Node], within: Sequence[Node]) -> Model:
+def with_excess_loss(
+    model: Model, grown: Model, whole: Sequence[Node], within: Sequence[Node], no_model: Node
+) -> Model:
     """Turn the held-out loss of the tree as it was `grown` into that of the `model`, which has its excess back.
 
     `whole` and `within` are the nodes counted without and with the fences. The model has seen those rows, and a mean
-    fits its own rows too well by twice its variance, as in Mallows's Cp.
+    fits its own rows too well by twice its variance, as in Mallows's Cp. Like the rows, `no_model` has any cap on weights.
     """
     validation = grown.training.validation
     if validation is None or validation.baseline is None:
         return model
-    added = {}
-    for node, before, true, fenced in zip(model.nodes, grown.nodes, whole, within, strict=True):
+
+    def added(node: Node, before: Node, true: Node, fenced: Node) -> float:
         far_loss = _loss(model, true, true.counted) - _loss(model, fenced, fenced.counted)
         optimism = 2 * far_loss / max(grown.evidence(before), 2)
-        added[node.id] = _loss(model, true, node.estimate) + optimism - _loss(model, fenced, before.estimate)
-    loss = validation.loss + math.fsum(added[leaf.id] for leaf in model.leaves) / whole[0].weight
-    baseline = validation.baseline + added[model.root.id] / whole[0].weight
+        return (_loss(model, true, node.estimate) + optimism - _loss(model, fenced, before.estimate)) / whole[0].weight
+
+    leaves = (own for own in zip(model.nodes, grown.nodes, whole, within, strict=True) if not own[0].split)
+    loss = validation.loss + math.fsum(added(*own) for own in leaves)
+    baseline = validation.baseline + added(no_model, grown.root, whole[0], within[0])
     validation = replace(validation, loss=max(loss, 0.0), baseline=max(baseline, 0.0))
     return replace(model, training=replace(model.training, validation=validation))
 
