@@ -50,7 +50,8 @@ def with_excess_loss(
     """Turn the held-out loss of the tree as it was `grown` into that of the `model`, which has its excess back.
 
     `whole` and `within` are the nodes counted without and with the fences. The model has seen those rows, and a mean
-    fits its own rows too well by twice its variance, as in Mallows's Cp. Like the rows, `no_model` has any cap on weights.
+    fits its own rows too well by twice its variance, as in Mallows's Cp.
+    `no_model` is the root with its weights still capped.
     """
     validation = grown.training.validation
     if validation is None or validation.baseline is None:
