@@ -75,10 +75,11 @@ def absent_ties(sample: pl.Series) -> float:
 
 def _is_calendar(numbers: pl.Series) -> bool:
     """Whether they read as 1987, 198706 or 19870621."""
+    if not numbers.cast(pl.Float64).is_between(YEARS[0], 10**8).all():
+        return False
     days = (numbers.cast(pl.Int32, strict=False).cast(pl.String) + "0101").str.slice(0, 8)
     years = days.str.to_date("%Y%m%d", strict=False).dt.year()
-    is_short = numbers.cast(pl.Float64).is_between(YEARS[0], 10**8)
-    return bool((is_short & years.is_between(*YEARS)).all(ignore_nulls=False))
+    return bool(years.is_between(*YEARS).all(ignore_nulls=False))
 
 
 def follows_rows(values: pl.Series) -> bool:

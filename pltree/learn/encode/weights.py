@@ -8,7 +8,6 @@ import polars as pl
 
 from pltree.learn.encode.census import take_census
 from pltree.learn.encode.outcomes import exact_sums, power_of_two
-from pltree.learn.encode.survey import take_survey
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import loaded, run
 from pltree.learn.store.shards import Shard
@@ -36,13 +35,14 @@ def with_capped_weights(table: Table, are_counts: bool) -> Table | None:
     """None unless a few rows weigh so much that they would decide every split, and the size of the tree."""
     if table.roles.weight is None or are_counts or (cap := _cap(table)) >= table.census.largest_weight:
         return None
-    rows = table.rows.map(partial(Shard.with_columns, columns={"weight": _WEIGHT.clip(upper_bound=cap)}))
+    weight = _WEIGHT.clip(upper_bound=cap)
+    rows = table.rows.map(partial(Shard.with_columns, columns={"weight": weight}))
     _, anew = take_census(rows, table.roles)
     census = replace(table.census, lightest=anew.lightest, heaviest=anew.heaviest, largest_weight=cap)
     capped = replace(table, rows=rows, census=census)
     if weight_moments(table).design_effect < LEAST_GAIN * weight_moments(capped).design_effect:
         return None
-    return replace(capped, survey=take_survey(rows, census, len(table.roles.features)))
+    return replace(capped, survey=replace(table.survey, sample=table.survey.sample.with_columns(weight)))
 
 
 def _cap(table: Table) -> float:

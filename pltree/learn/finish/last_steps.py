@@ -12,7 +12,7 @@ from pltree.learn.encode.weights import with_capped_weights
 from pltree.learn.finish import notes, quantiles
 from pltree.learn.finish.assemble import renumbered
 from pltree.learn.finish.excess import with_true_means, with_true_weights
-from pltree.learn.finish.recount import Recount, counted, fold_rows, recount, table_for
+from pltree.learn.finish.recount import Recount, counted, fold_rows, recount, recounter, table_for
 from pltree.learn.finish.sizing import Given, Sized
 from pltree.learn.prepare import Prepared, training_of
 from pltree.learn.prune.held_out import given_validation, with_excess_loss
@@ -93,8 +93,8 @@ def _with_excess(grown: Model, prepared: Prepared, as_read: Rows | None) -> tupl
             wide = counted(grown, table)
             model, whole = with_true_means(grown, wide), wide.nodes
         if prepared.fences and prepared.folds and prepared.job.folding == "latest":  # which are unlike the others
-            latest = fold_rows(table, prepared.folds, 0, held=True)
-            whole, within = (tuple(recount(grown, latest, ends).nodes) for ends in (None, prepared.fences))
+            on_latest = recounter(grown, fold_rows(table, prepared.folds, 0, held=True))
+            whole, within = (tuple(on_latest(ends).nodes) for ends in (None, prepared.fences))
         remarks += notes.about_outliers(model, table)
     no_model = model.root
     if uncapped := prepared.uncapped:

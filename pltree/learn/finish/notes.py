@@ -27,8 +27,9 @@ def about_columns(model: Model, prepared: Prepared) -> list[str]:
     for node in model.nodes:
         if node.split:
             drops[node.split.feature] += loss_drop(model, node)
+    most = WHOLE_TREE * sum(drops.values())
     for name, feature in prepared.features.items():
-        is_whole_tree = drops[feature.name] > WHOLE_TREE * sum(drops.values())
+        is_whole_tree = drops[feature.name] > most
         if is_whole_tree and feature.kind == "continuous" and (sign := _sign_of_an_id(feature, sample[name])):
             found.append(
                 f"{feature.name!r} {sign}, and makes almost the whole tree. If the rows were sorted by "

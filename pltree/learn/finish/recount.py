@@ -75,7 +75,7 @@ def fold_rows(table: Table, folds: Folds, tree: int, *, held: bool) -> Table:
 
 def recount(model: Model, table: Table, fences: Fences | None = None) -> Recount:
     """Amounts beyond the `fences` count as on them."""
-    return _recounter(model, table)(fences)
+    return recounter(model, table)(fences)
 
 
 def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
@@ -84,8 +84,8 @@ def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
 
 
 def counter(model: Model, table: Table) -> Callable[[Fences | None], Model]:
-    """`counted`, for any fences. The rows are sent down the tree only once."""
-    recount_within = _recounter(model, table)
+    """`counted`, for any fences, as `recounter` is."""
+    recount_within = recounter(model, table)
 
     def count(fences: Fences | None) -> Model:
         found = recount_within(fences)
@@ -99,7 +99,8 @@ def counter(model: Model, table: Table) -> Callable[[Fences | None], Model]:
     return count
 
 
-def _recounter(model: Model, table: Table) -> Callable[[Fences | None], Recount]:
+def recounter(model: Model, table: Table) -> Callable[[Fences | None], Recount]:
+    """`recount`, for any fences. The rows are sent down the tree only once."""
     placed = replace(table, rows=with_leaves(table.rows, model, table.roles, "leaf"))
     return partial(_recount_placed, model, placed, _missing_in_leaves(model, placed))
 

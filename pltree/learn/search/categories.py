@@ -42,17 +42,19 @@ def _many_class_orders(place: pl.Series, bins: pl.DataFrame, batch: Batch) -> li
     pair = bins["pair"][place]
     first, last = place.filter(starts_run(pair)), place.filter(ends_run(pair))
     has_many_classes = batch.nodes["classes"][bins["node"][first]] > 2
-    is_few = (last - first < batch.plan.most_for_all_subsets) & (has_many_classes | (last - first < 5))
     values = last - first + 1
+    is_few = (values <= batch.plan.most_for_all_subsets) & (has_many_classes | (values <= 5))
     is_grouped = is_few & (values >= WORTH_GROUPING) & (not batch.plan.rules.limits_rows)
     is_plain = is_few & ~is_grouped
+
+    def places_of(is_wanted: pl.Series) -> pl.Series:
+        return place.filter(marked(batch.pairs, bins["pair"][first.filter(is_wanted)])[pair])
+
     orders = [_all_subsets(first.filter(is_plain), values.filter(is_plain))]
     if is_grouped.any():
-        grouped = marked(batch.pairs, bins["pair"][first.filter(is_grouped)])
-        orders.append(_all_subsets_of_groups(place.filter(grouped[pair]), bins))
+        orders.append(_all_subsets_of_groups(places_of(is_grouped), bins))
     if not is_few.all():
-        many = marked(batch.pairs, bins["pair"][first.filter(~is_few)])
-        orders.append(_by_class_rates(place.filter(many[pair]), bins, batch))
+        orders.append(_by_class_rates(places_of(~is_few), bins, batch))
     return orders
 
 

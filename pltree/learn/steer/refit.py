@@ -20,7 +20,7 @@ from pltree.learn.prepare import training_of
 from pltree.learn.prune.shrinkage import Shrinker
 from pltree.learn.queries import integers
 from pltree.learn.steer.graft import with_categories
-from pltree.tree.model import Feature, Model, Node
+from pltree.tree.model import Feature, Model, Node, Training
 
 
 def refitted(model: Model, table: Table, old: Model) -> Model:
@@ -28,9 +28,8 @@ def refitted(model: Model, table: Table, old: Model) -> Model:
     capped = with_capped_weights(table, model.training.weights_are_counts) if model.training.shrinkage else None
     model = _estimated(_described(model, capped or table), capped or table)
     if capped:
-        model = with_true_weights(model, counted(_described(model, table), table))
-        note = about_cap(table, capped.census.largest_weight)
-        model = replace(model, training=replace(model.training, notes=(note,)))
+        training = replace(_training(model.training, table), notes=(about_cap(table, capped.census.largest_weight),))
+        model = with_true_weights(model, counted(replace(model, training=training), table))
     if model.target.quantiles:  # a node that is new stems from its parent
         before = {node.id: old.node.get(node.id) or old.node[model.parent[node.id]] for node in model.nodes}
         model = quantiles.refitted(model, capped or table, before)
@@ -60,11 +59,14 @@ def as_seen(feature: Feature, table: Table) -> Feature:
 
 
 def _described(model: Model, table: Table) -> Model:
-    old = model.training
-    repeats = Repeats(weights_are_counts=old.weights_are_counts, copies=1.0 if old.weight else old.design_effect)
-    training = training_of(table, repeats, replace(old, validation=None, notes=()))
+    training = _training(model.training, table)
     used = {feature.name: as_seen(feature, table) for feature in model.used_features}
     return replace(model, features=tuple(used.get(own.name, own) for own in model.features), training=training)
+
+
+def _training(old: Training, table: Table) -> Training:
+    repeats = Repeats(weights_are_counts=old.weights_are_counts, copies=1.0 if old.weight else old.design_effect)
+    return training_of(table, repeats, replace(old, validation=None, notes=()))
 
 
 def _estimated(model: Model, table: Table) -> Model:
