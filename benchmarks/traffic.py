@@ -13,7 +13,7 @@ import synthetic
 import pltree
 from pltree.learn.encode.encoding import Encoding
 from pltree.learn.route import Routes
-from pltree.learn.store.shards import MemoryRows
+from pltree.learn.store.rows import MemoryRows
 
 
 def traffic(rows, **options):

@@ -1,6 +1,6 @@
 """`Tree`, the public face of a fitted model. Each method hands over to the module that does the work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -239,7 +239,7 @@ class Tree:
 
         return feature_report(self.model, frame, by=by)
 
-    def check(self, frame: Data, *, ignore: str | Iterable[str] = (), tolerance: float = 1.0) -> "Verdict":
+    def check(self, frame: Data, **options: Any) -> "Verdict":
         """Whether a batch is like the rows of training, and so fit to score. It needs no labels, and streams.
 
         Features in `ignore` may have any values. `tolerance` scales how far the batch may differ.
@@ -254,7 +254,7 @@ class Tree:
         """
         from pltree.report.gate.check import check
 
-        return check(self.model, frame, ignore=ignore, tolerance=tolerance)
+        return check(self.model, frame, **options)
 
     def compare(self, other: "Tree", frame: Data, *, positive: Any = None, weight: "Weight" = None) -> "Comparison":
         """What changes for these rows if `other`, such as a retrained tree, takes this one's place."""

@@ -11,12 +11,11 @@ import polars as pl
 import pltree
 from pltree.columns import column
 from pltree.errors import PltreeError, import_extra, listing
-from pltree.export.scoring import scorable
-from pltree.export.unseen import require_exact_spelling, unseen_values
+from pltree.export.scoring import require_exact_spelling, scorable, unseen_values
 from pltree.learn.options import Bins, Pruning
 from pltree.learn.roles import Columns
 from pltree.source import reading, scan
-from pltree.source.unreadable import unreadable_columns
+from pltree.source.schema import unreadable_columns
 from pltree.tree.model import Algorithm, Criterion, Task
 
 import_extra("sklearn", "sklearn")

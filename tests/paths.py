@@ -48,9 +48,9 @@ LONG_COLUMNS = {
     "encode.features.WORTH_A_TABLE": 0,
 }
 SEARCHED_ROUTES = {"route._SMALL_TABLE": -math.inf}
-SHARDS = {"store.memory.Budget.memory_shards": lambda *_: 3}
-BATCHES = {"store.memory.Budget.batch_cells": 1}
-LITTLE_ROOM = BATCHES | {"store.memory.Budget.most_cells": 40}
+SHARDS = {"store.budget.Budget.memory_shards": lambda *_: 3}
+BATCHES = {"store.budget.Budget.batch_cells": 1}
+LITTLE_ROOM = BATCHES | {"store.budget.Budget.most_cells": 40}
 OPENED = {
     "encode.features._SMALL_ROWS": 0,
     "encode.features._FEW_VALUES_IN_ALL": 0,
@@ -71,5 +71,5 @@ PATHS = {
     "opened in long columns": OPENED | HISTOGRAMS | LONG_COLUMNS | SHARDS,
     "opened in parts": IN_PARTS | SEARCHED_ROUTES | SHARDS,
     "opened in stretches": OPENED | LITTLE_ROOM,
-    "opened in stretches of parts": IN_PARTS | {"store.memory.Budget.most_cells": 12},
+    "opened in stretches of parts": IN_PARTS | {"store.budget.Budget.most_cells": 12},
 }

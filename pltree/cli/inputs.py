@@ -11,8 +11,7 @@ import polars as pl
 
 from pltree.cli.output import note
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.scoring import read_batch
-from pltree.export.unseen import Unseen, unseen_values
+from pltree.export.scoring import Unseen, read_batch, unseen_values
 from pltree.fitted import Tree, load
 from pltree.report.truth import label_dtypes, sql_expression
 from pltree.source import Dtypes

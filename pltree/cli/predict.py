@@ -13,11 +13,10 @@ from pltree.cli import inputs
 from pltree.cli.output import check_destination, emit, note
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.scoring import check_schema
-from pltree.export.unseen import require_exact_spelling
+from pltree.export.scoring import check_schema, require_exact_spelling
 from pltree.source import reading
 from pltree.source.paths import FORMATS
-from pltree.source.unreadable import require_readable, unreadable_columns
+from pltree.source.schema import require_readable, unreadable_columns
 
 # What a spreadsheet would run. A number or a run of signs, such as -1 or +/-, it shows as it is.
 FORMULA = r"^\s*[-+=@]|^[\t\r]"

@@ -10,8 +10,7 @@ from pltree.export.dtypes import is_text
 from pltree.export.source_code import Brackets, Code, Names, lay_out, literal
 from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model
-from pltree.tree.value_text import value_text
-from pltree.tree.values import Number
+from pltree.tree.values import Number, value_text
 
 LONGEST_INLINE_LIST = 24  # characters
 

@@ -32,7 +32,7 @@ from pltree.learn.queries import (
     table_of,
     tiled,
 )
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 _WORTH_STREAMING = 50_000  # rows times features
 _WORTH_A_LOOP = 3_000  # rows; with fewer, one gather for all features beats a gather for each

@@ -22,7 +22,7 @@ from pltree.learn.progress import progress_bar
 from pltree.learn.roles import Columns, assign_roles, names_among
 from pltree.learn.steer.dictate import Start, starting_tree
 from pltree.learn.steer.steering import Steering
-from pltree.learn.store.reading import Place, unchanging
+from pltree.learn.store.place import Place, unchanging
 from pltree.tree.model import Algorithm, Criterion, Task
 
 if TYPE_CHECKING:

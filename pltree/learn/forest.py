@@ -15,7 +15,7 @@ from pltree.learn.search import lookahead
 from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.steer.start import Dictation
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 from pltree.tree.model import Model
 
 

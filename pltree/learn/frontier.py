@@ -10,7 +10,7 @@ from pltree.learn.lineage import Children, Lineage
 from pltree.learn.plan import Plan
 from pltree.learn.route import Routes
 from pltree.learn.search.splits import BinSplit
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 from pltree.learn.totals import node_totals
 
 

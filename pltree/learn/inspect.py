@@ -20,8 +20,8 @@ from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
 from pltree.learn.steer.steering import Steering
 from pltree.learn.stopping import open_nodes
-from pltree.learn.store.reading import Place
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.place import Place
+from pltree.learn.store.rows import Rows
 from pltree.report.wording import Wording
 from pltree.tree.conditions import branch_condition
 from pltree.tree.model import Algorithm, Criterion, Node, Task, ThresholdSplit

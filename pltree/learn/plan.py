@@ -11,7 +11,7 @@ from pltree.learn.encode.layout import Layout
 from pltree.learn.encode.outcomes import Outcomes
 from pltree.learn.options import Settings
 from pltree.learn.search.subsets import MOST_FOR_ALL_SUBSETS, MOST_IF_GUARDED, WORTH_GROUPING, scan_cost
-from pltree.learn.store.memory import Budget
+from pltree.learn.store.budget import Budget
 
 
 @dataclass(frozen=True)

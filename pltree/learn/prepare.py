@@ -28,8 +28,8 @@ from pltree.learn.plan import Plan
 from pltree.learn.queries import indices
 from pltree.learn.roles import Roles, feature_column
 from pltree.learn.steer.steering import Steering
-from pltree.learn.store.memory import Budget
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.budget import Budget
+from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import Feature, Model, Target, Training
 from pltree.tree.values import to_values
 

@@ -10,7 +10,7 @@ from pltree.learn.encode.layout import Layout, Stretch
 from pltree.learn.lineage import Children
 from pltree.learn.queries import frame_of, integers, positions, replaced, run, table_of
 from pltree.learn.search.splits import BinSplit
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 _LEAF = 2**31 - 1  # the child of a node that has no split
 _BY_VALUE = 2**31  # added to a left child's number where the bin alone cannot tell left from right

@@ -18,7 +18,7 @@ from pltree.learn.prepare import Prepared
 from pltree.learn.queries import filled, loaded, run
 from pltree.learn.roles import feature_column
 from pltree.learn.search.constraints import split_information
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 from pltree.learn.totals import node_totals
 from pltree.tree.classes import as_names
 from pltree.tree.model import TIE, Feature

@@ -25,7 +25,7 @@ from pltree.learn.criteria import TINY, Criterion, ForAmounts, ManyClasses, crit
 from pltree.learn.encode.outcomes import Outcomes
 from pltree.learn.queries import by_rising, filled, frame_of, run, table_of, unchecked
 from pltree.learn.search.class_sums import TERM_UNIT, fixed_term
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import Criterion as Name
 
 Part = Literal["training", "held"]

@@ -11,8 +11,7 @@ from pltree.picture.axes import chart, finish, mark, short_name
 from pltree.picture.palette import BLUE
 from pltree.report.formats import figure
 from pltree.source import Data, reading
-from pltree.tree.value_text import value_text
-from pltree.tree.values import to_values
+from pltree.tree.values import to_values, value_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

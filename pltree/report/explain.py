@@ -18,8 +18,7 @@ from pltree.report.wording import Wording
 from pltree.source import Data, reading
 from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Model
-from pltree.tree.value_text import value_text
-from pltree.tree.values import to_values
+from pltree.tree.values import to_values, value_text
 
 
 def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from pltree.columns import column, is_text
-from pltree.export.unseen import MOST_NEAR_MISSES, require_exact_spelling, unseen_values
+from pltree.export.scoring import MOST_NEAR_MISSES, require_exact_spelling, unseen_values
 from pltree.tree.model import Model
 
 

@@ -6,8 +6,7 @@ from pltree.report.formats import amount, count, figure, formula, percent, print
 from pltree.report.rates import followed_class, is_poisson
 from pltree.report.tables import importances
 from pltree.tree.model import Feature, Model, Node
-from pltree.tree.value_text import value_text
-from pltree.tree.values import Value
+from pltree.tree.values import Value, value_text
 
 TOP_FEATURES = 5
 MOST_NAMES = 8

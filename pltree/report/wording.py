@@ -19,8 +19,7 @@ import polars as pl
 from pltree.report.formats import printable, shorten
 from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model, ThresholdSplit
-from pltree.tree.value_text import value_text
-from pltree.tree.values import Number, Value
+from pltree.tree.values import Number, Value, value_text
 
 FEWEST_LISTED = 3
 WHOLE = sys.maxsize

@@ -11,8 +11,16 @@ from pltree.source.batches import scan_batches
 from pltree.source.csv.columns import Dtypes
 from pltree.source.partitions import key_texts, key_values
 from pltree.source.paths import POLARS_FAILURES, File, naming
-from pltree.source.schema import common_schema, has_values, merged_levels, pandas_index
-from pltree.source.unreadable import muted_panics, placeholder, require_readable, unreadable_columns
+from pltree.source.schema import (
+    common_schema,
+    has_values,
+    merged_levels,
+    muted_panics,
+    pandas_index,
+    placeholder,
+    require_readable,
+    unreadable_columns,
+)
 
 
 class FileFormat(Protocol):

@@ -16,8 +16,7 @@ from pltree.source import arrow
 from pltree.source.csv.columns import Dtypes
 from pltree.source.partitions import key_texts, key_values
 from pltree.source.paths import UNREADABLE, File, naming, partition_of
-from pltree.source.schema import common_schema, has_values, pandas_index
-from pltree.source.unreadable import muted_panics, unreadable_columns
+from pltree.source.schema import common_schema, has_values, muted_panics, pandas_index, unreadable_columns
 from pltree.tree.values import DECIMAL_DIGITS
 
 WIDENING = pl.ScanCastOptions(

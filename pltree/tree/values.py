@@ -4,6 +4,7 @@ A temporal value is its integer in the column's own unit, because `datetime` dro
 """
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Context, Decimal
 
@@ -40,3 +41,28 @@ def midpoint(low: Number, high: Number, dtype: pl.DataType) -> Number:
         return (low + high) / 2
     middle = float(low) / 2 + float(high) / 2  # halved first, or huge floats would overflow
     return middle if math.isfinite(middle) and low <= middle < high else low
+
+
+# Text that would read as part of the sentence around it, or as nothing.
+_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"<>=]|[,{}…]| (and|or) |^(missing|unseen|any other|null)$""")
+
+
+def value_text(value: Value, dtype: pl.DataType) -> str:
+    """A category, class or cut, exactly."""
+    if isinstance(value, str):
+        return repr(value) if _NEEDS_QUOTES.search(value) or not value.isprintable() else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if dtype.is_temporal():
+        return _temporal_text(value, dtype)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return repr(value).removesuffix(".0")
+
+
+def _temporal_text(value: Value, dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.Datetime):
+        pattern = "%F %T%.f %Z" if dtype.time_zone else "%F %T%.f"
+    else:
+        pattern = "polars" if isinstance(dtype, pl.Duration) else "iso"
+    return str(to_series([value], dtype).dt.to_string(pattern).item())

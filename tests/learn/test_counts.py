@@ -19,7 +19,7 @@ from pltree.learn.accelerate.runs import count_by_sorting
 from pltree.learn.accelerate.subtraction import by_subtraction
 from pltree.learn.counts import Request, added_up, count_by_group, in_order
 from pltree.learn.lineage import Lineage
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 NODES, FEATURE_COUNT, BINS = 5, 3, 4
 KINDS = {  # the labels of a bin, and the summands
@@ -139,6 +139,6 @@ def test_the_default_does_not_depend_on_the_path(target, options):
     data, options = mixed_table(400), options | {"features": FEATURES, "max_depth": 3}
     with patched(GROUP_BY):
         plain = pltree.fit(data, target, **options)
-    for changes in (HISTOGRAMS | LONG_COLUMNS, SORTING | SHARDS, {"store.memory.Budget.most_cells": 500}):
+    for changes in (HISTOGRAMS | LONG_COLUMNS, SORTING | SHARDS, {"store.budget.Budget.most_cells": 500}):
         with patched(changes):
             assert pltree.fit(data, target, **options) == plain

@@ -20,9 +20,9 @@ from pltree.learn.encode.survey import take_survey
 from pltree.learn.prepare import encoded
 from pltree.learn.queries import stretches
 from pltree.learn.route import Routes
-from pltree.learn.store import memory
+from pltree.learn.store import budget as memory
+from pltree.learn.store.budget import container_limits, memory_budget
 from pltree.learn.store.cluster import ClusterRows, balanced
-from pltree.learn.store.memory import container_limits, memory_budget
 
 CASES = {
     "default": (6_000, "kind", {"max_depth": 2}),

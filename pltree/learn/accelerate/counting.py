@@ -11,7 +11,7 @@ from pltree.learn.counts import Request, added_up, count_by_group, in_order
 from pltree.learn.frontier import Frontier
 from pltree.learn.plan import Plan
 from pltree.learn.queries import integers
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 
 FEW_VALUES = 30_000  # rows times features, up to which the plain group-by is as quick as anything
 _WORTH_HISTOGRAMS = 30_000

@@ -4,7 +4,7 @@ import polars as pl
 
 from pltree.learn.counts import Request, add_runs, widened
 from pltree.learn.queries import chained, frame_of, indices, run, unchecked
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 _HALVES = [unchecked(pl.col("cell") // 2**32, pl.UInt32), unchecked(pl.col("cell"), pl.UInt32).alias("place")]
 

@@ -12,7 +12,7 @@ from pltree.columns import present
 from pltree.errors import PltreeError
 from pltree.learn.queries import Frame, loaded, run
 from pltree.learn.roles import Roles
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import MAX_CLASSES, Task
 
 MAX_TARGET = 1e150  # its square must be a Float64

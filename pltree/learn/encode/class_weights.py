@@ -12,7 +12,7 @@ from pltree.learn.encode.census import Census, amount, mass
 from pltree.learn.encode.outcomes import Outcomes, power_of_two
 from pltree.learn.queries import table_of
 from pltree.learn.roles import Roles
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.classes import as_names
 
 ClassWeight = Literal["balanced"] | Mapping[Any, float] | None

@@ -11,7 +11,7 @@ from pltree.learn.encode.layout import Layout
 from pltree.learn.encode.outcomes import Outcomes
 from pltree.learn.encode.survey import Extent
 from pltree.learn.queries import filled, indices, joined, loaded, run, unchecked
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 
 @dataclass(frozen=True)

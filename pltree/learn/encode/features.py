@@ -12,8 +12,8 @@ from pltree.learn.encode.grids import has_grid
 from pltree.learn.encode.survey import SAMPLE_ROWS, Extent, Survey, distinct_values
 from pltree.learn.options import Settings
 from pltree.learn.queries import ends_run, starts_run
-from pltree.learn.store.memory import Budget
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.budget import Budget
+from pltree.learn.store.rows import Rows
 from pltree.learn.threads import in_parallel
 from pltree.tree.model import Feature
 

@@ -17,7 +17,7 @@ import polars as pl
 from pltree.learn.encode.chance import CHANCE_ROWS, match_chance
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import indices, loaded, positions, starts_run
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 LEAST_AGREEMENT = 0.25  # as Cohen's kappa, in a column that copies share
 ALL_AT_ONCE = 0.8  # of the lowest such agreement

@@ -14,7 +14,7 @@ from pltree.learn.encode.census import mass
 from pltree.learn.encode.outliers import Fences, drawn_in
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import Dtype, loaded, run, unchecked
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 
 _DIGITS_KEPT = 2.0**30
 

@@ -12,7 +12,7 @@ from pltree.learn.encode.survey import SAMPLE_ROWS
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import indices, loaded, run
 from pltree.learn.roles import Roles
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 from pltree.tree.model import Training
 
 TAIL_SHARE, TAIL_ROWS = 0.005, 2  # at each end, lie outside the bulk

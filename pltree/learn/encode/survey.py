@@ -11,7 +11,7 @@ from pltree.columns import present
 from pltree.errors import PltreeError
 from pltree.learn.encode.census import Census
 from pltree.learn.queries import indices, loaded, quotient, run, scrambled
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import MAX_CATEGORIES, PERCENTILES, Feature
 from pltree.tree.values import Number
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pltree.learn.encode.census import Census
 from pltree.learn.encode.survey import Survey
 from pltree.learn.roles import Roles, feature_column
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 
 
 @dataclass(frozen=True)

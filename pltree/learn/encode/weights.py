@@ -10,7 +10,7 @@ from pltree.learn.encode.census import take_census
 from pltree.learn.encode.outcomes import exact_sums, power_of_two
 from pltree.learn.encode.table import Table
 from pltree.learn.queries import loaded, run
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 # More rows could be a stratum that was sampled thinly, or a rare class that was weighted up.
 HEAVY_ROWS, HEAVY_SHARE = 10, 0.1  # at most, of each class

@@ -16,7 +16,7 @@ from pltree.learn.prepare import Prepared, encoded, with_fences
 from pltree.learn.progress import Report
 from pltree.learn.prune.held_out import given_validation
 from pltree.learn.search.charges import CLEAR_NATS
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 from pltree.tree.model import Model, Validation
 
 SOUND_NATS = 50  # a first tree that saves so much on the held-out rows was not drowned

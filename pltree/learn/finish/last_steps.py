@@ -19,8 +19,8 @@ from pltree.learn.prune.held_out import given_validation, with_excess_loss
 from pltree.learn.roles import Roles
 from pltree.learn.steer.graft import with_categories
 from pltree.learn.steer.monotone import made_monotone
-from pltree.learn.store.reading import Place
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.place import Place
+from pltree.learn.store.rows import Rows
 from pltree.tree.model import CsvOptions, Model
 
 

@@ -22,8 +22,8 @@ from pltree.learn.finish.bottom_up import class_impurity, joined, with_gain
 from pltree.learn.prepare import with_leaves
 from pltree.learn.queries import loaded, run, table_of
 from pltree.learn.roles import Roles, assign_roles
-from pltree.learn.store.reading import Place
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.place import Place
+from pltree.learn.store.rows import Shard
 from pltree.learn.totals import node_totals, true_figures
 from pltree.report.truth import Truth, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import class_names

@@ -17,7 +17,7 @@ from pltree.learn.prune.pessimistic import prune_by_errors
 from pltree.learn.prune.pruner import Pruner
 from pltree.learn.prune.regrowth import is_affordable, only_first_tree, regrowth
 from pltree.learn.prune.validation import Choice, choose_size, misleading_features
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 from pltree.tree.model import Model
 from pltree.tree.pruning import prune
 

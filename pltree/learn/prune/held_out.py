@@ -14,7 +14,7 @@ from pltree.learn.prune.figures import Figures
 from pltree.learn.prune.pruner import Pruner
 from pltree.learn.prune.validation import Choice
 from pltree.learn.queries import indices, table_of
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 from pltree.learn.totals import node_totals
 from pltree.tree.model import Model, Node, Validation
 

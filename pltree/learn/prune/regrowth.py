@@ -17,7 +17,7 @@ from pltree.learn.queries import integers
 from pltree.learn.search.level import Search
 from pltree.learn.search.lookahead import Lookahead
 from pltree.learn.search.splits import BinSplit
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 FEATURES, LEVELS = 4, 2  # tried in each node, and grown below each try
 LEAST_SAVING = 0.15  # of the price, that a split must save for growth to go on below it

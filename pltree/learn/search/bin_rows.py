@@ -25,7 +25,7 @@ from pltree.learn.queries import (
     table_of,
 )
 from pltree.learn.search.batch import Batch
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 PARTS = 32  # of a bin that is divided, each with an equal range of order keys
 _NEARLY_PARTS = PARTS * (1 - 1e-9)  # so that rounding never makes one more

@@ -17,7 +17,7 @@ from pltree.learn.queries import joined, replaced
 from pltree.learn.search.charges import CLEAR_NATS
 from pltree.learn.search.level import Search
 from pltree.learn.search.splits import BinSplit
-from pltree.learn.store.shards import Shard
+from pltree.learn.store.rows import Shard
 
 FEWEST_FEATURES, MOST_FEATURES = 3, 16  # tried in each node
 TRIAL_CELLS = 20_000_000  # rows times features that a level's trials may count, if that allows more than the fewest

@@ -22,7 +22,7 @@ from pltree.learn.queries import (
 )
 from pltree.learn.search.batch import Batch
 from pltree.learn.search.bin_rows import PARTS, BinRows
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 
 
 def opened(

@@ -28,7 +28,7 @@ from pltree.learn.search.bin_rows import PARTS
 from pltree.learn.search.opening import opened
 from pltree.learn.search.scan import in_runs, scan
 from pltree.learn.search.thresholds import threshold_orders
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows
 
 WORTH_DIVIDING = 60_000  # rows
 _PLACE_COST = 4  # what an opened bin costs besides its rows, in cells

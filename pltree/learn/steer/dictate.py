@@ -18,7 +18,7 @@ from pltree.learn.steer.graft import grafted, split_at, with_categories
 from pltree.learn.steer.monotone import runs_backwards
 from pltree.learn.steer.places import require_allowed
 from pltree.learn.steer.steering import require_feature
-from pltree.learn.store.shards import Rows, Shard
+from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import Model, Node
 
 Start = str | tuple[str, Any] | Tree | None

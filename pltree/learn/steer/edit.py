@@ -17,7 +17,7 @@ from pltree.learn.steer.graft import grafted, split_at
 from pltree.learn.steer.monotone import crossing, made_monotone
 from pltree.learn.steer.refit import as_seen, refitted
 from pltree.learn.steer.steering import require_feature
-from pltree.learn.store.reading import Place
+from pltree.learn.store.place import Place
 from pltree.report.summary import value_of
 from pltree.report.truth import Truth
 from pltree.tree.classes import class_names, positive_index

@@ -12,8 +12,7 @@ from pltree.errors import PltreeError, listing
 from pltree.learn.encode.class_weights import class_position
 from pltree.learn.encode.grids import is_on_grid
 from pltree.tree.model import CategorySplit, Feature, Split, ThresholdSplit
-from pltree.tree.value_text import value_text
-from pltree.tree.values import Number, to_series
+from pltree.tree.values import Number, to_series, value_text
 
 
 def named_split(feature: Feature, at: Any) -> Split:

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from pltree.errors import PltreeError, import_extra
-from pltree.learn.store.local import even_parts
-from pltree.learn.store.memory import Budget, memory_budget
-from pltree.learn.store.shards import Answer, Shard
+from pltree.learn.store.budget import Budget, memory_budget
+from pltree.learn.store.rows import Answer, Shard, even_parts
 
 if TYPE_CHECKING:
     from distributed import Client, Future

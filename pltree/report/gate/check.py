@@ -9,8 +9,7 @@ import polars as pl
 
 from pltree.errors import PltreeError, SpoiledColumnsError, listing
 from pltree.export.expression import leaf_expr
-from pltree.export.scoring import read_batch, schema_problems
-from pltree.export.unseen import MOST_NEAR_MISSES, unseen_values
+from pltree.export.scoring import MOST_NEAR_MISSES, read_batch, schema_problems, unseen_values
 from pltree.report.formats import percent
 from pltree.report.gate import values
 from pltree.report.gate.shift import Shift

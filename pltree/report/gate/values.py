@@ -13,8 +13,7 @@ from pltree.report.gate.chance import exceeds, highest
 from pltree.report.gate.verdict import Problem
 from pltree.report.wording import Wording
 from pltree.tree.model import PERCENTILES, Feature, Model, ThresholdSplit
-from pltree.tree.value_text import value_text
-from pltree.tree.values import Number
+from pltree.tree.values import Number, value_text
 
 # The tolerances, as angles.
 GAPS = 0.15  # missing and unseen values: from none to 2%

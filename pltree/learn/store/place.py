@@ -14,10 +14,9 @@ from pltree import source
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError
 from pltree.learn.roles import Roles
+from pltree.learn.store.budget import Budget, memory_budget
 from pltree.learn.store.cluster import cluster_rows
-from pltree.learn.store.local import local_rows
-from pltree.learn.store.memory import Budget, memory_budget
-from pltree.learn.store.shards import Rows
+from pltree.learn.store.rows import Rows, local_rows
 
 if TYPE_CHECKING:
     from distributed import Client
