@@ -13,7 +13,7 @@ from pltree.tree.model import Model
 from pltree.tree.records import Document, to_document, to_model
 
 FORMAT = "pltree"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2**30
 
 

@@ -14,6 +14,7 @@ Task = Literal["classification", "regression"]
 Algorithm = Literal["auto", "cart", "id3", "c45"]
 Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error", "poisson"]
 Origin = Literal["dictated", "edited"]
+WeightType = Literal["frequency", "sampling", "precision"]
 
 MAX_DEPTH = 10_000
 MAX_CLASSES = 1_000
@@ -37,6 +38,7 @@ class Feature:
     monotone: int = 0  # 1 if the estimate may never fall as the feature rises, -1 if it may never rise
     round_to: str | None = None  # thresholds are multiples of this step, such as "500", "0.1" or "1mo"
     cuts: tuple[Number, ...] = ()  # if any, the only thresholds allowed
+    unlabelled_missing_share: float | None = None  # of the rows that were left out for having no target, if any
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +102,8 @@ class Node:
     children: tuple[int, ...] = ()  # node ids, one for each branch
     origin: Origin | None = None  # set if a person chose this split, or made this node a leaf
     quantiles: tuple[float, ...] = ()  # one for each of the target's levels
+    effective_rows: float | None = None  # Kish's count, where the weights are sampling weights
+    dispersion: float = 1.0  # of a rate: its variance is this, times the rate to the `power`, over the `weight`
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +146,9 @@ class Training:
     mean_weight: float = 1.0  # of the rows used
     shrinkage: float = 0.0  # of the estimates, in rows; kept so that an edit can shrink as training did
     notes: tuple[str, ...] = ()  # sentences for the summary, about what a reader should check
+    weight_type: WeightType | None = None
+    power: float | None = None  # of a Tweedie deviance
+    next_node_id: int = field(default=0, compare=False)  # above that of every node that pruning or an edit removed
     # These two tell where the rows came from, so they take no part in `==`.
     csv: CsvOptions | None = field(default=None, compare=False)
     title_lines: int = field(default=0, compare=False)  # lines above the headers of those files
@@ -210,9 +217,13 @@ class Model:
             return node.weight
         return node.weight * sum(s * w for s, w in zip(node.counted, self.target.class_weights, strict=True))
 
-    def evidence(self, node: Node) -> float:
-        """How many independent rows the node's figures rest on."""
+    def effective_rows(self, node: Node) -> float:
+        """How many independent rows the node's statistics rest on."""
+        if node.effective_rows is not None:
+            return node.effective_rows
         return node.weight if self.training.weights_are_counts else node.rows / self.training.design_effect
+
+    evidence = effective_rows
 
     def loss(self, node: Node) -> float:
         """What the node would add, as a leaf, to the tree's impurity."""

@@ -1,6 +1,6 @@
 """The records of a model file, and their conversion from and to a `Model`. See docs/model-format.md.
 
-Version 2 only adds fields, each with a default, so the same records read version 1.
+Each version only adds fields, with defaults, so the same records read all of them.
 """
 
 import math
@@ -63,6 +63,7 @@ class Feature(Record):
     monotone: Literal[-1, 0, 1] = 0
     round_to: str | None = None
     cuts: Values = ()
+    unlabelled_missing_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 class ThresholdSplit(Record, tag="threshold"):
@@ -92,6 +93,8 @@ class Node(Record):
     children: tuple[Count, ...] = ()
     origin: m.Origin | None = None
     quantiles: tuple[float, ...] = ()
+    effective_rows: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    dispersion: Annotated[float, msgspec.Meta(gt=0)] = 1.0
 
 
 class Validation(Record):
@@ -129,6 +132,9 @@ class Training(Record):
     notes: tuple[str, ...] = ()
     csv: CsvOptions | None = None
     title_lines: Count = 0
+    weight_type: m.WeightType | None = None
+    power: Annotated[float, msgspec.Meta(ge=1, le=2)] | None = None
+    next_node_id: Count = 0
 
 
 class Document(Record):
