@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import types
+from dataclasses import replace
 from decimal import Decimal
 
 import polars as pl
@@ -75,6 +76,17 @@ def build(features, shape, target=TARGET, seed=0):
         gain = split and rng.random()
         nodes.append(Node(number, 10, 10.0, shares, shares, 0.5, split=split, gain=gain, children=tuple(below)))
     return Tree(Model(target, tuple(features), tuple(nodes), Training("cart", "gini")))
+
+
+def enlarged(tree, rows):
+    """With 200 more leaves that no row reaches, so that it is scored as large trees are."""
+    model, first = tree.model, len(tree.model.nodes)
+    added = [replace(model.leaves[0], id=first + at) for at in range(200)]
+    split = ThresholdSplit("padding", tuple(range(200)), missing=0)
+    root = replace(model.root, id=first + 200, split=split, children=(model.root.id, *(leaf.id for leaf in added)))
+    features = (*model.features, Feature("padding", "continuous", pl.Float32()))
+    padded = rows.with_columns(padding=pl.lit(0, pl.Float32))
+    return Tree(replace(model, features=features, nodes=(root, *model.nodes, *added))), padded
 
 
 def stump(dtype, *cuts, name="x"):

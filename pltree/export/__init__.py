@@ -1,1 +1,5 @@
-"""A model in other forms: Polars expressions, Python, SQL and pictures."""
+"""A model as a Polars expression, as Python source or as SQL.
+
+Start with `nested`, the tree as when/then. `table` is the way through trees that are too large for that, and `routing`
+chooses between them. `expression` says what the leaves answer, and `scoring` reads and checks a batch.
+"""

@@ -40,6 +40,7 @@ class Dialect:
     deepest_case: int = 100
     lists_times: bool = True  # IN finds a time of day
     longest_list: int | None = None
+    longest_text: int | None = None  # in bytes
     max_bytes: int | None = None  # of a statement, under the server's default settings
 
 
@@ -55,7 +56,7 @@ _POSTGRES = replace(
     instant="CAST('{}+00:00' AS TIMESTAMPTZ)",
     duration="CAST('{} microseconds' AS INTERVAL)",
 )
-_PRESTO = Dialect(is_nan="IS_NAN({})", infinity="{}INFINITY()", decimal="DECIMAL '{}'")
+_PRESTO = Dialect(is_nan="IS_NAN({})", infinity="{}INFINITY()", decimal="DECIMAL '{}'", max_bytes=1_000_000)
 _TRINO = replace(_PRESTO, datetime="TIMESTAMP '{}'", time="TIME '{}'", instant="TIMESTAMP '{} UTC'")
 _SPARK = Dialect(
     bare_fractions="none",
@@ -93,6 +94,7 @@ DIALECTS = {
         is_nan="IS_NAN({})",
         infinity="CAST('{}inf' AS FLOAT64)",
         decimal="CAST('{}' AS BIGNUMERIC)",
+        max_bytes=1_024_000,
         bare_fractions="all",
         exact_decimals=True,
         datetime="CAST('{}' AS DATETIME)",
@@ -132,6 +134,7 @@ DIALECTS = {
         instant="TIMESTAMP '{} +00:00'",
         unwritable=r"\x00|\A\Z",  # empty text is null
         longest_list=1000,
+        longest_text=4000,
         exact_decimals=True,
         upper_case_names=True,
         case_in_names=True,

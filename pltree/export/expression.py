@@ -1,21 +1,78 @@
-"""What a tree says about each row, as one Polars expression."""
+"""What each leaf answers, in the order of `model.leaves`, and that answer for each row as a Polars expression."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import polars as pl
 
-from pltree.errors import PltreeError
-from pltree.export import outputs
+from pltree.errors import PltreeError, listing
 from pltree.export.routing import by_leaf, once
-from pltree.tree.classes import class_index
-from pltree.tree.model import Model
+from pltree.tree.classes import class_index, class_names, positive_index, require_classes
+from pltree.tree.model import TIE, Model, Node
+from pltree.tree.values import to_series
+
+
+def leaf_ids(model: Model) -> pl.Series:
+    return pl.Series([leaf.id for leaf in model.leaves], dtype=pl.Int64)
+
+
+def probabilities(model: Model) -> pl.DataFrame:
+    """A column for each class."""
+    require_classes(model)
+    columns = zip(*(leaf.estimate for leaf in model.leaves), strict=True)
+    return pl.DataFrame(dict(zip(class_names(model), columns, strict=True))).cast(pl.Float64)
+
+
+def quantiles(model: Model, level: float) -> pl.Series:
+    at = quantile_index(model, level)
+    return pl.Series([leaf.quantiles[at] for leaf in model.leaves], dtype=pl.Float64)
+
+
+def quantile_index(model: Model, level: float) -> int:
+    """The position of a level among those that the tree keeps. 1 - 0.95 finds 0.05."""
+    levels = model.target.quantiles
+    if not levels:
+        raise PltreeError("This tree keeps no quantiles. Fit a regression with some, as in quantiles=[0.05, 0.95].")
+    for at, kept in enumerate(levels):
+        if isinstance(level, Real) and math.isclose(level, kept, rel_tol=TIE):
+            return at
+    raise PltreeError(f"This tree keeps the quantiles {listing(levels)}, not {level!r}. Choose one, or fit again.")
+
+
+def node_predictions(model: Model, nodes: Sequence[Node]) -> pl.Series:
+    dtype = pl.Float64() if model.target.task == "regression" else model.target.dtype
+    return to_series([model.prediction(node) for node in nodes], dtype).alias("prediction")
+
+
+def predictions(model: Model, positive: Any, threshold: float | None) -> pl.Series:
+    """With a threshold: `positive` wherever it is at least so likely, and elsewhere the best of the other classes."""
+    if positive is None and threshold is None:
+        return node_predictions(model, model.leaves)
+
+    chosen = positive_index(model, positive)
+    if threshold is None:
+        raise PltreeError("positive= needs a threshold= too: the probability from which that class is predicted.")
+    if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+        raise PltreeError(f"threshold={threshold!r} is no probability. Give a number from 0 to 1.")
+    classes = model.target.classes
+    weights = model.target.class_weights or [1.0] * len(classes)
+    others = [at for at in range(len(classes)) if at != chosen] or [chosen]
+
+    def decide(chances: tuple[float, ...]) -> int:
+        if chances[chosen] >= threshold * (1 - TIE):
+            return chosen
+        enough = max(chances[at] * weights[at] for at in others) * (1 - TIE)
+        return next(at for at in others if chances[at] * weights[at] >= enough)
+
+    return to_series([classes[decide(leaf.estimate)] for leaf in model.leaves], model.target.dtype)
 
 
 def prediction_expr(
     model: Model, *, positive: Any = None, threshold: float | None = None, form: str = "auto"
 ) -> pl.Expr:
-    return _column(model, "prediction", form, outputs.predictions, positive, threshold)
+    return _column(model, "prediction", form, predictions, positive, threshold)
 
 
 def probability_expr(model: Model, label: Any = None, *, form: str = "auto") -> pl.Expr:
@@ -23,12 +80,12 @@ def probability_expr(model: Model, label: Any = None, *, form: str = "auto") -> 
 
 
 def quantile_expr(model: Model, level: float, *, form: str = "auto") -> pl.Expr:
-    kept = model.target.quantiles[outputs.quantile_index(model, level)]
-    return _column(model, f"quantile_{kept}", form, outputs.quantiles, kept)
+    kept = model.target.quantiles[quantile_index(model, level)]
+    return _column(model, f"quantile_{kept}", form, quantiles, kept)
 
 
 def leaf_expr(model: Model, *, form: str = "auto") -> pl.Expr:
-    return _column(model, "leaf", form, outputs.leaf_ids)
+    return _column(model, "leaf", form, leaf_ids)
 
 
 def node_filter(model: Model, node: int) -> pl.Expr:
@@ -45,13 +102,9 @@ def _column(model: Model, name: str, form: str, answers: Callable[..., pl.Series
 
 
 def _probability(model: Model, label: Any) -> pl.Series:
-    chances = outputs.probabilities(model)
+    chances = probabilities(model)
     return chances.to_struct() if label is None else chances.to_series(class_index(model, label))
 
 
 def _is_below(model: Model, node: int) -> pl.Series:
-    below = {node}
-    for parent in model.nodes:
-        if parent.id in below:
-            below.update(parent.children)
-    return pl.Series([leaf.id in below for leaf in model.leaves])
+    return pl.Series([at in model.leaf_spans[node] for at in range(len(model.leaves))])

@@ -1,23 +1,33 @@
-"""The tree as the source of a module that needs only Polars."""
+"""The tree as the source of a module that needs only Polars, laid out as Ruff would.
 
-from collections.abc import Iterator
+No test in it is ever null, since some versions of Polars mishandle that.
+"""
+
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import polars as pl
 
-from pltree.export.chains import LINKS_PER_PIECE, Chain, Link, to_chain
-from pltree.export.dtypes import is_text
-from pltree.export.outputs import predictions, quantiles
-from pltree.export.python_conditions import Conditions
-from pltree.export.python_helpers import helpers_for
-from pltree.export.source_code import Brackets, Calls, Code, Names, lay_out, literal
+from pltree.columns import is_text
+from pltree.export import exact
+from pltree.export.expression import predictions, quantiles
+from pltree.export.nested import LINKS_PER_PIECE, Chain, Link, to_chain
 from pltree.tree.classes import class_names
-from pltree.tree.conditions import Categories
-from pltree.tree.model import Model
-from pltree.tree.values import Value, to_values
+from pltree.tree.conditions import Categories, Condition, Interval
+from pltree.tree.model import Feature, Model
+from pltree.tree.values import Number, Value, to_values, value_text
 
+WIDTH = 88
+INDENT = "    "
+LONGEST_INLINE_LIST = 24  # characters
 RESERVED = ["pl", "cs", "float", "node", "leaf", "prediction", "probability", "quantile"]
 RESERVED += ["PREDICTIONS", "PROBABILITIES", "CLASSES", "QUANTILES", "TARGET"]
 
@@ -68,6 +78,208 @@ def to_python(model: Model, *, positive: Any = None, threshold: float | None = N
     opening.append(f"TARGET = {literal(model.target.name)}")
     tables = [*conditions.constants, *[""] * bool(conditions.constants), *_tables(model, answers)]
     return "\n\n\n".join(["\n\n".join(opening), *functions, *helpers, "\n".join(tables)]) + "\n"
+
+
+@dataclass(frozen=True)
+class Brackets:
+    """A call, list or dict: on one line if that fits, else with a line for each item."""
+
+    opening: str
+    items: "list[Code]"
+    closing: str = ")"
+
+    @cached_property
+    def flat(self) -> str:
+        return self.opening + ", ".join(map(flat, self.items)) + self.closing
+
+
+@dataclass(frozen=True)
+class Calls:
+    """A chain of method calls: on one line if that fits, else with a line for each call."""
+
+    calls: list[Brackets]
+
+    @cached_property
+    def flat(self) -> str:
+        return "".join(call.flat for call in self.calls)
+
+
+Code = str | Brackets | Calls
+
+
+def flat(code: Code) -> str:
+    return code if isinstance(code, str) else code.flat
+
+
+def lay_out(code: Code, level: int = 0, before: str = "", after: str = "") -> list[str]:
+    indent = INDENT * level
+    line = f"{indent}{before}{flat(code)}{after}"
+    if isinstance(code, str) or len(line) <= WIDTH:
+        return [line]
+    if isinstance(code, Brackets):
+        comma = "" if len(code.items) == 1 and code.closing == ")" else ","
+        inside = [line for item in code.items for line in lay_out(item, level + 1, after=comma)]
+        return [f"{indent}{before}{code.opening}", *inside, f"{indent}{code.closing}{after}"]
+    if before:
+        return lay_out(Brackets("(", [code]), level, before, after)
+    *first, last = code.calls
+    return [*(line for call in first for line in lay_out(call, level)), *lay_out(last, level, after=after)]
+
+
+def literal(value: object) -> str:
+    if isinstance(value, float) and math.isinf(value):
+        return f'float("{value}")'
+    text = repr(value)
+    if isinstance(value, str):
+        return text if '"' in value else f'"{text[1:-1]}"'
+    return text.replace("e+", "e")
+
+
+class Names:
+    """Hands out identifiers that resemble any text, each of them once."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self._uses = dict.fromkeys([*reserved, *keyword.kwlist], 1)
+
+    def new(self, text: str, fallback: str) -> str:
+        words = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text))[:40].strip("_")
+        stem = next(name for name in (words, f"{fallback}_{words}".rstrip("_"), fallback) if name.isidentifier())
+        name = stem
+        while name in self._uses:
+            self._uses[stem] += 1
+            name = f"{stem}_{self._uses[stem]}"
+        self._uses[name] = 1
+        return name
+
+
+def helpers_for(source: str) -> list[str]:
+    """Each helper calls only later ones, so one pass finds all that are needed."""
+    needed = []
+    for name, helper in HELPERS.items():
+        if f"{name}(" in source:
+            needed.append(helper.strip())
+            source += helper
+    return needed
+
+
+class Conditions:
+    """Collects the `variables` and `constants` that the tests it has written refer to, as lines of source."""
+
+    def __init__(self, model: Model, names: Names) -> None:
+        self._features, self._names = model.feature, names
+        self._columns: dict[str, str] = {}
+        self._times: dict[tuple[pl.DataType, int], str] = {}
+        self.variables: list[str] = []
+        self.constants: list[str] = []
+        self.has_halves = False
+
+    def test(self, test: Condition) -> str:
+        if isinstance(test, Interval):
+            values, everything = self._within(test), not test.empty
+        else:
+            values, everything = self._among(test), test.negated
+        if values:
+            return f"{values}.fill_null({test.missing})"
+        if everything == test.missing:
+            return f"pl.lit({everything})"
+        return f"{self._column(test.feature)}.{'is_null' if test.missing else 'is_not_null'}()"
+
+    def look_up(self, name: str, results: Mapping[Any, int]) -> Code:
+        """The result for each row's value, or null."""
+        ways: list[Code] = []
+        for column, spelled in self._spellings(name, results):
+            entries: list[Code] = [f"{text}: {results[value]}" for value, text in spelled.items()]
+            table = self._constant(f"{self._column(name)}_leaves", Brackets("{", entries, "}"))
+            ways.append(Brackets(f"{column}.replace_strict(", [table, "default=None", "return_dtype=pl.Int64"]))
+        return ways[0] if len(ways) == 1 else Brackets("pl.coalesce(", ways)
+
+    def _within(self, test: Interval) -> str:
+        bounds = [
+            self._bound(test.feature, *side) for side in ((">", test.low), ("<=", test.high)) if side[1] is not None
+        ]
+        return f"({' & '.join(bounds)})" if len(bounds) == 2 else "".join(bounds)
+
+    def _bound(self, name: str, sign: str, cut: Any) -> str:
+        if self._is_plain(name, [cut]) or not -(2**127) <= cut < 2**128:
+            return f"({self._column(name)} {sign} {self._cut(name, cut)})"
+        whole = exact.floor(cut)
+        integer = str(whole) if whole < 2**127 else f"pl.lit({whole}, pl.UInt128)"
+        forms = [literal(name), integer, literal(f"{exact.spelled(cut):f}"), literal(exact.float_at_most(cut))]
+        return f"_at_most({', '.join(forms)}){'.not_()' if sign == '>' else ''}"
+
+    def _among(self, test: Categories) -> str:
+        if not test.values:
+            return ""
+        ways = []
+        equals, negation = ("!=", ".not_()") if test.negated else ("==", "")
+        for column, spelled in self._spellings(test.feature, sorted(test.values)):
+            listed = Brackets("[", list(spelled.values()), "]")
+            if len(spelled) == 1:
+                ways.append(f"({column} {equals} {listed.items[0]})")
+            else:
+                short = len(listed.flat) <= LONGEST_INLINE_LIST
+                group = listed.flat if short else self._constant(f"{self._column(test.feature)}_group", listed)
+                ways.append(f"{column}.is_in({group}){negation}")
+        return ways[0] if len(ways) == 1 else f"pl.coalesce({', '.join(ways)})"
+
+    def _spellings(self, name: str, values: Collection[Any]) -> list[tuple[str, dict[Any, str]]]:
+        """Forms of a column, of which the first that is not null counts, each with the values in that form."""
+        if self._is_plain(name, values):
+            return [(self._column(name), {value: self._value(name, value) for value in values})]
+        digits = {value: literal(_digits(value)) for value in values if abs(value) < 2**128}
+        floats = {value: literal(float(value)) for value in values if exact.is_float(value)}
+        return [(f"_digits({literal(name)})", digits), (self._column(name), floats)]
+
+    def _is_plain(self, name: str, values: Collection[Any]) -> bool:
+        dtype = self._features[name].dtype
+        return not dtype.is_numeric() or exact.floats_suffice(values, dtype)
+
+    def _column(self, name: str) -> str:
+        if name not in self._columns:
+            self._columns[name] = self._names.new(name.lower(), "column")
+            self.variables += lay_out(_reading(self._features[name]), 1, f"{self._columns[name]} = ")
+        return self._columns[name]
+
+    def _cut(self, name: str, cut: Number) -> str:
+        """As the rule shows it."""
+        if (whole := exact.whole_below_half(self._features[name], cut)) is not None:
+            self.has_halves = True
+            return f"{whole} + 0.5"
+        return self._value(name, cut).removesuffix(".0")
+
+    def _value(self, name: str, value: Any) -> str:
+        dtype = self._features[name].dtype
+        if not dtype.is_temporal():
+            return literal(float(value) if dtype.is_numeric() else value)
+        if (dtype, value) not in self._times:
+            shown = value_text(value, dtype)
+            words = f"{dtype.base_type()} {'minus ' * shown.startswith('-')}{shown}"
+            self._times[dtype, value] = self._constant(words, f"{value:_}")
+        return self._times[dtype, value]
+
+    def _constant(self, words: str, code: Code) -> str:
+        name = self._names.new(words.upper(), "CONSTANT")
+        self.constants += lay_out(code, before=f"{name} = ")
+        return name
+
+
+def _reading(feature: Feature) -> Code:
+    name, dtype = literal(feature.name), feature.dtype
+    if dtype.is_numeric() or is_text(dtype):
+        return Brackets("_text(" if is_text(dtype) else "_number(", [name])
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        zone = literal("*") if getattr(dtype, "time_zone", None) else None
+        dtypes = f"lambda unit: cs.datetime(unit, {zone})" if dtype == pl.Datetime else "cs.duration"
+        no_category = ["between=-(2**63)"] if feature.kind == "nominal" else []
+        return Brackets("_ticks(", [name, dtypes, literal(dtype.time_unit), *no_category])
+    column = f"_column({name}, cs.by_dtype(pl.{dtype}))"
+    return f"{column}.cast(pl.Boolean)" if dtype == pl.Boolean else f"{column}.to_physical().cast(pl.Int64)"
+
+
+def _digits(value: Number) -> str:
+    """As the generated `_digits` writes it."""
+    text = f"{exact.spelled(value):zf}"
+    return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
 def _prediction(model: Model, dtype: pl.DataType) -> str:
@@ -156,3 +368,65 @@ def _entries(link: Link) -> list[tuple[Value, int]]:
     if not isinstance(test, Categories) or test.negated or test.missing or link.then.links:
         return []
     return [(value, link.then.otherwise.id) for value in sorted(test.values)]
+
+
+# How a generated module reads its columns, in terms that every Polars from 1.0 on knows. It gets those that it calls.
+HELPERS = {
+    "_at_most": '''
+def _at_most(name, integer, decimal, floating):
+    """`<=` past the precision of floats, with the cut given for each kind of number."""
+    dtype = pl.Decimal(38, len(decimal.partition(".")[2]))
+    return pl.coalesce(
+        _if(name, cs.integer()) <= integer,
+        _if(name, cs.decimal()) <= pl.lit(decimal).cast(dtype, strict=False),
+        _number(name) <= floating,
+    )
+''',
+    "_number": '''
+def _number(name):
+    """A column of any numeric dtype as floats, with null for NaN."""
+    decimals = _if(name, cs.decimal()).cast(pl.String).cast(pl.Float64)  # rounds once
+    numbers = _column(name, cs.numeric()).cast(pl.Float64)
+    return pl.coalesce(decimals, numbers).fill_nan(None)
+''',
+    "_digits": '''
+def _digits(name):
+    """A column of integers or decimals as text, with no zeros to end a fraction."""
+    digits = _if(name, cs.integer() | cs.decimal()).cast(pl.String)
+    return digits.str.replace(r"\\.0*$|(\\.[0-9]*[1-9])0*$", "${1}")
+''',
+    "_text": """
+def _text(name):
+    dtypes = cs.by_dtype(pl.String, pl.Categorical, pl.Enum)
+    return _column(name, dtypes).cast(pl.String)
+""",
+    "_ticks": '''
+def _ticks(name, dtypes, unit, between=None):
+    """Times as counts of `unit`. A finer time is rounded up, or becomes `between`."""
+    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+    wanted, readings = per_second[unit], []
+    for other_unit, given in per_second.items():
+        ticks = _if(name, dtypes(other_unit)).to_physical()
+        if given < wanted:
+            most = (2**63 - 1) // (wanted // given)
+            readings.append(ticks.clip(-most, most) * (wanted // given))
+        elif given > wanted:
+            whole, rest = ticks // (given // wanted), ticks % (given // wanted)
+            inexact = whole + 1 if between is None else between
+            readings.append(pl.when(rest == 0).then(whole).when(rest > 0).then(inexact))
+    as_it_is = _column(name, dtypes(list(per_second))).to_physical().cast(pl.Int64)
+    return pl.coalesce(*readings, as_it_is)
+''',
+    "_column": '''
+def _column(name, dtypes):
+    """A column, or an error if it has a dtype that the tree would misread."""
+    dtypes |= cs.by_dtype(pl.Null)
+    error = _if(name, ~dtypes).struct.field(f"column {name!r} has the wrong dtype")
+    return pl.coalesce(_if(name, dtypes), error)
+''',
+    "_if": '''
+def _if(name, dtypes):
+    """A column if it has one of these dtypes. If not, `pl.coalesce` skips it."""
+    return (cs.by_name(name) & dtypes).as_expr()
+''',
+}

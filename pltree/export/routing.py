@@ -10,21 +10,16 @@ from typing import Any, Literal, TypeVar, get_args
 import polars as pl
 
 from pltree.errors import PltreeError, require_choice
-from pltree.export import keyed, plain, walk
-from pltree.export.chains import to_chain
-from pltree.export.dtypes import guards
-from pltree.export.lookup import lookup
-from pltree.export.nested import literals, when_then
-from pltree.export.table import Table
-from pltree.tree.model import CategorySplit, Model
+from pltree.export.exact import guards, lookup
+from pltree.export.nested import literals, question, when_then
+from pltree.export.table import Table, steps, walk
+from pltree.tree.model import Model
 
 Form = Literal["auto", "nested", "table", "fastest"]
 T = TypeVar("T")
 
-PLAIN_LEAVES = 128
-# Up to so many leaves, the plain form and then the nested one on keys were measured to beat the walk.
-FASTEST_PLAIN_LEAVES = 48
-FASTEST_NESTED_LEAVES = 200
+NESTED_LEAVES = 128  # up to here, a tree prints as it is
+FASTEST_NESTED_LEAVES = 64  # up to here, nesting was measured to beat the walk
 # Past these, Polars takes many seconds to plan the form.
 MAX_NESTED_LEAVES = 30_000
 MAX_STEPS = 2_000
@@ -52,24 +47,21 @@ def once(model: Model, key: Hashable, build: Callable[[], T]) -> T:
 def by_leaf(model: Model, values: pl.Series, form: str = "auto") -> pl.Expr:
     """Give each row the value of its leaf. `values` are in the order of `model.leaves`."""
     require_choice("form", form, get_args(Form))
-    if _is_plain(model, form) and not values.dtype.is_nested():
-        return _plain(model, values)
+    if form != "fastest" and _is_nested(model, form) and not values.dtype.is_nested():
+        return _nested(model, values)
     return lookup(values, once(model, form, partial(_leaf_position, model, form)))
 
 
-def _is_plain(model: Model, form: str) -> bool:
-    return bool(model.root.split) and (form == "nested" or (form == "auto" and len(model.leaves) <= PLAIN_LEAVES))
+def _is_nested(model: Model, form: str) -> bool:
+    most = {"auto": NESTED_LEAVES, "nested": MAX_NESTED_LEAVES, "table": 0, "fastest": FASTEST_NESTED_LEAVES}[form]
+    if form == "nested" and len(model.leaves) > most:
+        raise PltreeError(f'form="nested" takes at most {most:,} leaves, not {len(model.leaves):,}. Use form="auto".')
+    return 1 < len(model.leaves) <= most
 
 
-def _plain(model: Model, values: pl.Series) -> pl.Expr:
-    if len(model.leaves) > MAX_NESTED_LEAVES:
-        raise PltreeError(
-            f'form="nested" takes at most {MAX_NESTED_LEAVES:,} leaves, and this tree has {len(model.leaves):,}. '
-            'Use form="auto".'
-        )
+def _nested(model: Model, values: pl.Series) -> pl.Expr:
     answers = dict(zip((leaf.id for leaf in model.leaves), literals(values), strict=True))
-    tree = when_then(to_chain(model), partial(plain.question, model), answers)
-    guarded = pl.coalesce(tree, *guards(model.used_features))
+    guarded = pl.coalesce(when_then(model, answers, question), *guards(model.used_features))
     return guarded if values.dtype in (pl.Float64, pl.Boolean) else guarded.cast(values.dtype)
 
 
@@ -77,25 +69,15 @@ def _leaf_position(model: Model, form: str) -> pl.Expr:
     """The position of each row's leaf in `model.leaves`."""
     if model.root.split is None:
         return pl.row_index() * 0  # a literal would select a single row
-    if _is_plain(model, form) or (form == "fastest" and _plain_is_fastest(model)):
-        return _plain(model, pl.int_range(len(model.leaves), eager=True))
+    if _is_nested(model, form):
+        return _nested(model, pl.int_range(len(model.leaves), eager=True))
     table = once(model, Table, partial(Table, model))
-    if form == "fastest" and len(model.leaves) > FASTEST_NESTED_LEAVES:
-        return pl.coalesce(walk.leaf_position(model, table), *guards(model.used_features))
-    if form == "table" and table.root.steps > MAX_STEPS:
-        raise PltreeError(
-            f'form="table" takes at most {MAX_STEPS:,} steps, and this tree needs {table.root.steps:,}. '
-            'Use form="auto".'
-        )
-    return keyed.leaf_position(model, table, table.root.steps if form == "table" else _cheapest_steps(model, table))
-
-
-def _plain_is_fastest(model: Model) -> bool:
-    """Keys take longer to plan, but they read a nominal column once, where the plain form reads it for each test."""
-    if len(model.leaves) > FASTEST_PLAIN_LEAVES:
-        return False
-    nominals = [node.split.feature for node in model.nodes if isinstance(node.split, CategorySplit)]
-    return len(nominals) <= 2 * len(set(nominals))
+    if form == "fastest":
+        return walk(model, table)
+    times = table.root.steps if form == "table" else _cheapest_steps(model, table)
+    if times > MAX_STEPS:
+        raise PltreeError(f'form="table" takes at most {MAX_STEPS:,} steps, not {times:,}. Use form="auto".')
+    return steps(model, table, times)
 
 
 def _cheapest_steps(model: Model, table: Table) -> int:
@@ -104,10 +86,10 @@ def _cheapest_steps(model: Model, table: Table) -> int:
     for node in model.nodes:
         if node.split:
             tests[table.entries[node.id].steps] += len(node.children) - 1
-    within_reach = accumulate(tests[steps] for steps in range(min(max(tests), MAX_STEPS) + 1))
+    within_reach = accumulate(tests[times] for times in range(min(max(tests), MAX_STEPS) + 1))
     total = tests.total()
     costs = [
-        total - walked + (steps and STEP_COST * steps + KEY_COST * len(table.keys.all))
-        for steps, walked in enumerate(within_reach)
+        total - walked + (times and STEP_COST * times + KEY_COST * len(table.keys))
+        for times, walked in enumerate(within_reach)
     ]
     return costs.index(min(costs))

@@ -8,7 +8,7 @@ import polars.selectors as cs
 
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.dtypes import accepted
+from pltree.export.exact import accepted
 from pltree.source import Data, Dtypes, origin_of, reading, scan, with_levels
 from pltree.source.categories import respelled
 from pltree.source.schema import has_values, unreadable_columns

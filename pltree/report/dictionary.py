@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pltree.export.outputs import node_predictions
+from pltree.export.expression import node_predictions
 from pltree.report.wording import Wording
 from pltree.tree.conditions import walk
 from pltree.tree.model import CategorySplit, Model, Split

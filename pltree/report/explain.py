@@ -9,7 +9,7 @@ import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError
-from pltree.export.one_row import leaf_of
+from pltree.export.expression import leaf_expr
 from pltree.export.routing import once
 from pltree.export.scoring import scorable
 from pltree.report.rates import followed, in_training, observed_columns
@@ -24,7 +24,7 @@ from pltree.tree.values import to_values, value_text
 def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
     """A line for each node from the root to the row's leaf. The first estimate plus every `change` is the last."""
     frame = _one_row(model, row)
-    leaf = leaf_of(model, frame)
+    leaf = model.node[frame.select(leaf_expr(model, form="fastest")).item()]
     steps = [Step(model.root, None, {})]
     for _, branch in model.path(leaf.id):
         steps.append(list(steps_below(model, steps[-1]))[branch])

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from pltree.columns import column
-from pltree.export.outputs import node_predictions
+from pltree.export.expression import node_predictions
 from pltree.export.routing import by_leaf, once
 from pltree.report.rates import followed, in_training, observed_columns, rate_name
 from pltree.report.unusual import has_fraction, is_missing, is_unseen

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from pltree.export.outputs import node_predictions
+from pltree.export.expression import node_predictions
 from pltree.report.wording import Wording
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import walk

@@ -15,6 +15,8 @@ Value = Number | str | bool
 
 HALVES_ARE_EXACT_BELOW = 2**52
 DECIMAL_DIGITS = 38
+TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+CALENDAR_DAYS = 90_000_000  # either side of 1970; Polars panics if it is to spell a date much further off
 _WIDE = Context(prec=2 * DECIMAL_DIGITS)
 
 
@@ -36,6 +38,8 @@ def midpoint(low: Number, high: Number, dtype: pl.DataType) -> Number:
         _, digits, exponent = exact.as_tuple()
         return exact if max(len(digits), -int(exponent)) <= DECIMAL_DIGITS else exact.quantize(low, ROUND_FLOOR, _WIDE)
     if isinstance(low, int) and isinstance(high, int):
+        if _is_off_the_calendar(low, dtype) != _is_off_the_calendar(high, dtype):  # as an `infinity` from SQL is
+            return low if _is_off_the_calendar(high, dtype) else high - 1
         if dtype.is_temporal() or abs(low + high) >= 2 * HALVES_ARE_EXACT_BELOW:
             return (low + high) // 2
         return (low + high) / 2
@@ -54,13 +58,23 @@ def value_text(value: Value, dtype: pl.DataType) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if dtype.is_temporal():
-        return _temporal_text(value, dtype)
+        return _temporal_text(int(value), dtype)
     if isinstance(value, Decimal):
         return f"{value:f}"
     return repr(value).removesuffix(".0")
 
 
-def _temporal_text(value: Value, dtype: pl.DataType) -> str:
+def _is_off_the_calendar(ticks: int, dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.Datetime):
+        return abs(ticks) > CALENDAR_DAYS * 86_400 * TICKS_PER_SECOND[dtype.time_unit]
+    return dtype == pl.Date and abs(ticks) > CALENDAR_DAYS
+
+
+def _temporal_text(value: int, dtype: pl.DataType) -> str:
+    if _is_off_the_calendar(value, dtype):
+        if abs(value) >= (2**31 - 1 if dtype == pl.Date else 2**63 - 1):  # as DuckDB and PostgreSQL store it
+            return "infinity" if value > 0 else "-infinity"
+        return f"{value} {getattr(dtype, 'time_unit', 'days')} from 1970"
     if isinstance(dtype, pl.Datetime):
         pattern = "%F %T%.f %Z" if dtype.time_zone else "%F %T%.f"
     else:

@@ -8,9 +8,6 @@ import polars as pl
 import pytest
 import sql_engines
 
-from pltree.export import routing, walk
-from pltree.export.dialects import DIALECTS
-
 ENGINES_SCRIPT = "tests/export/engines.sh"
 
 RUN_JOBS = """
@@ -29,14 +26,6 @@ pickle.dump(answers, sys.stdout.buffer)
 
 def setting(name, purpose, script=".ci/run"):
     return os.environ.get(name) or pytest.skip(f"Set {name} to {purpose}; {script} does.")
-
-
-@pytest.fixture
-def as_if_large(monkeypatch):
-    """Makes "auto" and "fastest" route a small tree as they do a large one."""
-    for limit in ("PLAIN_LEAVES", "FASTEST_PLAIN_LEAVES", "FASTEST_NESTED_LEAVES"):
-        monkeypatch.setattr(routing, limit, 0)
-    monkeypatch.setattr(walk, "NESTED_TESTS", 0)
 
 
 @pytest.fixture(scope="session")
@@ -82,7 +71,7 @@ def on_spark():
         yield run
 
 
-@pytest.fixture(params=[name for name, dialect in DIALECTS.items() if dialect.executed])
+@pytest.fixture(params=["duckdb", "postgres", "sqlite", "clickhouse", "mysql", "spark"])
 def on_sql(request):
     execute = request.getfixturevalue(f"on_{request.param}")
 

@@ -3,9 +3,7 @@
 import pickle
 
 import pytest
-from random_models import NAMES, POOLS, generated, random_case, walk
-
-from pltree.export.one_row import leaf_of
+from random_models import NAMES, POOLS, enlarged, generated, random_case, walk
 
 SEEDS = range(30)
 # What an engine has no type for is refused, as test_sql.py shows.
@@ -30,8 +28,10 @@ def all_outputs(tree, rows):
 
 
 @pytest.mark.parametrize("form", ["nested", "auto", "table", "fastest"])
-def test_expressions(form, as_if_large):
+def test_expressions(form):
     for tree, rows in cases():
+        if form in ("auto", "fastest"):
+            tree, rows = enlarged(tree, rows)
         expected, leaf = walk(tree, rows), tree.leaf_expr(form=form)
         assert rows.select(leaf)["leaf"].to_list() == expected
         assert rows.lazy().select(leaf).collect(engine="streaming")["leaf"].to_list() == expected
@@ -40,7 +40,6 @@ def test_expressions(form, as_if_large):
 def test_explain():
     for tree, rows in cases():
         assert [tree.explain(row)["node"][-1] for row in rows[:3].iter_slices(1)] == walk(tree, rows[:3])
-        assert [leaf_of(tree.model, row).id for row in rows.iter_slices(1)] == walk(tree, rows)
 
 
 def test_saved_model():

@@ -7,11 +7,9 @@ from fractions import Fraction
 
 import polars as pl
 import pytest
-from random_models import POOLS, fan, generated, stump
+from random_models import POOLS, enlarged, fan, generated, stump
 
 from pltree import PltreeError
-from pltree.export.one_row import leaf_of
-from pltree.export.scoring import check_schema
 from pltree.tree.values import to_series
 
 BIG = 2**60
@@ -52,16 +50,16 @@ CODES = [
 ]
 
 
-@pytest.fixture(params=["nested", "auto", "table", "fastest", "python", "one row"])
-def branches(request, as_if_large):
+@pytest.fixture(params=["nested", "auto", "table", "fastest", "python"])
+def branches(request):
     """For a tree of one split: the branch that each value takes."""
 
     def run(tree, values):
-        if request.param == "one row":
-            check_schema(tree.model, pl.Schema({"x": values.dtype}))
-            return [leaf_of(tree.model, row).id - 1 for row in values.to_frame("x").iter_slices(1)]
+        rows = values.to_frame("x")
+        if request.param in ("auto", "fastest"):
+            tree, rows = enlarged(tree, rows)
         leaf = generated(tree).leaf() if request.param == "python" else tree.leaf_expr(form=request.param)
-        return (values.to_frame("x").lazy().select(leaf).collect()["leaf"] - 1).to_list()
+        return (rows.lazy().select(leaf).collect()["leaf"] - 1).to_list()
 
     return run
 
@@ -98,9 +96,9 @@ def test_a_float_and_a_decimal_that_read_alike_are_equal(branches, text):
 
 @pytest.mark.parametrize("form", ["nested", "table", "fastest"])
 @pytest.mark.parametrize("cut", [97.5, 97.0])
-def test_the_last_digit_of_a_decimal_counts(form, cut, as_if_large):
-    rows = pl.DataFrame({"x": [Decimal(cut), Decimal(f"{cut}{1:031}")]})
-    assert rows.select(stump(pl.Int64(), cut).leaf_expr(form=form))["leaf"].to_list() == [1, 2]
+def test_the_last_digit_of_a_decimal_counts(form, cut):
+    tree, rows = enlarged(stump(pl.Int64(), cut), pl.DataFrame({"x": [Decimal(cut), Decimal(f"{cut}{1:031}")]}))
+    assert rows.select(tree.leaf_expr(form=form))["leaf"].to_list() == [1, 2]
 
 
 @pytest.mark.parametrize("kind", [pl.Datetime, pl.Duration])

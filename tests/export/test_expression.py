@@ -1,13 +1,13 @@
 import dataclasses
 import gc
+import weakref
 
 import polars as pl
 import pytest
-from random_models import LEAF, build, fan, random_case, staircase, stump, walk
+from random_models import LEAF, build, enlarged, fan, random_case, staircase, stump, walk
 
 import pltree
 from pltree import PltreeError, Tree
-from pltree.export import routing
 from pltree.tree.model import MAX_DEPTH, CategorySplit, Feature, Target, ThresholdSplit
 
 FORMS = ["auto", "nested", "table", "fastest"]
@@ -63,11 +63,10 @@ def test_a_wrong_dtype_is_named_among_columns_that_fit():
         pl.LazyFrame({"a": [1], "b": [True]}).select(tree.expr()).explain()
 
 
-def test_the_walk_keeps_the_order_of_rows_across_batches_and_schemas(large, monkeypatch):
-    monkeypatch.setattr("pltree.export.walk.BATCH_ROWS", 700)
+def test_the_walk_keeps_the_order_of_rows_across_batches_and_schemas(large):
     tree, rows = large[0].prune(max_leaves=300), large[1]
     for frame in (rows, rows.cast({pl.selectors.numeric(): pl.Float32})):
-        assert leaves(tree, frame, "fastest") == walk(tree, frame)
+        assert leaves(tree, pl.concat([frame] * 25, rechunk=True), "fastest") == walk(tree, frame) * 25
     assert "python_udf" in tree.predict(rows.lazy()).explain()
 
 
@@ -104,8 +103,8 @@ def test_grouping_by_a_used_feature_names_the_fix():
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_an_expression_works_wherever_a_column_does(form, as_if_large):
-    tree, rows = random_case(3, names=["a", "b", "c", "d"])
+def test_an_expression_works_wherever_a_column_does(form):
+    tree, rows = enlarged(*random_case(3, names=["a", "b", "c", "d"]))
     rows = rows.with_columns(expected=pl.Series(walk(tree, rows)), group=pl.row_index() % 3)
     leaf, expected = tree.leaf_expr(form=form), pl.col("expected")
     for query in (
@@ -146,24 +145,22 @@ def test_a_split_on_a_few_of_many_categories_needs_no_slot_for_each():
     assert leaves(tree, rows, "table") == walk(tree, rows)
 
 
-def test_a_form_that_cannot_take_the_tree_is_refused(monkeypatch):
+def test_a_form_that_cannot_take_the_tree_is_refused():
     with pytest.raises(PltreeError, match=r"table.*auto"):
         staircase(MAX_DEPTH)[0].expr(form="table")
-    monkeypatch.setattr(routing, "MAX_NESTED_LEAVES", 2)
     with pytest.raises(PltreeError, match=r"nested.*auto"):
-        stump(pl.Int64(), 1.5).expr(form="nested")
+        stump(pl.Int64(), *range(30_000)).expr(form="nested")
     with pytest.raises(PltreeError, match="'table'"):
         stump(pl.Int64(), 1.5).expr(form="flat")
 
 
-def test_an_expression_is_kept_no_longer_than_its_model():
-    gc.collect()
-    tree, before = stump(pl.Int64(), 1.5), set(routing._built)
-    tree.expr(), tree.expr(form="table"), tree.explain({"x": 1})
-    assert set(routing._built) > before
+def test_scoring_does_not_keep_a_model_alive():
+    tree, rows = enlarged(stump(pl.Int64(), 1.5), pl.DataFrame({"x": [1]}))
+    tree.expr(), tree.predict(rows), tree.explain(rows)
+    model = weakref.ref(tree.model)
     del tree
     gc.collect()
-    assert set(routing._built) <= before
+    assert model() is None
 
 
 def test_a_node_s_filter_keeps_the_rows_that_pass_through_it():

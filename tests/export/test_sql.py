@@ -10,9 +10,11 @@ from random_models import LEAF, NAMES, TEXTS, build, fan, random_case, staircase
 
 import pltree
 from pltree import PltreeError
-from pltree.export.dialects import DIALECTS
 from pltree.tree.model import Feature, Target, ThresholdSplit
 from pltree.tree.values import to_series
+
+DIALECTS = ["duckdb", "postgres", "sqlite", "clickhouse", "mysql", "spark", "bigquery", "databricks", "oracle"]
+DIALECTS += ["presto", "redshift", "snowflake", "trino", "tsql"]
 
 
 def balanced(depth):
@@ -61,7 +63,7 @@ def test_deep_and_wide_trees_run(on_sql):
 
 
 def test_sqlite_takes_the_deepest_nesting_that_is_allowed(on_sqlite):
-    tree, rows = balanced(DIALECTS["sqlite"].deepest_case), pl.DataFrame({"x": [0, 5, None]})
+    tree, rows = balanced(12), pl.DataFrame({"x": [0, 5, None]})
     assert on_sqlite(tree.to_sql("sqlite", output="leaf"), rows) == walk(tree, rows)
 
 
@@ -125,6 +127,8 @@ def test_every_dialect_parses_and_keeps_values_as_text(dialect):
         ("sqlite", stump(pl.Decimal(38, 20), Decimal("0.5")), "number"),
         ("mysql", stump(pl.Float64(), -float("inf")), "infinity"),
         ("oracle", fan(pl.String(), [""]), "text"),
+        ("oracle", fan(pl.String(), ["é" * 2001]), "4,000 bytes"),
+        *((name, fan(pl.String(), ["a" * 1_100_000]), "max_bytes=") for name in ("bigquery", "presto", "trino")),
         ("spark", fan(pl.String(), ["${env:HOME}"]), "text"),
         ("bigquery", stump(pl.Int64(), 1.5, name="a\\"), "column name"),
         ("tsql", balanced(11), "Prune"),

@@ -1,36 +1,101 @@
 """Exact comparison of a column with a model's values, whichever dtype the column has today.
 
-Polars compares unlike dtypes after a lossy cast. So here the column stays as it is, and the values are
-converted instead, once for each dtype that may arrive.
+Polars compares unlike dtypes after a lossy cast. So here the column stays as it is, and the values are converted
+instead, once for each dtype that may arrive. An expression has no schema, so each reading stands behind a selector.
+A selector that matches no column takes its whole operand out of a `coalesce`, and Polars plans only the one that fits.
 """
 
 import math
+import operator
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 import polars.selectors as cs
 
-from pltree.export.dtypes import TimeUnit, in_unit
-from pltree.export.lookup import lookup
+from pltree.columns import is_text
 from pltree.tree.model import Feature
-from pltree.tree.values import DECIMAL_DIGITS, Number
+from pltree.tree.values import DECIMAL_DIGITS, TICKS_PER_SECOND, Number
 
+TimeUnit = Literal["ms", "us", "ns"]
 Reader = Callable[[pl.Expr], pl.Expr]
 Readers = list[tuple[cs.Selector, Reader]]
-
+UNITS: tuple[TimeUnit, ...] = ("ms", "us", "ns")
+TEXT = cs.by_dtype(pl.String, pl.Categorical, pl.Enum)
 FLOAT_DIGITS = 15
 FLOATS_HOLD_INTEGERS_BELOW = 2**53
-TICKS_PER_SECOND: dict[TimeUnit, int] = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 RANGES: dict[type[pl.DataType], range] = {
     pl.Int64: range(-(2**63), 2**63),
     pl.Int128: range(-(2**127), 2**127),
     pl.UInt128: range(2**128),
 }
+
+
+def lookup(table: pl.Series, index: pl.Expr) -> pl.Expr:
+    """Each row's `table[index]`; a null index gives null. An Int64 index is the quickest.
+
+    This is `gather` in a form that Polars knows to be row-wise. With `gather` itself, an eager query runs on one
+    thread, and a streaming group-by cannot plan it inside a struct's fields.
+    """
+    return pl.lit([table]).list.first().list.get(index)
+
+
+def if_dtype(name: str, dtypes: cs.Selector) -> pl.Expr:
+    """The column if it has one of these dtypes, and else nothing."""
+    return (cs.by_name(name) & dtypes).as_expr()
+
+
+def guards(features: Iterable[Feature]) -> list[pl.Expr]:
+    """Operands for a `coalesce`, which vanish if the columns have fitting dtypes and else fail the plan.
+
+    The failure is that of asking for a struct's field that does not exist, since that error quotes the field's name.
+    """
+    alike: dict[str, list[Feature]] = {}
+    for feature in features:
+        alike.setdefault(accepted(feature.dtype)[1], []).append(feature)
+    checks = []
+    for words, group in alike.items():
+        names = [feature.name for feature in group]
+        misfits = cs.by_name(names) - accepted(group[0].dtype)[0] - cs.by_dtype(pl.Null)
+        columns = " or ".join(map(repr, names))
+        # Inside `agg`, no selector of dtypes sees the keys of the `group_by`, so they count as misfits too.
+        fixes = "Cast it first. If it is a key of group_by, score before grouping."
+        checks.append(misfits.as_expr().struct.field(f"pltree: column {columns} must hold {words}. {fixes}"))
+    return checks
+
+
+def accepted(dtype: pl.DataType) -> tuple[cs.Selector, str]:
+    """The columns that may stand in for one that had `dtype` in training, and the same in words."""
+    if dtype.is_numeric():
+        return cs.numeric(), "numbers"
+    if is_text(dtype):
+        return TEXT, "text"
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        in_any_unit = reduce(operator.or_, (in_unit(dtype, unit) for unit in UNITS))
+        if isinstance(dtype, pl.Duration):
+            return in_any_unit, "Duration"
+        return in_any_unit, f"Datetime {'with a' if dtype.time_zone else 'with no'} time zone"
+    return cs.by_dtype(dtype), str(dtype)
+
+
+def in_unit(dtype: pl.DataType, unit: TimeUnit) -> cs.Selector:
+    """The Datetimes or Durations that hold the same thing as `dtype`, in `unit`. An instant is the same in any zone."""
+    if isinstance(dtype, pl.Datetime):
+        return cs.datetime(unit, "*" if dtype.time_zone else None)
+    return cs.duration(unit)
+
+
+def read(feature: Feature, readers: Readers, dtype: pl.DataType | None = None) -> pl.Expr:
+    """The feature's column through the reader for its `dtype`. If that is not known yet, Polars picks among them."""
+    readers = [*readers, (cs.by_dtype(pl.Null), lambda nulls: nulls.cast(pl.UInt32))]
+    if dtype is not None:
+        reader = next(reader for dtypes, reader in readers if cs.expand_selector({"column": dtype}, dtypes))
+        return reader(cs.by_name(feature.name).as_expr())
+    return pl.coalesce(*(reader(if_dtype(feature.name, dtypes)) for dtypes, reader in readers), *guards([feature]))
 
 
 def rank_readers(dtype: pl.DataType, cuts: Sequence[Number]) -> Readers:
@@ -44,8 +109,10 @@ def rank_readers(dtype: pl.DataType, cuts: Sequence[Number]) -> Readers:
     return readers
 
 
-def position_readers(dtype: pl.DataType, values: Sequence[Number]) -> Readers:
+def position_readers(dtype: pl.DataType, values: Sequence[Any]) -> Readers:
     """Ways to find each value's position among `values`. One that is not there gets null."""
+    if is_text(dtype):
+        return [(TEXT, lambda text: text.cast(pl.Enum(values), strict=False).to_physical())]
     readers: Readers = [
         (selector, partial(_find_integers, values=dict(enumerate(values)), dtype=physical, factor=factor))
         for selector, physical, factor in integer_dtypes(dtype)
@@ -157,7 +224,7 @@ def integer_dtypes(dtype: pl.DataType) -> list[tuple[cs.Selector, type[pl.DataTy
         return [(cs.integer() - widest, pl.Int128, 1), (widest, pl.UInt128, 1)]
     if isinstance(dtype, pl.Datetime | pl.Duration):
         trained = TICKS_PER_SECOND[dtype.time_unit]
-        return [(in_unit(dtype, unit), pl.Int64, Fraction(ticks, trained)) for unit, ticks in TICKS_PER_SECOND.items()]
+        return [(in_unit(dtype, unit), pl.Int64, Fraction(TICKS_PER_SECOND[unit], trained)) for unit in UNITS]
     return [(cs.by_dtype(dtype), pl.Int64, 1)]
 
 
