@@ -16,6 +16,7 @@ FAILED = 3  # 1 is an error, and 2 a mistake in the command line
 @inputs.model_argument
 @inputs.files_argument
 @click.option("--ignore", multiple=True, metavar="COLUMNS", help="Features that may have any values, such as a month.")
+@click.option("--seasonal", multiple=True, metavar="COLUMNS", help="Features that may move within training's range.")
 @click.option("--tolerance", type=float, default=1.0, show_default=True, help="Scales how far the batch may differ.")
 @as_json
 @inputs.csv_options
@@ -23,6 +24,7 @@ def check(
     model: Path,
     files: tuple[str, ...],
     ignore: tuple[str, ...],
+    seasonal: tuple[str, ...],
     tolerance: float,
     as_json: bool,
     csv: inputs.CsvOptions,
@@ -32,14 +34,17 @@ def check(
     \b
     Examples:
       pltree check model.json tonight.parquet && pltree predict model.json tonight.parquet -o scored.parquet
-      pltree check model.json 'batch/*.csv' --ignore month --json
+      pltree check model.json 'batch/*.csv' --ignore month --seasonal price --json
     """
     tree = inputs.open_tree(model)
-    names, spelling = inputs.split_names(ignore, tree.features), inputs.spelling(files, csv, tree.model.training.csv)
-    verdict = check_batch(tree.model, files, ignore=names, tolerance=tolerance, csv=spelling)
+    ignored, moving = (inputs.split_names(names, tree.features) for names in (ignore, seasonal))
+    spelling = inputs.spelling(files, csv, tree.model.training.csv)
+    verdict = check_batch(tree.model, files, ignore=ignored, seasonal=moving, tolerance=tolerance, csv=spelling)
     if as_json:
         emit_json(verdict.to_dict())
+    elif verdict.rows:
+        emit(str(verdict).replace("pass seasonal=", "pass --seasonal "))
     else:  # a file that could not be read as it is spelled gets advice on options
-        emit(str(verdict) if verdict.rows else in_flags(str(verdict), check))
+        emit(in_flags(str(verdict), check))
     if not verdict.ok:
         raise click.exceptions.Exit(FAILED)

@@ -90,9 +90,8 @@ def _findings(values: pl.Expr, feature: Feature, dtype: pl.DataType) -> pl.Expr:
         unseen = unusual.is_unseen(values, feature)
         found |= {"unseen_share": unseen.mean(), "unseen_example": unusual.unseen_text(values, feature, unseen).min()}
     elif feature.percentiles:
-        number = unusual.as_number(values, feature, dtype)
-        least, greatest = float(feature.percentiles[0]), float(feature.percentiles[-1])
-        outside = unusual.is_below(number, least) | unusual.is_above(number, greatest)
+        least, *_, greatest = feature.percentiles
+        outside = unusual.is_below(values, feature, dtype, least) | unusual.is_above(values, feature, dtype, greatest)
         found["outside_share"] = outside.fill_null(False).mean()
     return pl.struct(share.alias(name) for name, share in found.items())
 

@@ -1,14 +1,20 @@
 """Expressions that spot values unlike those of training."""
 
+import math
+import sys
+from fractions import Fraction
+
 import polars as pl
 
 from pltree.columns import present
 from pltree.tree.model import Feature
-from pltree.tree.values import to_series
+from pltree.tree.values import Number, to_series
 
-TICKS_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
-# A number that has been through Float32 has moved by up to this share of itself.
-FLOAT32_ERROR = 2**-23
+Bound = Number | Fraction
+
+WIDEST = 2**127 - 1
+TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+ROUNDING = 2**-23  # a number that has been through Float32 has moved by up to this share of itself
 
 
 def is_missing(values: pl.Expr, feature: Feature) -> pl.Expr:
@@ -36,17 +42,36 @@ def has_fraction(values: pl.Expr) -> pl.Expr:
     return number != number.floor()
 
 
-def as_number(values: pl.Expr, feature: Feature, dtype: pl.DataType) -> pl.Expr:
-    """A continuous feature that arrives as `dtype`, as a float on the scale of its cuts, and null where missing."""
-    number = (values.to_physical() if dtype.is_temporal() else values).cast(pl.Float64)
-    if isinstance(dtype, pl.Datetime | pl.Duration) and isinstance(feature.dtype, pl.Datetime | pl.Duration):
-        return number * (TICKS_PER_SECOND[feature.dtype.time_unit] / TICKS_PER_SECOND[dtype.time_unit])
-    return present(number, dtype)
+def is_above(values: pl.Expr, feature: Feature, dtype: pl.DataType, bound: Bound, slack: float = ROUNDING) -> pl.Expr:
+    """For a continuous feature that arrives as `dtype`. Null where it is missing."""
+    number, _, high = _comparable(values, feature, dtype, bound, slack)
+    return number > high
 
 
-def is_below(number: pl.Expr, bound: float) -> pl.Expr:
-    return number < bound - abs(bound) * FLOAT32_ERROR
+def is_below(values: pl.Expr, feature: Feature, dtype: pl.DataType, bound: Bound) -> pl.Expr:
+    number, low, _ = _comparable(values, feature, dtype, bound, ROUNDING)
+    return number < low
 
 
-def is_above(number: pl.Expr, bound: float) -> pl.Expr:
-    return number > bound + abs(bound) * FLOAT32_ERROR
+def _comparable(
+    values: pl.Expr, feature: Feature, dtype: pl.DataType, bound: Bound, slack: float
+) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """The values, and the lowest and highest that count as equal to `bound`. All but floats compare exactly."""
+    if dtype.is_float() or feature.dtype.is_float():
+        low, high = sorted(float(_within(bound, sys.float_info.max)) * (1 + side) for side in (-slack, slack))
+        return values.cast(pl.Float64).fill_nan(None), pl.lit(low), pl.lit(high)
+    scale = 10**dtype.scale if isinstance(dtype, pl.Decimal) else 1
+    ticks = _within(bound, WIDEST) * scale * ticks_per_day(dtype) / ticks_per_day(feature.dtype)
+    fits = dtype.is_temporal() or dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64)
+    whole = pl.Int64 if fits and abs(ticks) < 2**62 else pl.Int128  # which is slower
+    ceiling, floor = (pl.lit(rounded(_within(ticks, WIDEST)), whole) for rounded in (math.ceil, math.floor))
+    return values.to_physical().cast(whole, strict=False), ceiling, floor
+
+
+def _within(bound: Bound, most: float) -> Fraction:
+    return Fraction(most if bound > most else -most if bound < -most else bound)
+
+
+def ticks_per_day(dtype: pl.DataType) -> int:
+    """1 for a Date, and for any other dtype without a time unit."""
+    return 86_400 * TICKS_PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime | pl.Duration) else 1

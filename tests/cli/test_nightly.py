@@ -11,6 +11,13 @@ def test_check_exits_with_3_on_a_failure(run, penguins):
     run("check model.json kilos.parquet --ignore body_mass_g,year")
 
 
+def test_check_names_and_takes_seasonal(run, penguins):
+    run("fit p.parquet --target sex --features body_mass_g --algorithm cart --max-depth 1 -o mass.json")
+    pl.concat([penguins.filter(pl.col("body_mass_g") > 5000)] * 5).write_parquet("heavy.parquet")
+    assert "pass --seasonal 'body_mass_g'" in run("check mass.json heavy.parquet", 3).stdout
+    assert "were not checked" in run("check mass.json heavy.parquet --seasonal body_mass_g").stdout
+
+
 def test_a_batch_that_cannot_be_scored_fails_and_a_mistake_is_an_error(run, penguins):
     penguins.drop("body_mass_g").write_csv("short.csv")
     penguins.write_csv("marks.csv", null_value="?")

@@ -1,5 +1,11 @@
-"""The result of `Tree.check`."""
+"""The result of `Tree.check`, and the statistics that decide it.
 
+Distances are angles: a share p lies at asin(sqrt(p)). On that scale the noise of a sample is the same at every
+share, so one limit serves them all. An angle of 0.15 leads from 0% to 2%, from 10% to 21% and from 50% to 65%.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -7,6 +13,10 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.report.formats import count, printable
+
+# Chance alone fails a test of independent rows at most once in exp(12). The rows of a real day are not independent.
+SURPRISE = 12.0
+TRAINING_ERRORS = 3  # how many standard errors the shares of training may themselves be off
 
 PROBLEM_COLUMNS = {
     "check": pl.String,
@@ -30,7 +40,7 @@ class Verdict:
     """Whether a batch is fit to score. It is true if `ok`.
 
     `problems` has a row for each finding: the `check` that made it, its `feature`, the `share` of the batch in
-    question beside the `training_share`, and a `message`. `notes` say what could not be checked.
+    question beside the `training_share`, and a `message`. `notes` name each test that was off.
     """
 
     rows: int
@@ -62,3 +72,38 @@ class Verdict:
             f"  {check + ':':9}{printable(message)}" for check, message in self.problems["check", "message"].rows()
         ]
         return "\n".join([f"{batch} {outcome}", *problems, *(f"Note: {printable(note)}" for note in self.notes)])
+
+
+def highest(share: float, training_rows: float, angle: float) -> float:
+    """The most that a share of training may grow to."""
+    reach = angle + TRAINING_ERRORS / (2 * math.sqrt(training_rows))
+    return math.sin(min(math.asin(math.sqrt(min(max(share, 0), 1))) + reach, math.pi / 2)) ** 2
+
+
+def exceeds(hits: int, rows: int, allowed: float, tests: int = 1) -> bool:
+    """Whether so many hits show a share above `allowed`, by Chernoff's bound, which holds for a batch of any size."""
+    if hits <= allowed * rows:
+        return False
+    surprise = _surprise(hits, rows * allowed) + _surprise(rows - hits, rows * (1 - allowed))
+    return surprise > SURPRISE + math.log(tests)
+
+
+def angle_between(first: Sequence[float], second: Sequence[float]) -> float:
+    """Bhattacharyya's angle between two sets of counts. Twice it, squared, is near the population stability index."""
+    overlap = sum(math.sqrt(one * other) for one, other in zip(first, second, strict=True))
+    return math.acos(min(overlap / math.sqrt(sum(first) * sum(second)), 1))
+
+
+def differ(first: Sequence[float], second: Sequence[float]) -> bool:
+    """The G-test that two sets of counts have one source, with Laurent and Massart's bound on chi-squared."""
+    share = sum(first) / (sum(first) + sum(second))
+    statistic = 2 * sum(
+        _surprise(one, share * (one + other)) + _surprise(other, (1 - share) * (one + other))
+        for one, other in zip(first, second, strict=True)
+    )
+    freedom = len(first) - 1
+    return statistic > freedom + 2 * math.sqrt(freedom * SURPRISE) + 2 * SURPRISE
+
+
+def _surprise(found: float, expected: float) -> float:
+    return found * math.log(found / expected) if found else 0.0
