@@ -1,5 +1,6 @@
 """Temporary files that do not outlive the process, even if `kill` or a closed terminal ends it."""
 
+import ctypes
 import os
 import shutil
 import signal
@@ -11,21 +12,25 @@ from pathlib import Path
 # Ctrl-C unwinds the stack. These end Python on the spot, with no `finally` and no `atexit`.
 ABRUPT_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
+# The handler that the system has, or None for the default. `signal.getsignal` misses one that was set from C.
+_system_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+
 _paths: set[Path] = set()
+_borrowed: dict[int, int] = {}  # each signal that we handle, with our handler as the system knows it
 
 
 @contextmanager
 def temporary(path: Path) -> Iterator[Path]:
     """Remove whatever is at `path` when the block ends, however it ends."""
     _paths.add(path)
-    _swap_handlers(signal.SIG_DFL, _clean_up_and_die)  # a program's own handlers stay
+    _borrow_signals()
     try:
         yield path
     finally:
         _remove(path)
         _paths.discard(path)
         if not _paths:
-            _swap_handlers(_clean_up_and_die, signal.SIG_DFL)
+            _return_signals()
 
 
 @contextmanager
@@ -61,11 +66,21 @@ def _clean_up_and_die(number: int, _frame: object) -> None:
     signal.raise_signal(number)
 
 
-def _swap_handlers(old: object, new: object) -> None:
+def _borrow_signals() -> None:
+    """Only those that nobody handles. A program's own handlers stay."""
     with suppress(ValueError):  # only the main thread may set one
         for number in ABRUPT_SIGNALS:
-            if signal.getsignal(number) == old:
-                signal.signal(number, new)  # type: ignore[arg-type]
+            if _system_handler(number) is None:
+                signal.signal(number, _clean_up_and_die)
+                _borrowed[number] = _system_handler(number)
+
+
+def _return_signals() -> None:
+    """But for any that the program has taken since."""
+    with suppress(ValueError):
+        for number, ours in _borrowed.items():
+            if _system_handler(number) == ours and signal.getsignal(number) == _clean_up_and_die:
+                signal.signal(number, signal.SIG_DFL)
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,13 +12,13 @@ import polars as pl
 import pytest
 
 import pltree
-from pltree.atomic import write_text
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="POSIX signals, limits and permissions")
 
 # Each program stops in the stage that is to be interrupted, and says so.
 STALL = "lambda *_, **__: (print('stalled', flush=True), time.sleep(60))"
-COMMAND = "from pltree.__main__ import run; run()"
+COMMAND = "import runpy; runpy.run_module('pltree', run_name='__main__')"
+WITH_A_COPY = "import pathlib, pltree; rows = pltree.scan_csv('p.csv', encoding='cp1252')"
 
 
 @pytest.fixture
@@ -78,38 +78,41 @@ def test_a_kill_removes_the_shards_of_a_fit(start, command):
 
 def test_a_kill_removes_a_folder_that_is_still_being_filled(start):
     """A shard arrives whenever the folder has just been emptied, as it may from another thread."""
-    program = """from contextlib import suppress
-from pltree.scratch import private_folder
-
-def add_a_shard(event, _):
-    if event == "os.rmdir":
-        with suppress(FileNotFoundError):
-            (folder / "shard").touch()
-
-with private_folder() as folder:
-    sys.addaudithook(add_a_shard)
-    os.kill(os.getpid(), 15)
+    program = f"""{WITH_A_COPY}
+[folder] = pathlib.Path("temp").iterdir()
+sys.addaudithook(lambda event, _: event == "os.rmdir" and folder.exists() and (folder / "shard").touch())
+os.kill(os.getpid(), 15)
 """
     with start(program) as job:
         assert (job.communicate()[1], job.returncode, leftovers()) == ("", -signal.SIGTERM, set())
 
 
 def test_a_kill_finishes_a_removal_that_it_interrupts(start):
-    program = """from pltree.scratch import private_folder
-
+    program = f"""{WITH_A_COPY}
 kills = [15]
-with private_folder() as folder:
-    (folder / "shard").touch()
-    sys.addaudithook(lambda event, _: event == "shutil.rmtree" and kills and os.kill(os.getpid(), kills.pop()))
+sys.addaudithook(lambda event, _: event == "shutil.rmtree" and kills and os.kill(os.getpid(), kills.pop()))
+del rows
 """
     with start(program) as job:
         assert (job.communicate()[1], job.returncode, leftovers()) == ("", -signal.SIGTERM, set())
 
 
-def test_the_library_gives_back_the_signals_that_it_borrowed(tmp_path):
-    before = signal.getsignal(signal.SIGTERM)
-    write_text(tmp_path / "note.txt", "text")
-    assert signal.getsignal(signal.SIGTERM) == before
+def test_the_library_gives_back_the_signals_that_it_borrowed(start):
+    with start(
+        "import pltree, signal; pltree.load('model.json').save('model.json'); print(signal.getsignal(15).name)"
+    ) as job:
+        assert job.communicate()[0] == "SIG_DFL\n"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    ["{handle}; pltree.load('model.json').save('model.json')", "{copy}; {handle}; del rows"],
+    ids=["before", "during"],
+)
+def test_a_handler_that_was_set_from_c_stays(start, steps):
+    steps = steps.format(handle="faulthandler.register(15)", copy=WITH_A_COPY)
+    with start(f"import faulthandler, pltree; {steps}; os.kill(os.getpid(), 15); print('alive')") as job:
+        assert (job.communicate()[0], job.returncode, leftovers()) == ("alive\n", 0, set())
 
 
 def test_a_closed_pipe_ends_the_command_quietly(start):
@@ -137,8 +140,9 @@ def test_a_full_disk_is_not_blamed_on_the_input(start, line, mentions):
 
 @pytest.mark.parametrize("mode", [0o600, 0o666, 0o444, 0o750])
 def test_an_overwritten_file_keeps_its_permissions(tmp_path, mode):
-    path = tmp_path / "note.txt"
+    path = tmp_path / "model.json"
     path.touch()
     path.chmod(mode)
-    write_text(path, "text")
-    assert (stat.S_IMODE(path.stat().st_mode), path.read_text()) == (mode, "text")
+    tree = pltree.fit({"x": [1, 2], "y": ["a", "b"]}, "y", algorithm="cart")
+    tree.save(path)
+    assert (stat.S_IMODE(path.stat().st_mode), pltree.load(path)) == (mode, tree)
