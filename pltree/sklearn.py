@@ -1,6 +1,8 @@
 """scikit-learn estimators over `pltree.fit`. Needs `pltree[sklearn]`."""
 
 import copy
+import sys
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +32,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 __all__ = ["TreeClassifier", "TreeRegressor"]
 
 Array = Any  # from NumPy, Polars or pandas
+
+RECODING = "Wrappers such as cross_val_predict recode labels to 0, 1 and so on, in sorted order. Name the classes so."
 
 
 class InputError(PltreeError, ValueError):
@@ -102,7 +106,7 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Array, y: Array, sample_weight: Array, task: Task, name: object, **changed: Any) -> None:
         with _as_value_errors():
             frame = self._frame(X, reset=True)
-            self._columns = frame.columns
+            self._columns, self._dtypes = frame.columns, frame.dtypes
             check_consistent_length(frame, y)
             target = _unused(name if isinstance(name, str) and name else "target", frame)
             frame = frame.with_columns(_series(y).alias(target))
@@ -140,7 +144,10 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
         # In a plain array of a list's mixed values, the numbers would turn into text.
         X = np.array(X, dtype=object) if isinstance(X, list) else X
         array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
-        return pl.DataFrame({f"x{at}": _series(values) for at, values in enumerate(array.T)})
+        columns = [_series(values) for values in array.T]
+        if hasattr(self, "feature_names_in_"):  # it was fitted to a frame
+            columns = list(map(_restored, columns, self._dtypes))
+        return pl.DataFrame({f"x{at}": values for at, values in enumerate(columns)})
 
     def _match_names(self, names: list[str], reset: bool) -> None:
         """Before 1.9, scikit-learn does not see the names of a Polars 2 frame, and would match columns by position."""
@@ -166,18 +173,42 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
         labels = validate_data(self, y=y)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
-        self._fit(
-            X, labels, sample_weight, "classification", getattr(y, "name", None), class_weight=self._present_weights()
-        )
+        options = {"class_weight": self._class_weight(), "positive": self._positive()}
+        self._fit(X, labels, sample_weight, "classification", getattr(y, "name", None), **options)
         return self
 
-    def _present_weights(self) -> Any:
-        """Without the classes that `y` lacks, as a fold may. A misspelled class stays, and is refused."""
+    @property
+    def _may_be_recoded(self) -> bool:
+        """Such wrappers as cross_val_predict and BaggingClassifier turn the labels into 0, 1 and so on."""
+        return self.classes_.dtype.kind in "iuf" and self.classes_.tolist() == list(range(len(self.classes_)))
+
+    def _class_weight(self) -> Any:
+        """Without the classes that `y` lacks, as a fold may. A class that is misspelled or recoded is refused."""
         if not isinstance(self.class_weight, Mapping):
             return self.class_weight
         classes = self.classes_.tolist()
         names = {str(label).strip().lower() for label in classes}
-        return {k: weight for k, weight in self.class_weight.items() if k in classes or str(k).strip().lower() in names}
+        kept = {k: weight for k, weight in self.class_weight.items() if k in classes or str(k).strip().lower() in names}
+        absent = [label for label in self.class_weight if label not in kept]
+        if absent and (not kept or (self._may_be_recoded and len(kept) < len(classes))):
+            raise InputError(
+                f"class_weight names {listing(absent)}, but the classes are {listing(classes)}. {RECODING}"
+            )
+        return kept
+
+    def _positive(self) -> Any:
+        """Only `monotone` depends on it. Elsewhere it says how the tree is shown, and so need not stop a fit."""
+        if self.positive is None or not self._may_be_recoded:
+            return self.positive
+        classes = self.classes_.tolist()
+        is_class = self.positive in classes or self.positive in map(str, classes)
+        if not self.monotone:
+            return self.positive if is_class else None
+        advice = f"{RECODING} Or leave positive out, and give monotone the directions for the second class."
+        if not is_class:
+            raise InputError(f"monotone is about positive={self.positive!r}, which is not in {classes}. {advice}")
+        warnings.warn(f"If the labels were recoded to {classes}, monotone may be reversed. {advice}", stacklevel=3)
+        return self.positive
 
     def predict(self, X: Array) -> Array:
         labels = self._scores(X, lambda tree: tree.expr(form="fastest")).to_series().to_numpy()
@@ -228,8 +259,19 @@ def _series(values: Array) -> pl.Series:
     """An array of objects, as a ColumnTransformer makes, holds text or numbers, with None or NaN for missing."""
     if values.dtype != object:
         return pl.Series(values)
+    pandas = sys.modules.get("pandas")  # its own marks, NA and NaT, can be there only if it was imported
+    values = values if pandas is None else np.where(pandas.isna(values), None, values)
     items = [value.item() if isinstance(value, np.generic) else value for value in values]
     return pl.Series([None if isinstance(item, float) and np.isnan(item) else item for item in items], strict=False)
+
+
+def _restored(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """permutation_importance makes an array of a Polars frame. Among numbers, Booleans and dates turn into numbers."""
+    if not values.dtype.is_numeric():
+        return values
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    is_boolean = dtype == pl.Boolean and set(values.unique()) <= {0, 1, None}
+    return values.cast(dtype) if is_boolean or dtype.is_temporal() else values
 
 
 def _unused(name: str, frame: pl.DataFrame) -> str:

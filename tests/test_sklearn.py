@@ -1,13 +1,16 @@
+import datetime as dt
 import inspect
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars.selectors as cs
 import pytest
 import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data, parametrize_with_checks
 from sklearn.utils.fixes import parse_version
@@ -94,6 +97,52 @@ def test_class_weight_may_name_a_class_that_a_fold_lacks_but_not_misspell_one():
     assert TreeClassifier(class_weight={"yes": 5, "maybe": 9}, algorithm="cart").fit(X, y).predict(X)[0] == "yes"
     with pytest.raises(ValueError, match="'Yes'"):
         TreeClassifier(class_weight={"Yes": 5}).fit(X, y)
+
+
+def recoded(estimator, labels):
+    """The chance of the second label, through a wrapper that recodes the labels to 0 and 1. It rises with `x0`."""
+    x = np.arange(40) % 10
+    return cross_val_predict(estimator, x[:, None], np.where(x < 5, *labels), cv=2, method="predict_proba")[:10, 1]
+
+
+@pytest.mark.parametrize("labels", [("fraud", "ok"), (1, 2), (-1, 1)])
+def test_class_weights_for_labels_that_were_recoded_are_refused(labels):
+    with pytest.raises(ValueError, match=r"class_weight.*recode"):
+        recoded(TreeClassifier(class_weight=dict(zip(labels, [20, 1], strict=True))), labels)
+
+
+def test_class_weights_that_name_no_class_are_refused():
+    with pytest.raises(ValueError, match="class_weight names 'fraud'"):
+        TreeClassifier(class_weight={"fraud": 20}).fit(np.eye(2), ["no", "yes"])
+
+
+@pytest.mark.parametrize("labels", [("churn", "stay"), (1, 2)])
+def test_without_monotone_positive_does_not_matter_to_recoded_labels(labels):
+    for positive in labels:
+        assert recoded(TreeClassifier(algorithm="cart", positive=positive), labels).tolist() == [0] * 5 + [1] * 5
+
+
+def test_monotone_is_never_silently_reversed_by_recoded_labels():
+    with pytest.warns(UserWarning, match="may be reversed"):
+        recoded(TreeClassifier(algorithm="cart", positive=1, monotone={"x0": -1}), (1, 2))
+    with pytest.raises(ValueError, match="leave positive out"):
+        recoded(TreeClassifier(algorithm="cart", positive=2, monotone={"x0": 1}), (1, 2))
+    assert recoded(TreeClassifier(algorithm="cart", monotone={"x0": 1}), (1, 2)).tolist() == [0] * 5 + [1] * 5
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("values", [[True, False], [True, None], [dt.date(2024, 1, 1), dt.date(2025, 1, 1)]])
+def test_permutation_importance_on_a_polars_frame(values):
+    X, y = pl.DataFrame({"same": 0.5, "x": values * 100}), [0, 1] * 100
+    found = permutation_importance(TreeClassifier(algorithm="cart").fit(X, y), X, y, random_state=0)
+    assert found.importances_mean == pytest.approx([0, 0.5], abs=0.1)
+
+
+@pytest.mark.parametrize("known", [[20, 60], ["a", "b"], [True, False]])
+def test_pandas_na_in_an_array_of_objects_is_missing(known):
+    X = np.array([*known, pd.NA], dtype=object)[:, None]
+    model = TreeClassifier(algorithm="cart").fit(X, [0, 0, 1])
+    assert model.predict(np.vstack([X, [[None]]])).tolist() == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize("features", [cs.numeric(), [cs.numeric(), "island"]])
