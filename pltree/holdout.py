@@ -1,7 +1,6 @@
 """Rows to train on and rows to test on, which never overlap."""
 
 import random
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +8,11 @@ import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
-from pltree.source import Data, marked, origin_of, reading, require_order, scan
+from pltree.source import Data, files_of, reading, require_order, scan
+from pltree.source.plans import Origin, collect_with_origin, guard_files, has_fixed_order, origin_of, scan_frame
 
 Key = str | pl.Expr | Sequence[str | pl.Expr]
 Parts = tuple[pl.LazyFrame, pl.LazyFrame]
-
-# The words of a query plan that only reads, filters and computes columns, and the expressions that reorder rows.
-ORDERLY_PLAN = {"SCAN", "DF", "PROJECT", "COLUMNS", "ESTIMATED", "ROWS", "SELECTION", "SELECT", "WITH_COLUMNS"}
-ORDERLY_PLAN |= {"FILTER", "FROM", "SLICE"}
-DISORDERLY = r"unique|shuffle|sample|random|value_counts|mode\(|_k\b|_k_by|sort|explode|udf"
 
 
 def train_test_split(
@@ -57,6 +52,8 @@ def train_test_split(
     if sum(key is not None for key in (stratify, group_by, order_by)) > 1:
         raise PltreeError("A split is made in one way. Give only one of stratify=, group_by= and order_by=.")
     rows = scan(frame)
+    if not isinstance(frame, pl.LazyFrame) and origin_of(rows).streamed:
+        rows = guard_files(rows, files_of(frame))
     with reading(frame):
         if order_by is not None:
             parts = _by_time(rows, _keys(rows, order_by, "order_by")[0], test_size)
@@ -65,7 +62,7 @@ def train_test_split(
         else:
             parts = _at_random(rows, [] if stratify is None else _keys(rows, stratify, "stratify"), test_size, seed)
         if hasattr(frame, "shape"):  # a table in memory: Polars, pandas or PyArrow
-            return marked(parts[0].collect(), origin_of(rows)), marked(parts[1].collect(), origin_of(rows))
+            return collect_with_origin(parts[0]), collect_with_origin(parts[1])
     return parts
 
 
@@ -83,7 +80,7 @@ def _by_group(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int) 
     names = [f"key {at}" for at in range(len(keys))]
     groups = rows.group_by(map(pl.Expr.alias, keys, names)).len().sort(names).collect()
     groups = groups.sort(_scrambled(pl.int_range(pl.len()), seed))
-    held = groups.head(_nearest(groups["len"], share * int(groups["len"].sum()), "groups")).lazy()
+    held = _part_of(rows, groups.head(_nearest(groups["len"], share * int(groups["len"].sum()), "groups")))
     on: dict[str, Any] = {"left_on": keys, "right_on": names, "nulls_equal": True, "maintain_order": "left"}
     return rows.join(held, how="anti", **on), rows.join(held, how="semi", **on)
 
@@ -101,23 +98,25 @@ def _at_random(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int)
     # Rounding the running total, and not each stratum, keeps many small strata from all rounding the same way.
     quota = (pl.col(limit).list.len().cast(pl.Int64).cum_sum() * share).round().cast(pl.Int64)
     limits = draws.with_columns(pl.col(limit).list.get(quota - quota.shift(fill_value=0), null_on_oob=True))
-    drawn = numbered.join(limits.lazy(), on=strata, how="left", nulls_equal=True, maintain_order="left")
+    drawn = numbered.join(_part_of(rows, limits), on=strata, how="left", nulls_equal=True, maintain_order="left")
     is_test = (draw < pl.col(limit)).fill_null(True)
     return drawn.filter(~is_test).drop(position, limit, *strata), drawn.filter(is_test).drop(position, limit, *strata)
 
 
 def _numbered(rows: pl.LazyFrame, position: str) -> pl.LazyFrame:
     """The rows with a number each, which is the same in every run."""
-    origin = origin_of(rows)
-    our_reader = "(PYTHON )?" if origin.streamed else ""
-    plan = re.sub(rf'"(\\.|[^"\\])*"|{our_reader}SCAN \[.*', "", rows.explain())
-    if set(re.findall(r"\b[A-Z_]{2,}\b", plan)) <= ORDERLY_PLAN and not re.search(DISORDERLY, plan):
+    if has_fixed_order(rows):
         return rows.with_row_index(position)
     # Run once, and numbered by value. Floats come last, because a sum's final digits also change from run to run.
     frame = rows.collect()
     sortable = sorted(frame.drop(pl.selectors.object()), key=lambda series: series.dtype.is_float())
     order = pl.arg_sort_by([column(series.name) for series in sortable])
-    return marked(frame.with_columns(order.arg_sort().alias(position)).lazy(), origin)
+    return scan_frame(frame.with_columns(order.arg_sort().alias(position)), origin_of(rows))
+
+
+def _part_of(rows: pl.LazyFrame, keys: pl.DataFrame) -> pl.LazyFrame:
+    """Keys that were taken from `rows`. A join with them brings in no other table, and so keeps the CSV options."""
+    return scan_frame(keys, Origin(origin_of(rows).csv))
 
 
 def _scrambled(number: pl.Expr, seed: int) -> pl.Expr:

@@ -10,8 +10,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import pltree
-from pltree import PltreeError
-from pltree.holdout import train_test_split
+from pltree import PltreeError, train_test_split
 
 WAYS = [{}, {"stratify": "origin"}, {"group_by": "tailnum"}, {"group_by": ["month", "day"]}, {"order_by": "time_hour"}]
 
@@ -70,6 +69,13 @@ def test_each_stratum_gets_its_share_even_of_identical_rows(labels, share, seed)
     assert (train.height, test.height) == (len(labels) - test.height, round(len(labels) * share))
     for label in set(labels):
         assert abs(test.to_series().to_list().count(label) - labels.count(label) * share) <= 1
+
+
+def test_a_query_on_a_csv_is_split_as_its_rows_in_memory_are(tmp_path):
+    rows = pl.DataFrame({"x": range(100, 0, -1)})
+    rows.write_csv(tmp_path / "t.csv")
+    query = pltree.scan_csv(tmp_path / "t.csv").filter(pl.col("x") > 0)
+    assert_frame_equal(train_test_split(query)[1].collect(), train_test_split(rows)[1])
 
 
 def test_no_group_straddles(flights):

@@ -23,6 +23,8 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "Arrow"),
     **dict.fromkeys([".csv", ".tsv"], "CSV"),
 }
+# What marks the folder of a table whose files include deleted rows.
+TABLE_FORMATS = {"delta": "_delta_log", "iceberg": "metadata/[v0-9]*.metadata.json*"}
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 POLARS_FAILURES: tuple[type[BaseException], ...] = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 UNREADABLE: tuple[type[BaseException], ...] = (*POLARS_FAILURES, OSError)
@@ -43,12 +45,13 @@ def find_files(paths: Paths) -> list[File]:
     if not given:
         raise PltreeError("The list of files is empty. Give at least one path.")
     roots, found = zip(*(_expand(os.fspath(path)) for path in given), strict=True)
-    shared = len(Path(os.path.commonpath(roots)).parts)
-    files = [File(path, partition_of(path.parts[shared:-1])) for group in found for path in group]
+    levels = zip(*(root.parts for root in roots), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))  # which is 0 across Windows drives
+    files = [File(path, _partition_of(path.parts[shared:-1])) for group in found for path in group]
     for file in files:
         if list(file.partition) != list(files[0].partition):
             raise PltreeError(f"{files[0]} and {file} are not partitioned by the same columns. Give one kind only.")
-    _refuse_delta_tables({file.path.parent for file in files if named_format(file.path) != "CSV"})
+    _refuse_table_formats({file.path.parent for file in files if named_format(file.path) != "CSV"})
     return files
 
 
@@ -63,11 +66,6 @@ def format_of(files: Sequence[File]) -> Format:
 
 def named_format(path: Path) -> Format | None:
     return FORMATS.get(Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix)
-
-
-def partition_of(folders: Sequence[str]) -> dict[str, str | None]:
-    pairs = (folder.split("=") for folder in folders if folder.count("=") == 1)
-    return {unquote(key): None if value in ("", HIVE_NULL) else unquote(value) for key, value in pairs}
 
 
 @contextmanager
@@ -110,9 +108,14 @@ def _expand(text: str) -> tuple[Path, list[Path]]:
         and (named_format(file) or (has_ending and file == match) or _is_parquet(file))
     }
     if not found:
-        _refuse_delta_tables([root])
+        _refuse_table_formats([root])
         raise PltreeError(f"{text!r} holds no Parquet, Arrow or CSV file. Check the path.")
     return root, sorted(found, key=_natural_order)
+
+
+def _partition_of(folders: Sequence[str]) -> dict[str, str | None]:
+    pairs = (folder.split("=") for folder in folders if folder.count("=") == 1)
+    return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
 
 
 def _walk(path: Path) -> Iterator[Path]:
@@ -124,11 +127,15 @@ def _walk(path: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names)
 
 
-def _refuse_delta_tables(folders: Iterable[Path]) -> None:
+def _refuse_table_formats(folders: Iterable[Path]) -> None:
     """By the folders above each file, since a glob, or the shell before us, may have picked the files out."""
     for folder in sorted({above for inner in folders for above in (inner, *inner.parents)}):
-        if os.path.isdir(folder / "_delta_log"):  # noqa: PTH112 (which, unlike is_dir, never raises)
-            raise PltreeError(f"{str(folder)!r} is a Delta table, whose files include deleted rows. Use pl.scan_delta.")
+        for name, marker in TABLE_FORMATS.items():
+            if glob.glob(marker, root_dir=folder):  # noqa: PTH207 (which, unlike Path.glob, never raises)
+                raise PltreeError(
+                    f"{str(folder)!r} is a table in {name.title()} format, whose files include deleted rows. "
+                    f"Use pl.scan_{name}."
+                )
 
 
 def _refuse_folder(error: OSError) -> None:

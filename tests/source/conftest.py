@@ -1,5 +1,14 @@
 import pytest
 
+import pltree
+
+
+@pytest.fixture(scope="session")
+def read():
+    """The rows as `predict` sees them, through a tree that uses no column."""
+    leaf = pltree.fit({"unused": [1, 2], "y": [1.5, 1.5]}, "y", algorithm="cart")
+    return lambda data: leaf.predict(data).drop("prediction")
+
 
 @pytest.fixture
 def csv(tmp_path):

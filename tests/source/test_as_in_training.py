@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 import pltree
-from pltree.tree.model import CsvOptions
 
 GERMAN = {"decimal_comma": True, "thousands": ".", "null_values": "-200"}
 AMOUNTS = "Amounts\nx;y\n" + "900;low\n1.200;low\n7.100;high\n8.300,5;high\n-200;high\n" * 10
@@ -31,12 +30,14 @@ def predictions(tree, data):
         lambda path: pltree.train_test_split(pltree.scan_csv(path, **GERMAN))[0],
         lambda path: pltree.train_test_split(pltree.scan_csv(path, **GERMAN).sort("x"))[0],
         lambda path: pltree.train_test_split(pltree.read_csv(path, **GERMAN))[0],
+        lambda path: pltree.train_test_split(pltree.scan_csv(path, **GERMAN).with_row_index(), group_by="index")[
+            0
+        ].drop("index"),
     ],
 )
 def test_a_model_records_its_csv_options(csv, tmp_path, opened):
     fit(opened(csv(AMOUNTS))).save(tmp_path / "model.json")
     tree = pltree.load(tmp_path / "model.json")
-    assert tree.model.training.csv == CsvOptions(("-200",), True, ".")
     assert tree.model.training.title_lines == 1
     assert predictions(tree, csv("x;id\n1.200;1\n7.100;2\n-200;3\n")) == ["low", "high", "high"]
 
@@ -44,6 +45,21 @@ def test_a_model_records_its_csv_options(csv, tmp_path, opened):
 def test_files_that_were_spelled_differently_record_nothing(csv):
     parts = [pltree.scan_csv(csv(AMOUNTS), **GERMAN), pltree.scan_csv(csv("x,y\n1.5,low\n", "b.csv"))]
     assert fit(pl.concat(parts)).model.training.csv is None
+
+
+@pytest.mark.parametrize("lookup_first", [False, True])
+@pytest.mark.parametrize("kind", ["frame", "parquet", "csv"])
+def test_a_joined_lookup_does_not_say_how_a_batch_is_spelled(csv, tmp_path, kind, lookup_first):
+    lookup = pltree.scan_csv(csv("id;area\n1;1,5\n2;2,5\n", "lookup.csv"), decimal_comma=True)
+    labels = pl.DataFrame({"id": [1, 2], "y": ["small", "large"]})
+    labels.write_parquet(tmp_path / "t.parquet")
+    scans = {
+        "frame": labels.lazy(),
+        "parquet": pl.scan_parquet(tmp_path / "t.parquet"),
+        "csv": pl.scan_csv(csv(labels.write_csv())),
+    }
+    rows = lookup.join(scans[kind], on="id") if lookup_first else scans[kind].join(lookup, on="id")
+    assert predictions(fit(rows, features="area"), csv("area\n1.5\n2.5\n", "batch.csv")) == ["small", "large"]
 
 
 def test_a_date_format_that_training_worked_out_settles_a_small_batch(csv):

@@ -1,21 +1,19 @@
 import datetime as dt
 import gzip
+import re
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from pltree import PltreeError
-from pltree.source import read_csv, reading, scan, scan_csv
-from pltree.source.csv import passes, profile
-from pltree.source.csv.engine import BATCH_ROWS
+from pltree import PltreeError, fit, read_csv, scan_csv, train_test_split
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
 @pytest.mark.parametrize("above", ["", "\ufeff", "Penguins of Palmer\n\n"])
 def test_a_table_comes_back_as_it_was_written(penguins, csv, separator, above):
     path = csv(above + penguins.write_csv(separator=separator), "a [1].csv")
-    assert_frame_equal(scan(path).collect(), penguins)
+    assert_frame_equal(read_csv(path), penguins)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +118,7 @@ def test_dates_that_can_mean_one_thing_are_read(cells, values, last):
     ],
 )
 def test_in_scoring_the_models_dtypes_decide(cells, values, dtype, expected):
-    read = scan(cells(*values), dtypes={"x": dtype}).collect()
+    read = read_csv(cells(*values), dtypes={"x": dtype})
     assert_frame_equal(read.select("x"), expected.to_frame("x"))
 
 
@@ -157,11 +155,11 @@ def test_row_labels_are_no_feature(csv):
 def test_several_files_are_typed_together(csv, tmp_path):
     csv("zip,n\n10001,1\n", "1.csv")
     (tmp_path / "2.csv.gz").write_bytes(gzip.compress(b"n;zip\n2.5;00501\n"))
-    assert scan(tmp_path).collect().rows() == [("10001", 1.0), ("00501", 2.5)]
+    assert read_csv(tmp_path).rows() == [("10001", 1.0), ("00501", 2.5)]
 
 
 def test_any_column_name_works(csv):
-    assert read_csv(csv("*,^a$,a,A,value\n1,2,3,4,5\n")).to_dicts() == [{"*": 1, "^a$": 2, "a": 3, "A": 4, "value": 5}]
+    assert read_csv(csv("*,a,A,value,^a$\n1,2,3,4,5\n")).to_dicts() == [{"*": 1, "a": 2, "A": 3, "value": 4, "^a$": 5}]
 
 
 @pytest.mark.parametrize(
@@ -197,49 +195,71 @@ def test_two_given_formats_do_not_settle_an_ambiguous_date(cells):
         read_csv(cells("01/02/2024"), date_format=["%d/%m/%Y", "%m/%d/%Y"])
 
 
-def test_a_row_of_units_is_named(csv):
-    with pytest.raises(PltreeError, match="on line 2 is no row of data"):
-        read_csv(csv("mass,length\nkg,mm\n1,2\n3,4\n"))
+@pytest.mark.parametrize("units", ["kg,mm,", "%,mm,none", "kg,,"])
+def test_the_advice_for_a_row_of_units_is_to_remove_it(csv, units):
+    tree = fit(csv("mass,length,y\n1,2,a\n3,2,b\n"), "y", algorithm="cart")
+    path = csv(f"mass,length,y\n{units}\n1,2,a\n3,?,b\n")
+    for use in (read_csv, tree.predict):
+        with pytest.raises(PltreeError, match=r"(?s)on line 2.*such as units, remove it") as refusal:
+            use(path)
+        assert "null_values" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("rows", ["?,a\n1,b\n2,b\n", "unknown,a\n1,b\n2,b\nunknown,b\n"])
+def test_a_mark_in_the_first_row_is_no_unit(csv, rows):
+    with pytest.raises(PltreeError, match="null_values="):
+        read_csv(csv("x,y\n" + rows))
 
 
 @pytest.mark.parametrize("usual", ["7", "7.5", "7.0", "01/02/2024", "2024-01-02", "true", "word", ""])
 @pytest.mark.parametrize("late", ["8", " 8", "007", "8.5", "1" * 30, "nan", "?", "-200", "25/01/2024", "01/25/24", ""])
-def test_a_late_value_counts_as_an_early_one_does(cells, monkeypatch, usual, late):
-    """Early values are profiled in the plain way, and later ones by shortcuts."""
+def test_a_late_value_counts_as_an_early_one_does(cells, usual, late):
+    """The first 2,000 values are profiled in the plain way, and later ones by shortcuts."""
 
-    def outcome():
+    def outcome(*values):
         try:
-            rows = read_csv(path, null_values="-200")
-            return rows.schema, repr(rows.rows())
+            column = read_csv(cells(*values), null_values="-200")["x"]
+            return column.dtype, repr(column.sort().to_list())
         except PltreeError as error:
-            return str(error)
+            return re.sub(r"line [\d,]+", "", str(error))
 
-    path = cells(usual, usual, usual, late)
-    plain = outcome()
-    monkeypatch.setattr(profile, "FIRST_ROWS", 2)
-    assert outcome() == plain
+    assert outcome(*[usual] * 2_000, late) == outcome(usual, late, *[usual] * 1_999)
 
 
-def test_a_large_file_is_read_again_unless_it_has_changed(cells, monkeypatch):
-    monkeypatch.setattr(passes, "KEPT_CELLS", 0)
-    rows, cached = scan_csv(path := cells(1, 2)), scan_csv(path, cache=True)
-    assert rows.collect()["x"].to_list() == [1, 2]
-    cells(1, 2, "three")
-    with pytest.raises(PltreeError, match="has changed"), reading(rows):
-        rows.collect()
-    assert cached.collect()["x"].to_list() == [1, 2]
+@pytest.fixture
+def large(tmp_path):
+    """Too many cells to be kept in memory unasked."""
+    pl.select(x=pl.int_range(420_000), a=1, b=1, c=1, d=1).write_csv(tmp_path / "large.csv")
+    return tmp_path / "large.csv"
+
+
+def test_a_large_file_is_read_again_unless_it_has_changed(large):
+    rows, cached = scan_csv(large), scan_csv(large, cache=True)
+    assert rows.select(pl.len()).collect().item() == 420_000
+    large.write_text("x\nthree\n")
+    with pytest.raises(PltreeError, match="has changed"):
+        fit(rows, "x")
+    assert cached.collect().height == 420_000
+
+
+@pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1 lets a sink overwrite any file that it scans")
+def test_a_sink_does_not_empty_the_file_that_it_reads(large):
+    tree, content = fit({"x": [1, 2], "y": ["a", "b"]}, "y", algorithm="cart"), large.read_bytes()
+    for rows in (scan_csv(large), scan_csv(large.parent).head(5), train_test_split(large)[1]):
+        with pytest.raises(pl.exceptions.PolarsError, match="also reads from this file"):
+            tree.predict(rows).sink_csv(large)
+    assert large.read_bytes() == content
 
 
 def test_a_line_of_spaces_far_down_loses_and_repeats_no_row(csv):
-    rows = [f"{number},a\n" for number in range(8 * BATCH_ROWS)]
+    rows = [f"{number},a\n" for number in range(800_000)]
     path = csv("".join(["x,y\n", *rows[:-5], "  \n", *rows[-5:]]))
     assert read_csv(path)["x"].equals(pl.int_range(len(rows), eager=True))
 
 
-def test_what_comes_after_many_words_is_still_noticed(cells, monkeypatch):
-    monkeypatch.setattr(profile, "FIRST_ROWS", 20)
-    words = [f"word{number}" for number in range(20)]
+def test_what_comes_after_many_words_is_still_noticed(cells):
+    words = [f"word{number}" for number in range(2_000)]
     assert read_csv(cells(*words, "late "))["x"][-1] == "late"
     for late, kind in [("7", "numbers"), ("Jan 5, 2024", "dates")]:
         with pytest.raises(PltreeError, match=f"should hold {kind}"):
-            read_csv(cells(*words, *[late] * 200))
+            read_csv(cells(*words, *[late] * 20_000))

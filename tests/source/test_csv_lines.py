@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pltree import PltreeError, fit
-from pltree.source import origin_of, read_csv
+from pltree import PltreeError, fit, read_csv
 
 
 def lines(form, count=30):
@@ -67,7 +66,7 @@ def test_quotes_may_be_escaped_in_either_way(csv, value):
 )
 def test_title_lines_are_counted(csv, above, count):
     rows = read_csv(csv(above + "a,b,c\n" + lines("{},x,y")))
-    assert (rows.shape, origin_of(rows).title_lines) == ((30, 3), count)
+    assert (rows.shape, fit(rows, "b").model.training.title_lines) == ((30, 3), count)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +76,11 @@ def test_title_lines_are_counted(csv, above, count):
         ("id,x\n" + lines("{},1", 3) + "id,x,a,b,c\n" + lines("{},1,n,n,n"), "line 1 has 'id', 'x'"),
         ("x\nred\nblue\nx,note\n" + lines("red,n{}"), "line 1 has 'x'"),
         ("a;b\nu;v\nc,d,e,f,g\n" + lines("{},1,2,3,4"), "line 1 has 'a', 'b'"),
-        ('"kind","tier"\n' + lines('"r{}","x","gold"'), "line 1 has 'kind', 'tier'"),
+        ('"kind","tier"\n' + lines('"r{}","x","gold"'), "line 1 has 'kind', 'tier'.*separator at its start"),
+        ("id,price\n1,2,5\n2,3,5\n", "line 1 has 'id', 'price'"),
+        ("deck\tsaved\nd\td\n\tclass\ntop\tyes\n", "Orange"),
+        ("age\tsaved\r\ncontinuous\tno yes\r\n\tclass\r\n1\tyes\r\n", "Orange"),
+        ("deck,saved\nd,d\n\ntop,yes\n", "Orange"),
         ("a,b\n" + lines("{},1") + "x,y,z\n", "line 32 has 3 fields"),
         ("a,b,c\n\n" + lines("u{0},v{0}"), "line 1 has 'a', 'b', 'c'"),
         ("a,b,c\nx\n" + lines("u{0},v{0},w{0}"), "line 2 has 1 field"),
@@ -94,6 +97,27 @@ def test_title_lines_are_counted(csv, above, count):
 def test_a_line_that_does_not_fit_is_refused(csv, text, mentions):
     with pytest.raises(PltreeError, match=mentions):
         read_csv(csv(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"area"\t"kind"\n"1"\t50\t"a b"\n"2"\t51\t"c"\n',
+        '"area" "kind"\r\n"North End" 50 "a b"\r\n"Soho" 51 "c"\r\n',
+        '"area","kind"\n"7",50,"a b"\n"3",51,"c"\n',
+        "area\tkind\n1\t50\ta b\n2\t51\tc\n",
+        'Flats\n"area";"kind"\n"1";50;"a b"\n"2";51;"c"\n',
+    ],
+)
+def test_a_header_from_r_has_no_name_above_the_row_labels(csv, text):
+    assert read_csv(csv(text)).to_dict(as_series=False) == {"area": [50, 51], "kind": ["a b", "c"]}
+    assert read_csv(csv(text), index=True).columns == ["column_1", "area", "kind"]
+
+
+@pytest.mark.parametrize("text", ['"Towns"\n"a","b"\n"x","y"\n"z","y"\n', "a\tb\nd\ts\nc\tm\n", "a,b\nNew York,\n,\n"])
+def test_plain_tables_are_not_taken_for_those_of_r_or_orange(csv, text):
+    rows = read_csv(csv(text))
+    assert (rows.columns, rows.height) == (["a", "b"], 2)
 
 
 def test_a_last_row_may_be_called_total(csv):

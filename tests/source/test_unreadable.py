@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import pltree
-from pltree.source import scan
 
 COLUMNS = {"x": [1, 2, 3, 4], "y": ["a", "a", "b", "b"]}
 LONG_DECIMALS = pa.table({**COLUMNS, "gap": pa.array([Decimal(1)] * 4, pa.decimal256(50, 2))})
@@ -45,10 +44,10 @@ def test_it_is_named_and_can_be_left_out(data, capfd):
 
 
 @pytest.mark.parametrize("way", ["frame", "parquet", "feather"])
-def test_an_offset_without_a_name_is_read_as_the_same_instant(way, tmp_path, capfd):
+def test_an_offset_without_a_name_is_read_as_the_same_instant(read, way, tmp_path, capfd):
     frame = pd.DataFrame({"at": pd.to_datetime(["2024-01-01T12:00+05:30"])})
     if way != "frame":
         getattr(frame, f"to_{way}")(tmp_path / f"t.{way}")
-    rows = scan(frame if way == "frame" else tmp_path).collect()
+    rows = read(frame if way == "frame" else tmp_path)
     assert rows.item() == dt.datetime(2024, 1, 1, 6, 30, tzinfo=dt.UTC)
     assert capfd.readouterr().err == ""

@@ -17,6 +17,7 @@ from pltree.learn.roles import Roles
 from pltree.learn.store.budget import Budget, memory_budget
 from pltree.learn.store.cluster import cluster_rows
 from pltree.learn.store.rows import Rows, local_rows
+from pltree.source.plans import sources_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,20 +52,16 @@ def unchanging(data: source.Data, place: Place) -> Iterator[None]:
         _refuse_changes(files, before)  # a change is then the likely cause
         raise
     _refuse_changes(files, before)
-    if place.client is not None and isinstance(data, pl.LazyFrame):
-        _refuse_new_files(files, data)
+    # A frame lists a glob's files once, but every copy that is sent to a worker lists them again.
+    is_sent = place.client is not None and isinstance(data, pl.LazyFrame)
+    if is_sent and sources_of(pickle.loads(pickle.dumps(data))) != sources_of(data):
+        raise PltreeError("A file went or appeared after the scan had listed its files. Scan again, and fit again.")
 
 
 def _refuse_changes(files: list[str], before: list[object]) -> None:
     for file, stamp in zip(files, before, strict=True):
         if _stamp(file) != stamp:
             raise PltreeError(f"{file!r} changed during the fit. Fit again once it is written, or fit on a copy.")
-
-
-def _refuse_new_files(files: list[str], frame: pl.LazyFrame) -> None:
-    """A frame lists a glob's files once, but every copy that is sent to a worker lists them again."""
-    if new := sorted(set(source.files_of(pickle.loads(pickle.dumps(frame)))) - set(files)):
-        raise PltreeError(f"{new[0]!r} appeared after the scan had listed its files. Scan them again, and fit again.")
 
 
 def _stamp(file: str) -> object:

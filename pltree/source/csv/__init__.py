@@ -1,26 +1,37 @@
 """CSV files as a LazyFrame. DuckDB finds the table in the text; a column that it leaves in doubt is refused."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
 import polars as pl
 
 from pltree.columns import column, is_text
-from pltree.errors import PltreeError, require_choice
-from pltree.source.batches import scan_batches
-from pltree.source.csv.columns import Dtypes, Reading, readings, text_reading, with_levels
-from pltree.source.csv.engine import Engine
-from pltree.source.csv.passes import Passes
-from pltree.source.csv.profile import profiles
-from pltree.source.csv.refusal import refusal
-from pltree.source.csv.spelling import Spelling
-from pltree.source.csv.text import WHERE_OPTIONS_GO, TextFile
-from pltree.source.paths import File, Paths, find_files
+from pltree.errors import PltreeError, SpoiledColumnsError, listing, require_choice
+from pltree.source.csv.table import BATCH_ROWS, WHERE_OPTIONS_GO, Engine, TextFile, in_force
+from pltree.source.csv.values import DATE_LIKE, NUMBER_LIKE, Dtypes, Reading, Spelling, profiles, readings, text_reading
+from pltree.source.paths import File, Paths, find_files, naming
+from pltree.source.plans import guard_files, scan_batches
 from pltree.source.schema import require_same_columns
 from pltree.tree.model import CsvOptions
 
-__all__ = ["WHERE_OPTIONS_GO", "Dtypes", "Others", "scan_csv", "scan_files", "with_levels"]
+__all__ = ["WHERE_OPTIONS_GO", "Others", "scan_csv", "scan_files"]
+
+KEPT_CELLS = 2_000_000  # up to so many stay in memory, which spares small files a second reading
+CACHED_CELLS = 50_000_000  # the same on request, which is about a gigabyte
+EXAMPLES_KEPT = 1_000
+EXAMPLES_SHOWN = 4
+COLUMNS_SHOWN = 30
+MOST_MARKS = 20
+TWO_DIGIT_YEARS = "whose century is not written (%y reads 70 to 99 as 19xx, and the rest as 20xx)"
+SPELLINGS = {
+    "decimal_comma=True": Spelling(decimal_comma=True),
+    "thousands=','": Spelling(thousands=","),
+    "thousands=' '": Spelling(thousands=" "),
+    'thousands="\'"': Spelling(thousands="'"),
+    "decimal_comma=True thousands='.'": Spelling(decimal_comma=True, thousands="."),
+    "decimal_comma=True thousands=' '": Spelling(decimal_comma=True, thousands=" "),
+}
 
 # What becomes of the columns that have no wanted dtype. Verbatim text keeps its spaces and marks too.
 Others = Literal["detected", "text", "verbatim"]
@@ -78,7 +89,9 @@ def scan_csv(
     marks, formats = _several(null_values), _several(date_format)
     options = CsvOptions(marks, bool(decimal_comma), thousands, formats, encoding, separator, skip_rows, has_header)
     others: Others = "detected" if infer_schema else "text"
-    return scan_files(find_files(source), options, _several(nominal), None, dtypes, others, index, cache)
+    files = find_files(source)
+    rows = scan_files(files, options, _several(nominal), None, dtypes, others, index, cache)
+    return guard_files(rows, [str(file.path) for file in files])
 
 
 def scan_files(
@@ -99,7 +112,7 @@ def scan_files(
         require_same_columns(files, [table.names for table in tables])
         names = [name for name in tables[0].names if index or name != tables[0].index]
         in_question = [n for n in names if not is_text(wanted.get(n)) and (others == "detected" or n in wanted)]
-        text = Passes(tables, names, cache)
+        text = _Passes(tables, names, cache)
         counted = profiles(text.first_pass(engine), in_question, spelling, dict.fromkeys(nominal, pl.String()) | wanted)
 
     found = {name: text_reading(name, wanted.get(name), spelling) for name in names if name not in counted}
@@ -112,7 +125,7 @@ def scan_files(
 
     def read(columns: list[str]) -> Iterator[pl.DataFrame]:
         if spoiled := {name: found[name] for name in columns if found[name].spoiled}:
-            raise refusal(tables, spoiled, options, text.next_pass(), scoring=dtypes is not None)
+            raise _refusal(tables, spoiled, options, text.next_pass(), scoring=dtypes is not None)
         for batch in text.next_pass():
             yield batch.select(found[name].value for name in columns) if columns else pl.DataFrame(height=batch.height)
 
@@ -121,6 +134,52 @@ def scan_files(
     detected = [form for name in names if (form := found[name].date_format)]
     recorded = replace(options, date_format=tuple(dict.fromkeys([*options.date_format, *detected])))
     return scan_batches(read, schema, recorded, sum(table.layout.title_lines for table in tables))
+
+
+class _Passes:
+    """The text of the files, in batches that are worth a query each: once to check it, and again for each query."""
+
+    def __init__(self, tables: Sequence[TextFile], names: list[str], cache: bool) -> None:
+        self._tables, self._names = tables, names
+        self._versions = [_version(table.file) for table in tables]
+        self._most_cells = CACHED_CELLS if cache else KEPT_CELLS
+        self._kept: list[pl.DataFrame] | None = None
+
+    def first_pass(self, engine: Engine) -> Iterator[pl.DataFrame]:
+        kept: list[pl.DataFrame] = []
+        cells = 0
+        for batch in self._read(engine):
+            cells += batch.height * batch.width
+            kept = [*kept, batch] if cells <= self._most_cells else []
+            yield batch
+        self._kept = kept if cells <= self._most_cells else None
+
+    def next_pass(self) -> Iterator[pl.DataFrame]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        for table, version in zip(self._tables, self._versions, strict=True):
+            if _version(table.file) != version:
+                raise PltreeError(f"{table.file} has changed since its columns were checked. Scan it again.")
+        with Engine() as engine:
+            yield from self._read(engine)
+
+    def _read(self, engine: Engine) -> Iterator[pl.DataFrame]:
+        waiting, height = [], 0
+        for table in self._tables:
+            for batch in table.batches(engine):
+                waiting.append(batch if batch.columns == self._names else pl.DataFrame([batch[n] for n in self._names]))
+                if (height := height + batch.height) >= BATCH_ROWS // 2:
+                    yield pl.concat(waiting, rechunk=len(waiting) > 1)
+                    waiting, height = [], 0
+        if waiting:
+            yield pl.concat(waiting, rechunk=True)
+
+
+def _version(file: File) -> tuple[int, int]:
+    with naming(file):
+        status = file.path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _checked(options: CsvOptions) -> CsvOptions:
@@ -137,3 +196,90 @@ def _checked(options: CsvOptions) -> CsvOptions:
 
 def _several(values: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(map(str, values if isinstance(values, list | tuple) else [values]))
+
+
+def _refusal(
+    tables: Sequence[TextFile],
+    spoiled: Mapping[str, Reading],
+    given: CsvOptions,
+    batches: Iterable[pl.DataFrame],
+    scoring: bool,
+) -> SpoiledColumnsError:
+    """Which columns are spoiled, the values at fault, and the options that mend them."""
+    spelling = Spelling.of(given)
+    odd = _odd_values(spoiled, spelling, batches)
+    places = _places(tables, {name: values[0] for name, values in odd.items()})
+    faults, options, numbers, marks = [], [], [], list(spelling.null_values)
+    for name, reading in spoiled.items():
+        values = odd[name]
+        dtype = pl.DataFrame(schema={name: pl.String}).select(reading.value).dtypes[0]
+        kind = "numbers" if dtype.is_numeric() else "dates" if dtype.is_temporal() else "true or false"
+        if reading.rival_formats:
+            doubt = TWO_DIGIT_YEARS if "%y" in reading.rival_formats[0] else "which can be read in more than one way"
+            faults.append(f"{name!r} holds dates such as {values[0]!r}, {doubt}")
+            options.append(" or ".join(f"date_format={form!r}" for form in reading.rival_formats))
+            continue
+        if reading.may_hide_thousands:
+            faults.append(f"{name!r} held whole numbers in training, so the point in {values[0]!r} may mark thousands")
+            options.append("decimal_comma=True thousands='.' if it does, or else thousands=','")
+            continue
+        first, *more = values.head(EXAMPLES_SHOWN).str.head(40)
+        examples = f"{first!r}{places.get(name, '')}" + (f", and {listing(more)}" if more else "")
+        faults.append(f"{name!r} should hold {kind}, but has {examples}")
+        miswritten = values.str.contains(DATE_LIKE if dtype.is_temporal() else NUMBER_LIKE)
+        marks += values.filter(~miswritten).to_list()
+        if dtype.is_numeric():
+            numbers += values.filter(miswritten).to_list()
+        elif dtype.is_temporal() and miswritten.any():
+            options.append("the dates' format, such as date_format='%d %b %Y' or date_format='%m/%d/%Y %H:%M'")
+    options += _number_options(numbers)
+    if len(spelling.null_values) < len(marks := list(dict.fromkeys(marks))) <= MOST_MARKS:
+        options.append(f"null_values={marks!r}")
+
+    where = f"{tables[0].file}" + (f" and the {len(tables) - 1:,} files after it" if len(tables) > 1 else "")
+    lines = [f"Some columns of {where} cannot be read safely:", *(f"  {fault}" for fault in faults[:COLUMNS_SHOWN])]
+    if len(faults) > COLUMNS_SHOWN:
+        lines.append(f"  and {len(faults) - COLUMNS_SHOWN:,} more")
+    # As missing values, units would be learned from or scored like any row.
+    if any(table.layout.has_units_in(marks) for table in tables):
+        lines.append("If the line below the header is no row of data, such as units, remove it.")
+        fix = "If it is data, empty these fields"
+    elif options:
+        fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
+    else:
+        fix = "Correct these values, or make them missing with null_values="
+    otherwise = "" if scoring else f" (or, for categories, use nominal={list(spoiled)[:EXAMPLES_SHOWN]!r})"
+    advice = f"{fix}{otherwise}.{WHERE_OPTIONS_GO if '=' in fix + otherwise else ''}"
+    return SpoiledColumnsError("\n".join([*lines, advice]) + in_force(given))
+
+
+def _places(tables: Sequence[TextFile], values: Mapping[str, str]) -> dict[str, str]:
+    """Where each column first has its value, in words."""
+    places: dict[str, str] = {}
+    for table in tables:
+        lines = table.lines_of({name: value for name, value in values.items() if name not in places})
+        of_file = f" of {table.file.path.name!r}" if len(tables) > 1 else ""
+        places |= {name: f" on line {line:,}{of_file}" for name, line in lines.items()}
+    return places
+
+
+def _odd_values(
+    spoiled: Mapping[str, Reading], spelling: Spelling, batches: Iterable[pl.DataFrame]
+) -> dict[str, pl.Series]:
+    odd = {name: pl.Series(name, [], pl.String) for name in spoiled}
+    for batch in batches:
+        for name, reading in spoiled.items():
+            cells = spelling.cell(column(name))
+            at_fault = cells if reading.rival_formats else cells.filter(reading.value.is_null())
+            values = pl.concat([odd[name], batch.select(at_fault.drop_nulls()).to_series()])
+            odd[name] = values.unique(maintain_order=True).head(EXAMPLES_KEPT)
+    return odd
+
+
+def _number_options(values: list[str]) -> list[str]:
+    """The simplest spellings that read most of these values. 1,234 has two, and the user must choose."""
+    texts = pl.DataFrame({"text": values}, schema={"text": pl.String})
+    read = {fix: texts.select(s.number(pl.col("text"), pl.Float64()).count()).item() for fix, s in SPELLINGS.items()}
+    best = [fix for fix, count in read.items() if count == max(read.values()) > 0]
+    simplest = [fix for fix in best if fix.count("=") == best[0].count("=")]
+    return [" or ".join(simplest)] if simplest else []

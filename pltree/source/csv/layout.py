@@ -1,18 +1,32 @@
-"""Where a file's table starts. DuckDB proposes a dialect, and what that makes of the first lines is checked."""
+"""Where a CSV file's table starts, and which line does not fit it.
 
+DuckDB proposes a dialect. What that makes of the first lines is checked here, line by line, with Python's csv module.
+"""
+
+import csv
+import io
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
+from typing import TextIO
 
 from pltree.errors import listing
-from pltree.source.csv.engine import Dialect
-from pltree.source.csv.lines import NAME_THE_ENCODING, NOT_UTF8, BrokenQuoteError, fits, is_blank, records
-from pltree.source.csv.odd_rows import FIGURES
 from pltree.tree.model import CsvOptions
 
+NOT_UTF8 = re.compile("[\udc80-\udcff]")
+NAME_THE_ENCODING = (
+    "is not UTF-8 text. Name the encoding, such as encoding='cp1252' for a file from Western Windows, "
+    "encoding='latin-1' or encoding='utf-16'"
+)
+FIGURES = re.compile(r"[-+($€£]?[.,]?\d[\d.,:/ T+-]*([eE][-+]?\d+)?[%)Z]?")  # a number, a date or a time
+USUAL_MARK = re.compile(r"(?i)[^\w%$€£°]*|#?n/?a|nan|null|none|\\N")
+TRUTH = re.compile(r"(?i)true|false")
+ORANGE_TYPES = {"c", "d", "s", "t", "continuous", "discrete", "string", "time"}
+ORANGE_ROLES = {"class", "meta", "ignore", "weight"}
 MOST_TITLE_LINES = 20
 SAMPLE_RECORDS = 100
 SEPARATORS = ",;\t|"
@@ -28,8 +42,21 @@ OTHER_FORMATS = {
     "ARROW1\0": "it is Arrow IPC. End its name in .arrow",
 }
 
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str = '"'
+    backslashes: bool = False  # whether a quote inside a value is written \" and not ""
+
+
 # The dialect of a table that starts after so many records, given its separator (if known) and its quote.
 Sniffer = Callable[[int, str | None, str], Dialect | None]
+
+
+class BrokenQuoteError(Exception):
+    def __init__(self, lines_before: int) -> None:
+        self.lines_before = lines_before
 
 
 class LayoutError(Exception):
@@ -43,6 +70,7 @@ class Layout:
     records_above: int  # which DuckDB counts; fewer than the lines if a title has a line break in quotes
     title_lines: int  # those that are not blank
     rows: list[list[str]]  # the header or first row, and a sample of those below
+    header_prefix: str = ""  # what the header lacks, if it has no field above the row labels
 
     @cached_property
     def first_row(self) -> list[str]:
@@ -66,6 +94,12 @@ class Layout:
         """A spreadsheet fills a title's line with separators."""
         return not any(self.first_row[1:]) and any(any(row[1:]) for row in self.rows[1:])
 
+    def has_units_in(self, odd_values: Collection[str]) -> bool:
+        """Whether the row below the header has no figure, but an odd value that is no mark and does not recur."""
+        rows = [[cell.strip() for cell in row] for row in self.rows[1:]]
+        once = [top for top, *below in zip(*rows, strict=False) if top in odd_values and top not in below]
+        return not all(map(USUAL_MARK.fullmatch, once)) and not any(map(_is_figure, rows[0]))
+
 
 def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
     """From the `head` of a file, as lines."""
@@ -75,6 +109,8 @@ def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
         starts = [at for at in starts if head[at].strip().strip(SEPARATORS)] or starts
     if not starts:
         raise LayoutError("it is empty" if not options.skip_rows else "skip_rows= leaves nothing of it")
+    if options.has_header is None and _is_orange(head):
+        raise LayoutError("lines 2 and 3 hold the columns' types and roles, as Orange writes them. Remove these lines")
     tried: list[Layout] = []
     # One start past the limit is tried too, or a long title would make the table below it a single column.
     later = [at for at in starts[MOST_TITLE_LINES + 1 :] if any(mark in head[at] for mark in SEPARATORS)]
@@ -95,11 +131,100 @@ def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
     return tried[0]  # one column, or else reading it will show which line does not fit
 
 
+@contextmanager
+def opened(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """The text, unpacked, with its line ends as they are. Bytes that are no UTF-8 come out as `NOT_UTF8`."""
+    import pyarrow as pa
+
+    errors = "surrogateescape" if encoding is None else "strict"
+    with pa.input_stream(path) as content:
+        yield io.TextIOWrapper(content, encoding or "utf-8-sig", errors, newline="")
+
+
+def records(lines: Iterable[str], dialect: Dialect, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each record's fields, with the number of lines before it."""
+    if len(dialect.separator) > 1:  # which the csv module does not take
+        lines, dialect = (line.replace(dialect.separator, "\x1f") for line in lines), Dialect("\x1f", dialect.quote)
+    reader = csv.reader(
+        lines,
+        delimiter=dialect.separator,
+        quotechar=dialect.quote,
+        escapechar="\\" if dialect.backslashes else None,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    before = 0
+    try:
+        for fields in reader:
+            yield before, fields
+            before = reader.line_num
+    except csv.Error as error:
+        raise BrokenQuoteError(before) from error
+
+
+def is_blank(fields: list[str]) -> bool:
+    return len(fields) <= 1 and not "".join(fields).strip()
+
+
+def fits(fields: list[str], width: int) -> bool:
+    """As DuckDB has it: separators at the end of a line are harmless."""
+    return len(fields) >= width and not any(fields[width:])
+
+
+def first_fault(lines: Iterable[str], skipped: int, dialect: Dialect, width: int) -> str | None:
+    """What is wrong with the first line that is no row, in words. `skipped` lines of the file come before `lines`."""
+    try:
+        for before, fields in records(lines, dialect, strict=True):
+            text, number = dialect.separator.join(fields), skipped + before + 1
+            if NOT_UTF8.search(text):
+                return f"line {number:,} {NAME_THE_ENCODING}"
+            if dialect.quote == "'" and re.search("[\r\n]", text):
+                raise BrokenQuoteError(before)
+            if not (is_blank(fields) or fits(fields, width)):
+                return (
+                    f"line {number:,} has {len(fields)} field{'s' * (len(fields) > 1)}, but the table has {width} "
+                    f"column{'s' * (width > 1)}, separated by {dialect.separator!r}. It reads {text[:60]!r}. Every row "
+                    "needs the same number: remove notes, complete short rows, quote values that hold the separator, "
+                    "or give separator= or skip_rows="
+                )
+    except BrokenQuoteError as error:
+        return (
+            f"a value on line {skipped + error.lines_before + 1:,} starts with {dialect.quote} but does not end with "
+            "it. Remove that quote, or quote the whole value and double the quotes inside"
+        )
+    return None
+
+
+def looks_like_data(header: Sequence[str], rows: Sequence[Sequence[str]], null_values: Sequence[str]) -> bool:
+    """Whether the names are of a kind with the values below them, and none is a word above a column of figures."""
+    figures = recurring = 0
+    below = [[cell.strip().lstrip("\ufeff") for cell in row[: len(header)]] for row in rows if len(row) >= len(header)]
+    for name, *cells in zip(header, *(row for row in below if row != list(header)), strict=True):
+        if name in null_values or USUAL_MARK.fullmatch(name):
+            continue
+        values = [cell for cell in cells if cell not in null_values and not USUAL_MARK.fullmatch(cell)]
+        if _is_figure(name):
+            figures += not values or any(map(_is_figure, values))
+        elif name in values:
+            recurring += 1
+        elif values and all(map(_is_figure, values)):
+            return False
+    return figures > 0 or 2 * recurring >= len(header) > 1
+
+
+def _is_figure(text: str) -> bool:
+    return bool(FIGURES.fullmatch(text) or TRUTH.fullmatch(text))
+
+
 def _starting_at(start: int, head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
     line = head[start].rstrip("\r\n")
     quote = "'" if SINGLE_QUOTED_FIELD.search(line) and '"' not in line else '"'
     above = sum(1 for _ in _records(head[:start], Dialect(options.separator or ",", quote)))
     titles = sum(bool(line.strip().strip(SEPARATORS)) for line in head[:start])
+    for separator in [options.separator] if options.separator else [*SEPARATORS, " "]:
+        if options.has_header is not False and _lacks_a_name_above_labels(head[start:], separator):
+            prefix, dialect = f'""{separator}', Dialect(separator)
+            return Layout(dialect, start, above, titles, _rows([prefix + line, *head[start + 1 :]], dialect), prefix)
     marks = [options.separator] if options.separator else [mark for mark in SEPARATORS if mark in line]
     if options.decimal_comma and not options.separator and re.fullmatch(r"[-+]?[\d.]*,\d+", line):
         marks = []  # a column of numbers
@@ -110,6 +235,27 @@ def _starting_at(start: int, head: list[str], options: CsvOptions, sniff: Sniffe
         dialects = [found, *dialects] if found and found.separator in marks else dialects
     layouts = [Layout(d, start, above, titles, _rows(head[start:], d) or [[line]]) for d in dialects]
     return next((layout for layout in layouts if layout.is_table), max(layouts, key=lambda one: len(one.first_row)))
+
+
+def _lacks_a_name_above_labels(lines: list[str], separator: str) -> bool:
+    """As from R's write.table: each row starts with a label of its own, which is in quotes or counts from 1."""
+    header, *rows = _rows(lines, Dialect(separator)) or [[]]
+    if not any(row[-1] for row in rows) or any(len(row) != len(header) + 1 for row in rows):
+        return False
+    labels = [row[0] for row in rows]
+    if lines[0].startswith('"') and lines[1].startswith('"'):
+        return len(set(labels)) == len(labels) and any(map(_is_figure, rows[0]))  # so this row is no header
+    # The extra field could as well come from a decimal comma, or a space in a value.
+    return separator not in ", " and labels == [str(number + 1) for number in range(len(rows))]
+
+
+def _is_orange(head: list[str]) -> bool:
+    """Its second line has types, or lists of values. Its third has roles, which may be cut to a letter, or nothing."""
+    types, roles = (re.split(r"[\t,]", line.strip("\r\n")) for line in [*head, "?", "?"][1:3])
+    words = {word for role in roles for word in role.split() if "=" not in word}
+    are_types = all(kind in ORANGE_TYPES or " " in kind or not kind for kind in types)
+    is_telling = words & ORANGE_ROLES or (ORANGE_TYPES & set(types) and "" in roles)
+    return len(types) > 1 and are_types and words <= ORANGE_ROLES | set("cmiw") and bool(is_telling)
 
 
 def _with_sure_separator(layout: Layout, head: list[str], options: CsvOptions) -> Layout:
@@ -145,6 +291,7 @@ def _require_titles(skipped: list[Layout], table: Layout) -> None:
             raise LayoutError(
                 f"line {table.lines_above + 1} has {width} fields, but line {at + 1} has {listing(fields, 5)}. "
                 "If that is the header or a row, give every line the same number of fields. "
+                "A header with no name above the row labels, as from R, needs a separator at its start. "
                 f"If the lines above line {table.lines_above + 1} are a title, give skip_rows={table.lines_above}"
             )
 

@@ -1,32 +1,112 @@
-"""One CSV file's table, as text. Each of its lines is a row, the header, a title or blank, or the file is refused."""
+"""One CSV file's table, as text, from DuckDB. Each line is a row, the header, a title or blank, or is refused."""
 
 import csv
+import glob
+import math
+import re
 import shutil
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import polars as pl
 
-from pltree.errors import PltreeError, is_disk_full, listing
+from pltree.errors import PltreeError, import_extra, is_disk_full, listing
 from pltree.scratch import private_folder
-from pltree.source.csv.engine import BATCH_ROWS, Dialect, Engine, ParseError
-from pltree.source.csv.layout import LayoutError, find_layout
-from pltree.source.csv.lines import BrokenQuoteError, first_fault, is_blank, opened, records
-from pltree.source.csv.odd_rows import ends_in_totals, looks_like_data, without_repeats
-from pltree.source.csv.spelling import in_force
+from pltree.source.csv.layout import (
+    BrokenQuoteError,
+    Dialect,
+    LayoutError,
+    find_layout,
+    first_fault,
+    is_blank,
+    looks_like_data,
+    opened,
+    records,
+)
+from pltree.source.csv.values import Spelling
 from pltree.source.paths import File, naming
 from pltree.tree.model import CsvOptions
 
+BATCH_ROWS = 100_000
+SAMPLE_ROWS = 2_048
+CONFIG = {
+    # DuckDB would otherwise fetch extensions from the network, and spill into the working folder.
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+    # Polars takes over text in this layout without a copy.
+    "produce_arrow_string_view": True,
+    "arrow_output_version": "1.4",
+}
 WHERE_OPTIONS_GO = " These are options of pltree.scan_csv."
 HEAD_LINES = 150
 LONGEST_LINE = 2_000_000  # which is DuckDB's limit too
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计|合計|합계|итого)\W*")
+
+
+class ParseError(Exception):
+    """DuckDB could not read the text as it was told to."""
+
+
+class Engine:
+    """One connection, which takes longer to open than ten small files take to read."""
+
+    def __init__(self) -> None:
+        self._duckdb = import_extra("duckdb", "csv")
+        self._connection = self._duckdb.connect(config=CONFIG)
+        self._connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def sniff(self, path: Path, skip: int, separator: str | None, quote: str) -> Dialect | None:
+        """The dialect of a table whose first row comes after `skip` rows, if DuckDB finds one.
+
+        Left free, the sniffer would take an apostrophe for a quote, or skip rows until the rest fit.
+        """
+        fixed = {"skip": skip, "quote": quote} | ({} if separator is None else {"delim": separator})
+        try:
+            with self._call("sniff_csv", path, **fixed, all_varchar=True, sample_size=SAMPLE_ROWS) as result:
+                [(found, escape)] = result.select("Delimiter", "Escape").fetchall()
+        except ParseError:
+            return None
+        return Dialect(separator or found, quote, escape == "\\")
+
+    def cells(self, path: Path, skip: int, dialect: Dialect, width: int) -> Iterator[pl.DataFrame]:
+        """All rows after the first `skip`. One that does not have `width` fields is an error."""
+        options = {"delim": dialect.separator, "quote": dialect.quote}
+        options["escape"] = "\\" if dialect.backslashes else dialect.quote
+        columns = {f"c{at}": "VARCHAR" for at in range(width)}
+        with self._call("read_csv", path, auto_detect=False, skip=skip, columns=columns, **options) as result:
+            yield from map(pl.DataFrame, result.to_arrow_reader(BATCH_ROWS))
+
+    @contextmanager
+    def _call(self, function: str, path: Path, **options: object) -> Iterator[Any]:
+        # A row that starts with # is data: DuckDB would drop it as a comment.
+        options |= {"header": False, "comment": "", "hive_partitioning": False}
+        arguments = [_literal(glob.escape(str(path))), *(f"{n} = {_literal(v)}" for n, v in options.items())]
+        try:
+            yield self._connection.sql(f"FROM {function}({', '.join(arguments)})")
+        except (self._duckdb.Error, OSError) as error:
+            raise ParseError(str(error)) from error
+
+
+def _literal(value: object) -> str:
+    """Written into the query, because with parameters DuckDB holds the whole result before it gives the first row."""
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return str(value)
 
 
 class TextFile:
@@ -56,10 +136,10 @@ class TextFile:
         """The rows as they were typed, with null for an empty field."""
         keys = [pl.lit(value, pl.String).alias(key) for key, value in self._keys.items()]
         for number, rows in enumerate(self._cells(engine)):
-            if number == 0 and rows.height < BATCH_ROWS // 2 and (label := ends_in_totals(rows, self._options)):
+            if number == 0 and rows.height < BATCH_ROWS // 2 and (label := _ends_in_totals(rows, self._options)):
                 raise self._refusal(f"its last row, {label!r}, holds the sums of the rows above. Remove that row")
+            rows = rows if self._header is None else _without_repeats(rows, self._header)
             rows.columns = self._columns
-            rows = rows if self._header is None else without_repeats(rows, self._header)
             yield rows.with_columns(keys) if keys else rows
 
     def lines_of(self, values: Mapping[str, str]) -> dict[str, int]:
@@ -137,7 +217,7 @@ class TextFile:
         return Path(copy.name)
 
     def _tidied(self) -> Path:
-        """DuckDB stops at a line of spaces, and where the kind of line end changes, though no row is in doubt."""
+        """DuckDB stops at a short header, a line of spaces or another kind of line end, though no row is in doubt."""
         with self._copy() as copy, self._table_lines() as lines:
             rows = (fields for _, fields in records(lines, self.layout.dialect))
             csv.writer(copy).writerows(row for row in rows if len(self._columns) == 1 or not is_blank(row))
@@ -146,7 +226,8 @@ class TextFile:
     @contextmanager
     def _table_lines(self) -> Iterator[Iterator[str]]:
         with naming(self.file), opened(self._path) as text:
-            yield islice(text, self.layout.lines_above, None)
+            lines = islice(text, self.layout.lines_above, None)
+            yield chain([self.layout.header_prefix + next(lines, "")], lines)
 
     @contextmanager
     def _copy(self) -> Iterator[TextIO]:
@@ -168,6 +249,32 @@ class TextFile:
     def _refusal(self, cause: str) -> PltreeError:
         where = WHERE_OPTIONS_GO if "=" in cause else ""
         return PltreeError(f"Cannot read {self.file} as CSV: {cause}.{where}{in_force(self._options)}")
+
+
+def in_force(options: CsvOptions) -> str:
+    """For the end of a message, since options that a model has recorded are easily forgotten."""
+    given = {name: value for name, value in asdict(options).items() if value != getattr(CsvOptions(), name)}
+    words = [f"{name}={list(value) if isinstance(value, tuple) else value!r}" for name, value in given.items()]
+    return f"\nIt was read with {' '.join(words)}." if words else ""
+
+
+def _without_repeats(rows: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """Files that were joined end to end repeat the header. In a single column, that may as well be a value."""
+    named = [(at, name) for at, name in enumerate(header) if name]
+    if len(header) == 1 or not named or not rows.to_series(named[-1][0]).str.contains(named[-1][1], literal=True).any():
+        return rows
+    cells = {at: pl.nth(at).str.strip_chars().str.strip_prefix("\ufeff") for at, _ in named}
+    return rows.remove(pl.all_horizontal(cells[at].eq_missing(name) for at, name in named))
+
+
+def _ends_in_totals(rows: pl.DataFrame, options: CsvOptions) -> str | None:
+    """The label of the last row, if that is such as "Total" and some column does add up to it."""
+    last = rows.row(-1) if rows.height > 2 else ()
+    if not (labels := [cell for cell in last if cell and TOTAL.fullmatch(cell.strip())]):
+        return None
+    numbers = rows.select(Spelling.of(options).number(pl.all().str.strip_chars(), pl.Float64()))
+    sums = zip(numbers.head(-1).sum().row(0), numbers.row(-1), strict=True)
+    return labels[0] if any(total and math.isclose(added, total, rel_tol=1e-3) for added, total in sums) else None
 
 
 def _as_expected(header: list[str], expected: Collection[str]) -> list[str]:
