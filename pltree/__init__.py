@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pltree.learn.fit import fit
     from pltree.learn.impurity import entropy, gini
     from pltree.learn.inspect import rank_splits, split_table
-    from pltree.picture.split_curve import plot_split
+    from pltree.picture.charts import plot_split
     from pltree.source import read_csv, scan_csv
 
 __all__ = [
@@ -37,7 +37,7 @@ _HOMES = {
     "fit": "learn.fit",
     "gini": "learn.impurity",
     "load": "fitted",
-    "plot_split": "picture.split_curve",
+    "plot_split": "picture.charts",
     "rank_splits": "learn.inspect",
     "read_csv": "source",
     "scan_csv": "source",

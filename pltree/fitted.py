@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import polars as pl
 
 from pltree.atomic import FilePath
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError, import_extra
 from pltree.report.truth import Truth
 from pltree.source import Data
 from pltree.tree.classes import with_positive
@@ -178,13 +178,13 @@ class Tree:
 
     def nodes(self) -> pl.DataFrame:
         """A row for each node, root first."""
-        from pltree.report.tables import nodes
+        from pltree.report.rules import nodes
 
         return nodes(self.model)
 
     def importances(self) -> pl.DataFrame:
         """Each feature's share of the drop in impurity, largest first."""
-        from pltree.report.tables import importances
+        from pltree.report.rules import importances
 
         return importances(self.model)
 
@@ -196,7 +196,7 @@ class Tree:
 
     def explain(self, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
         """Each step of one row's path, and how it moved the estimate."""
-        from pltree.report.explain import explain
+        from pltree.report.rules import explain
 
         return explain(self.model, row, positive=positive)
 
@@ -215,7 +215,7 @@ class Tree:
         self, frame: Data, *, positive: Any = None, target: Truth = None, weight: "Weight" = None
     ) -> pl.DataFrame:
         """Leaves from most to least likely, with cumulative share, precision, recall and lift."""
-        from pltree.report.gains import gains
+        from pltree.report.tally import gains
 
         return gains(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
 
@@ -266,7 +266,7 @@ class Tree:
 
     def to_dict(self) -> Any:
         """`{feature: {branch: subtree or label}}`, as textbooks write it."""
-        from pltree.report.dictionary import to_dict
+        from pltree.report.rules import to_dict
 
         return to_dict(self.model)
 
@@ -299,17 +299,17 @@ class Tree:
             max_bytes=max_bytes,
         )
 
-    def to_text(self, *, max_depth: int | None = None) -> str:
-        """The summary and the whole tree, or its first levels. `print(tree)` picks a readable depth."""
-        from pltree.report.text import to_text
+    def to_text(self, *, max_depth: int | None = None, details: bool = False) -> str:
+        """The summary and the whole tree, or its first levels. `details` gives a textbook tree its intervals."""
+        from pltree.report.summary import outline, to_text
 
-        return to_text(self.model, max_depth=max_depth)
+        return to_text(outline(self.model, max_depth), details)
 
     def to_dot(
         self, *, max_depth: int | None = None, positive: Any = None, title: str | None = None, details: bool = False
     ) -> str:
         """Graphviz source."""
-        from pltree.picture.dot import to_dot
+        from pltree.picture.diagram import to_dot
 
         return to_dot(with_positive(self.model, positive), max_depth=max_depth, title=title, details=details)
 
@@ -347,9 +347,10 @@ class Tree:
     ) -> "Figure":
         """Draw the tree, and save it if `path` (.png, .svg or .pdf) is given. Needs `pltree[plot]`.
 
-        `details` adds each node's class counts, impurity and gain. A tree that is too wide for a page goes right.
+        `details` adds each node's counts, interval, impurity and gain. A tree too wide for a page goes right.
         """
-        from pltree.picture.figure import plot_tree
+        import_extra("matplotlib", "plot")
+        from pltree.picture.canvas import plot_tree
 
         model = with_positive(self.model, positive)
         return plot_tree(model, path, max_depth=max_depth, title=title, details=details, direction=direction)
@@ -375,7 +376,7 @@ class Tree:
         return plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
 
     def __repr__(self) -> str:
-        from pltree.report.text import overview
+        from pltree.report.summary import overview
 
         return overview(self.model)
 

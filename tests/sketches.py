@@ -12,7 +12,7 @@ from pltree.tree.model import CategorySplit, Feature, Model, Node, Target, Thres
 CHURN = Target("churn", "classification", pl.String(), ("no", "yes"))
 
 
-def sketch(shape, *features, target=CHURN, **training):
+def sketch(shape, *features, target=CHURN, algorithm="auto", **training):
     """A leaf is a list of rows per class; a split is a tuple of the split and its children."""
     ids = itertools.count()
 
@@ -26,7 +26,7 @@ def sketch(shape, *features, target=CHURN, **training):
         node = Node(own, sum(counts), float(sum(counts)), shares, shares, gini, split=split, children=children)
         return counts, [node, *(each for _, nodes in below for each in nodes)]
 
-    return Tree(Model(target, features, tuple(build(shape)[1]), Training("cart", "gini", **training)))
+    return Tree(Model(target, features, tuple(build(shape)[1]), Training(algorithm, "gini", **training)))
 
 
 def number(name, dtype=pl.Float64, missing_share=0.0):
@@ -96,3 +96,9 @@ def prices():
     nodes = root, node(1, 50, 10.0, 16.0, (2.0, 10.0, 18.0)), node(2, 50, 50.0, 184.0, (25.0, 50.0, 75.0))
     target = Target("price", "regression", pl.Float64(), quantiles=(0.05, 0.5, 0.95))
     return Tree(Model(target, (number("x"),), nodes, Training("auto", "squared_error")))
+
+
+def pruning_curve(tree, test):
+    """The leaves, training loss and test loss of each point that is drawn."""
+    training, tested, _ = tree.plot_pruning(test=test).axes[0].lines
+    return list(zip(*training.get_data(), tested.get_ydata(), strict=True))

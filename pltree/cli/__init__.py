@@ -6,15 +6,11 @@ import click
 import polars as pl
 
 from pltree.cli.check import check
-from pltree.cli.compare import compare
-from pltree.cli.edit import edit
-from pltree.cli.evaluate import evaluate
-from pltree.cli.export import export
-from pltree.cli.fit import fit
+from pltree.cli.fit import edit, fit
 from pltree.cli.flags import in_flags
 from pltree.cli.output import harmless
-from pltree.cli.predict import predict
-from pltree.cli.show import show
+from pltree.cli.score import compare, evaluate, predict
+from pltree.cli.show import export, show
 from pltree.errors import PltreeError, is_disk_full
 from pltree.signals import exit_now
 

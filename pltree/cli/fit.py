@@ -1,32 +1,28 @@
-"""`pltree fit`."""
+"""`pltree fit` and `edit`, and the flags that steer a tree, such as `--round-to amount=500`."""
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from csv import reader
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import click
+import polars as pl
 
 import pltree
-from pltree.cli.inputs import (
-    FILE,
-    CsvOptions,
-    csv_options,
-    files_argument,
-    parse_target,
-    positive_option,
-    require_model_name,
-    spelling,
-    split_names,
-)
+from pltree.cli import inputs
 from pltree.cli.output import as_json, check_destination, emit, emit_json, note
 from pltree.cli.show import describe, overview
-from pltree.cli.steering import start_file, steering
 from pltree.errors import PltreeError, import_extra
+from pltree.fitted import load
 from pltree.holdout import train_test_split
 from pltree.learn.options import Options, Pruning
 from pltree.source import is_files, reading, scan
 from pltree.tree.model import Algorithm, Criterion, Task
+
+Dtypes = Mapping[str, pl.DataType]
+EXAMPLES = {"monotone": "duration=1 or age=-1", "round_to": "amount=500", "cuts": "duration=12,24,36"}
 
 
 def rows_or_share(text: str) -> float:
@@ -47,9 +43,9 @@ def class_weights(_context: click.Context, _option: click.Parameter, given: tupl
 
 
 @click.command(short_help="Train a tree and print it.")
-@files_argument
+@inputs.files_argument
 @click.option("-t", "--target", required=True, help="What to predict: a column, or SQL such as 'delay > 15'.")
-@click.option("-o", "--output", type=FILE, help="Save the model to this JSON file.")
+@click.option("-o", "--output", type=inputs.FILE, help="Save the model to this JSON file.")
 @click.option("--features", multiple=True, metavar="COLUMNS", help="Use only these: a,b or repeated.  [default: all]")
 @click.option("--exclude", multiple=True, metavar="COLUMNS", help="Leave these out.")
 @click.option("--nominal", multiple=True, metavar="COLUMNS", help="Treat these as categories, such as integer codes.")
@@ -59,7 +55,7 @@ def class_weights(_context: click.Context, _option: click.Parameter, given: tupl
 @click.option(
     "--exposure", metavar="COLUMN", help="Such as years insured. The target is then a count, and the tree its rate."
 )
-@positive_option
+@inputs.positive_option
 @click.option(
     "--monotone", multiple=True, metavar="FEATURE=1|-1", help="The estimate never falls (1) or rises (-1) with it."
 )
@@ -93,7 +89,7 @@ def class_weights(_context: click.Context, _option: click.Parameter, given: tupl
 @click.option("--client", metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
 @click.option("--progress/--no-progress", default=None, help="A bar on stderr.  [default: in a terminal]")
 @as_json
-@csv_options
+@inputs.csv_options
 def fit(
     files: tuple[str, ...],
     target: str,
@@ -101,7 +97,7 @@ def fit(
     test_size: float | None,
     stratify: bool,
     as_json: bool,
-    csv: CsvOptions,
+    csv: inputs.CsvOptions,
     **given: Any,
 ) -> None:
     """Train a tree on FILES, and print it. FILES are Parquet, Arrow or CSV files, globs or folders.
@@ -114,21 +110,21 @@ def fit(
       pltree fit data/penguins.parquet --target sex --start species --round-to body_mass_g=250
     """
     options = {name: value for name, value in given.items() if value not in (None, ())}
-    require_model_name(output)
+    inputs.require_model_name(output)
     if stratify and test_size is None:
         raise PltreeError("--stratify is about the held-out rows. Give --test-size too.")
     check_destination(output, [*files, *given["validation"]])
 
-    nominal, spelled = [*given["nominal"], *split_names(given["nominal"], [])], spelling(files, csv)
+    nominal, spelled = [*given["nominal"], *inputs.split_names(given["nominal"], [])], inputs.spelling(files, csv)
     with reading(files):
         rows = scan(files, nominal=nominal, target=target, csv=spelled)
         schema = rows.collect_schema()
-    truth = parse_target(target, schema.names())
+    truth = inputs.parse_target(target, schema.names())
     for name in options.keys() & {"features", "exclude", "nominal"}:
-        options[name] = split_names(options[name], schema.names())
-    if start := start_file(options.get("start"), schema):
+        options[name] = inputs.split_names(options[name], schema.names())
+    if start := _start_file(options.get("start"), schema):
         check_destination(output, [start])
-    options |= steering(options, schema)
+    options |= _steering(options, schema)
     # As paths, Parquet files can be read by Dask's workers, and a damaged one can be named.
     train, test = files if is_files(files) else rows, None
     if test_size is not None:
@@ -159,3 +155,135 @@ def _leave_keys_to_the_split(options: dict[str, Any]) -> None:
     if (sizing.pruning != "cv" and "quantiles" not in options) or "validation" in options:
         keys = [options.pop(name) for name in ("order_by", "group_by") if name in options]
         options["exclude"] = [*options.get("exclude", []), *(k for k in keys if k not in options.get("features", []))]
+
+
+@click.command(short_help="Collapse or split nodes of a saved tree, or count it anew.")
+@inputs.model_argument
+@click.argument("files", nargs=-1)
+@click.option("-o", "--output", type=inputs.FILE, help="Save the edited model to this JSON file.")
+@click.option("--collapse", type=int, multiple=True, metavar="NODE", help="Make this node a leaf. Needs no FILES.")
+@click.option(
+    "--split",
+    type=(int, str),
+    multiple=True,
+    metavar="NODE FEATURE[=AT]",
+    help="Split this node at a threshold, with the values a,b going left, or else at the feature's best.",
+)
+@click.option("--refit", is_flag=True, help="Keep the rules, and take counts and estimates from FILES.")
+@inputs.truth_option
+@as_json
+@inputs.csv_options
+def edit(
+    model: Path,
+    files: tuple[str, ...],
+    output: Path | None,
+    collapse: tuple[int, ...],
+    split: tuple[tuple[int, str], ...],
+    refit: bool,
+    target: str | None,
+    as_json: bool,
+    csv: inputs.CsvOptions,
+) -> None:
+    """Edit the tree in MODEL, and print the result. `pltree show --nodes` lists the nodes.
+
+    Collapses come first, and then splits, each in the order given. A split counts the whole tree anew on FILES.
+
+    \b
+    Examples:
+      pltree edit model.json --collapse 4 -o edited.json
+      pltree edit model.json loans.parquet --split 3 amount=5000 -o edited.json
+      pltree edit model.json this_year.parquet --refit -o refitted.json
+    """
+    needs_rows = bool(split or refit)
+    if not (collapse or needs_rows):
+        raise PltreeError("Say what to change, with --collapse, --split or --refit.")
+    if needs_rows and not files:
+        raise PltreeError("--split and --refit count rows. Give the files after the model.")
+    if not needs_rows and (files or target or csv):
+        raise PltreeError("--collapse reads no rows. Leave the files out, or add --refit.")
+    inputs.require_model_name(output)
+    check_destination(output, [model, *files])
+
+    tree = inputs.open_tree(model)
+    for node in collapse:
+        tree = tree.collapse(node)
+    if needs_rows:
+        dtypes = {feature.name: feature.dtype for feature in tree.model.features}
+        splits = [(node, *_feature_and_place(text, dtypes)) for node, text in split]
+        new = {name: dtypes[name] for _, name, _ in splits if name in dtypes}
+        rows, truth = inputs.open_labelled(tree, files, csv, target, also=new)
+        with reading(files):
+            for node, feature, at in splits:
+                tree = tree.split(node, feature, rows, at, target=truth)
+            if not splits:
+                tree = tree.refit(rows, target=truth)
+    if output:
+        tree.save(output)
+        note(f"Saved the model to {output}.")
+    else:
+        note("Nothing was saved. To keep this tree, give --output.")
+    if as_json:
+        emit_json(describe(tree))
+    else:
+        emit(overview(tree))
+
+
+def _steering(given: Mapping[str, Any], dtypes: Dtypes) -> dict[str, Any]:
+    """Those of the `given` options that steer, parsed. The library checks what they mean."""
+    parsers: dict[str, Callable[[str], Any]] = {"monotone": _number, "round_to": str, "cuts": _listed}
+    options: dict[str, Any] = {
+        option: {name: parse(text) for name, text in _by_feature(option, given[option], dtypes).items()}
+        for option, parse in parsers.items()
+        if option in given
+    }
+    if "quantiles" in given:
+        options["quantiles"] = [_number(level) for text in given["quantiles"] for level in _listed(text)]
+    if path := _start_file(given.get("start"), dtypes):
+        options["start"] = load(path)
+    elif "start" in given:
+        options["start"] = _feature_and_place(given["start"], dtypes)
+    return options
+
+
+def _start_file(text: str | None, dtypes: Dtypes) -> Path | None:
+    return Path(text) if text and text.lower().endswith(".json") and _named(text, dtypes)[0] not in dtypes else None
+
+
+def _feature_and_place(text: str, dtypes: Dtypes) -> tuple[str, Any]:
+    """From `amount`, `amount=5000` or `plan=gold,silver`. The place is None where the learner is to choose."""
+    name, place = _named(text, dtypes)
+    if place is None:
+        return name, None
+    values: list[Any] = _listed(place)
+    if dtypes.get(name) == pl.Boolean:
+        values = [{"true": True, "false": False}.get(value.lower(), value) for value in values]
+    return name, values[0] if len(values) == 1 else values
+
+
+def _by_feature(option: str, texts: Sequence[str], dtypes: Dtypes) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        name, value = _named(text, dtypes)
+        if not value or "=" in value or name in found:
+            raise PltreeError(f"Give {option}= once for each feature, as in {EXAMPLES[option]}. It got {text!r}.")
+        found[name] = value
+    return found
+
+
+def _named(text: str, dtypes: Dtypes) -> tuple[str, str | None]:
+    """Split at `=`, though a column's name may have one too."""
+    names = [name for name in dtypes if text == name or text.startswith(f"{name}=")]
+    name = max(names, key=len, default=text.partition("=")[0])
+    return name, None if text == name else text[len(name) + 1 :]
+
+
+def _listed(text: str) -> list[str]:
+    """A value that holds a comma goes in double quotes."""
+    return next(reader([text], skipinitialspace=True))
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # which the library refuses, with the values that it takes

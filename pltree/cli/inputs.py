@@ -14,6 +14,7 @@ from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import Unseen, read_batch, unseen_values
 from pltree.fitted import Tree, load
 from pltree.report.truth import label_dtypes, sql_expression
+from pltree.report.weighting import Weight
 from pltree.source import Dtypes
 from pltree.source.paths import find_files, format_of, named_format
 from pltree.tree import model as saved
@@ -69,6 +70,18 @@ def csv_options(command: Command) -> Command:
 def _undone(value: Any) -> Any:
     """An empty value, as in --thousands '', asks for the default in place of what the model has recorded."""
     return tuple(filter(None, value)) if isinstance(value, tuple) else None if value == "" else value
+
+
+def weight_options(command: Command) -> Command:
+    click.option("--unweighted", is_flag=True, help="Count rows equally, even if training was weighted.")(command)
+    click.option("--weight", metavar="COLUMN", help="Row weights.  [default: those of training, if present]")(command)
+    return command
+
+
+def chosen_weight(weight: str | None, unweighted: bool) -> Weight:
+    if unweighted and weight is not None:
+        raise PltreeError("--weight and --unweighted contradict each other. Leave one out.")
+    return False if unweighted else weight
 
 
 def spelling(files: Sequence[str], csv: CsvOptions, recorded: saved.CsvOptions | None = None) -> saved.CsvOptions:

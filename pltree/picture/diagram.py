@@ -1,21 +1,125 @@
-"""The tree as a scene: a heading, a key, and the layout that suits its size."""
+"""The tree laid out: a card for each node, from the top down or from left to right, or as Graphviz source."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from pltree.errors import require_choice
-from pltree.picture.cards import LONGEST_NAME, Card, cards
-from pltree.picture.downward import draw_downward
-from pltree.picture.gauge import Gauge
-from pltree.picture.palette import LINE, Palette
-from pltree.picture.rightward import PAGE_WIDTH, draw_rightward
-from pltree.picture.scene import CAPTION, HEADING, PLAIN, SMALL, Box, Measure, Scene
+from pltree.picture.palette import GAUGE_HEIGHT, Gauge, Palette
+from pltree.picture.scene import (
+    CAPTION,
+    HEADING,
+    INK,
+    LINE,
+    MUTED,
+    NOTE,
+    PLAIN,
+    SMALL,
+    STRONG,
+    TITLE,
+    WHITE,
+    Align,
+    Box,
+    Measure,
+    Point,
+    Scene,
+    Stroke,
+)
 from pltree.report import summary
-from pltree.report.formats import printable, shorten
-from pltree.report.outline import Outline
+from pltree.report.formats import amount, count, figure, printable, shorten, wrapped
+from pltree.report.rates import rate_name
+from pltree.report.summary import (
+    Outline,
+    Reading,
+    outline,
+)
+from pltree.report.wording import Wording
+from pltree.tree.model import Model, Node
 
-SWATCH, GAP = 9, 10
-MOST_CARDS = 10  # tips, beyond which cards are not even tried
+LONGEST_NAME, LONGEST_EVENT = 48, 16
+BRANCH_LINE, CONDITION_LINE = 22, 42
+MOST_COUNTS = 8
+MOST_CARDS = 10  # tips, beyond which a tree is not even tried downward
+IMPURITIES = {"twoing": "gini", "gain_ratio": "entropy", "squared_error": "variance", "poisson": "impurity"}
+PAGE_WIDTH = 560  # A4 or Letter, less narrow margins
+GAP, PADDING, SWATCH, GAUGE_WIDTH = 8, 5, 9, 80
+STEM, ABOVE_LABEL, BELOW_LABEL = 11, 8, 6  # of a branch that goes down
+INDENT, FORK = 16, 6  # going right: for each level, and from a node's left edge to the line down to its children
+
+Contour = list[tuple[float, float]]  # a subtree's left and right edge at each level, measured from its root's centre
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a diagram says at a node, whichever program draws it."""
+
+    reading: Reading
+    branch: list[str]  # lines on the edge from the parent
+    condition: list[str]  # the same with the feature's name, for a diagram that does not have it just above
+    title: str  # the feature that is asked about, or else the answer
+    lines: list[str]
+    is_tip: bool
+
+    @property
+    def node(self) -> Node:
+        return self.reading.node
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the tree goes on below, but the picture does not."""
+        return self.is_tip and self.node.split is not None
+
+
+def _words(reading: Reading, is_tip: bool, details: bool) -> list[str]:
+    """A card's title and figures, each said once."""
+    model, node = reading.model, reading.node
+    answer, event = shorten(summary.prediction_text(model, node), LONGEST_NAME), summary.event_name(model)
+    question = [] if is_tip or not node.split else [shorten(printable(node.split.feature), LONGEST_NAME)]
+    is_textbook, is_rate = summary.is_textbook(model), rate_name(model) == "rate"
+    interval = [f"interval {reading.interval}"] * (details or not is_textbook)
+    if model.target.classes and is_textbook:
+        words, observed = question or [answer], _class_counts(model, node)
+        interval = [f"{reading.interval} {shorten(event or answer, LONGEST_EVENT)}"] * details
+    else:
+        if model.target.classes and event is None:
+            words = [f"{reading.estimate_text} {shorten(answer, LONGEST_EVENT)}"]
+            words = question + words if question else [answer, f"estimate {reading.estimate_text}"]
+        else:
+            fits = event is not None and len(event) <= LONGEST_EVENT  # the caption names it anyway
+            words = [*question, f"{reading.estimate_text} {event}" if fits else reading.estimate_text]
+        observed = [f"observed {reading.count if is_rate else reading.rate_text}"] * (is_rate or reading.is_shrunk)
+    if reading.rate is None:
+        return [*words, "no rows observed"]
+    words += observed + interval + [count(reading.rows, "row")] * (not summary.has_plain_counts(model))
+    if model.target.quantiles:
+        words += [f"{summary.range_heading(model)}:", reading.range]
+    if details:
+        words += _working(model, node, counts=not is_textbook)
+    return words
+
+
+def _class_counts(model: Model, node: Node) -> list[str]:
+    pairs = zip(model.target.classes, node.counted, strict=False)
+    present = [(label, share) for label, share in pairs if share or len(model.target.classes) <= 3]
+    counts = [
+        f"{shorten(summary.class_text(model, label), LONGEST_EVENT)}: {amount(share * node.weight)}"
+        for label, share in present[:MOST_COUNTS]
+    ]
+    counts += [f"… {len(present) - MOST_COUNTS} more"] * (len(present) > MOST_COUNTS)
+    return wrapped(", ".join(counts), BRANCH_LINE + 4) if counts else []
+
+
+def _working(model: Model, node: Node, counts: bool) -> list[str]:
+    """Of two classes, "3 of 40" has already given the `counts`."""
+
+    def number(value: float) -> str:
+        return figure(value) if not model.target.classes else f"{value:.2g}" if 0 < value < 0.01 else f"{value:z.3f}"
+
+    criterion = model.training.criterion
+    gain_name = "gain ratio" if criterion == "gain_ratio" else "gain"
+    gain = [] if node.split is None or node.gain is None else [f"{gain_name} {number(node.gain)}"]
+    classes = _class_counts(model, node) if counts and len(model.target.classes) > 2 else []
+    return [*classes, f"{IMPURITIES.get(criterion, criterion)} {number(node.impurity)}", *gain]
 
 
 @dataclass(frozen=True)
@@ -24,18 +128,43 @@ class Diagram:
     details: bool = False
 
     @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.shown.model, room=2 * BRANCH_LINE, longest=LONGEST_NAME, marked=True)
+
+    @cached_property
     def deck(self) -> list[Card]:
-        return cards(self.shown, self.details)
+        """Depth first."""
+        shown, model, deck = self.shown, self.shown.model, []
+        by_rate = self.palette.at is not None and bool(model.target.classes)
+        says_class = by_rate and len({model.prediction(leaf) for leaf in model.leaves}) > 1
+        found = summary.readings(model, [step.node for step in shown.steps])
+        for (node, test, _), reading in zip(shown.steps, found, strict=True):
+            is_tip = not shown.children(node)
+            title, *lines = _words(reading, is_tip, self.details)
+            place = shown.place(node)
+            if is_tip and says_class:
+                place += f" · predicts {shorten(summary.prediction_text(model, node), LONGEST_NAME)}"
+            branch = wrapped(self.wording.branch(test, named=False), BRANCH_LINE) if test else []
+            condition = wrapped(self.wording.branch(test), CONDITION_LINE)
+            deck.append(Card(reading, branch, condition, title, [*lines, place], is_tip))
+        return deck
+
+    @cached_property
+    def marks(self) -> list[str]:
+        return self.wording.legend(step.branch for step in self.shown.steps)
 
     @cached_property
     def palette(self) -> Palette:
-        return Palette(self.shown.model, [card.node for card in self.deck if card.is_tip])
+        return Palette(self.shown.model, [node for node, _, _ in self.shown.steps if not self.shown.children(node)])
 
     @property
     def caption(self) -> str:
         model = self.shown.model
         weighted = f", weighted by {printable(model.training.weight)}" if model.training.weight is not None else ""
-        return f"The {summary.subject(model)}{weighted}. {self.shown.note or summary.size(model) + '.'}"
+        subject = (
+            "rows of each class" if model.target.classes and summary.is_textbook(model) else summary.subject(model)
+        )
+        return f"The {subject}{weighted}. {self.shown.note or summary.size(model) + '.'}"
 
     def scene(self, measure: Measure, title: str | None, direction: str, room: tuple[float, float]) -> Scene:
         """`direction="auto"` is downward if that fits in `room`, a width and a height."""
@@ -43,11 +172,11 @@ class Diagram:
         gauge = Gauge(self.palette, [card.reading for card in self.deck])
         if direction == "down" or (direction == "auto" and len(self.palette.tips) <= MOST_CARDS):
             scene = self._headed(measure, title, gauge)
-            draw_downward(scene, self.shown, self.deck, gauge)
+            _draw_downward(scene, self.shown, self.deck, gauge)
             if direction == "down" or (scene.width <= room[0] and scene.height <= room[1]):
                 return scene
         scene = self._headed(measure, title, gauge)
-        draw_rightward(scene, self.shown, self.deck, gauge)
+        _draw_rightward(scene, self, gauge)
         return scene
 
     def _headed(self, measure: Measure, title: str | None, gauge: Gauge) -> Scene:
@@ -65,5 +194,160 @@ class Diagram:
             scene.write(PLAIN, x + SWATCH + 4, top, name)
             x, width = x + span + GAP, max(width, x + span)
         top += PLAIN.leading + 4
-        scene.width, scene.height = max(width, gauge.draw_key(scene, top)), top + SMALL.leading + GAP
+        if self.palette.at is not None:
+            width, top = max(width, gauge.draw_key(scene, top)), top + SMALL.leading + 3
+        scene.width = max(width, scene.span(NOTE, *self.marks))
+        scene.height = scene.write(NOTE, 0, top, *self.marks) + GAP
         return scene
+
+
+def to_dot(model: Model, *, max_depth: int | None, title: str | None, details: bool) -> str:
+    diagram = Diagram(outline(model, max_depth), details)
+    heading = _label([summary.title(model, title), diagram.caption, *diagram.marks])
+    font = f'fontname="Helvetica", fontcolor="{INK}"'
+    lines = [
+        f"graph [label={heading}, labelloc=t, ordering=out, {font}];",
+        f'node [shape=box, style="rounded,filled", fillcolor=white, color="{LINE}", fontsize=11, {font}];',
+        f'edge [arrowhead=none, color="{LINE}", fontsize=10, {font}];',
+    ]
+    for card in diagram.deck:
+        node = card.node
+        looks = f', fillcolor="{diagram.palette.fill(node)}"' if card.is_tip else ""
+        looks += ', style="rounded,filled,dashed"' if card.is_cut else ""
+        label = _label([card.title, *card.lines])
+        lines.append(f"{node.id} [label={label}{looks}];")
+        if card.branch:
+            lines.append(f"{model.parent[node.id]} -> {node.id} [label={_label(card.branch)}];")
+    return "digraph tree {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def _label(lines: list[str]) -> str:
+    """Graphviz reads backslash codes and HTML entities in it."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
+
+
+def _draw_downward(scene: Scene, shown: Outline, deck: list[Card], scale: Gauge) -> None:
+    """Below what the scene holds already, and centred if that is wider."""
+    model = shown.model
+    widths = {card.node.id: max(_width(scene, card), scene.span(PLAIN, *card.branch)) for card in deck}
+    xs = _centres({card.node.id: shown.children(card.node) for card in deck}, widths, GAP)
+    width = max(x + widths[node] / 2 for node, x in xs.items())
+    xs = {node: x + max(0, scene.width - width) / 2 for node, x in xs.items()}
+
+    top, bottoms = scene.height, {}
+    for depth in range(shown.depth + 1):
+        level = [card for card in deck if model.depths[card.node.id] == depth]
+        across = top + STEM
+        if depth:
+            top = across + ABOVE_LABEL + PLAIN.leading * max(len(card.branch) for card in level) + BELOW_LABEL
+        for card in level:
+            node = card.node
+            bottoms[node.id] = _draw_card(scene, card, scale, xs[node.id], top)
+            if depth:
+                parent = model.parent[node.id]
+                start, end = (xs[parent], bottoms[parent]), (xs[node.id], top)
+                _draw_branch(scene, card, start, across, end, node.weight / model.root.weight)
+        top = max(bottoms[card.node.id] for card in level)
+    scene.width, scene.height = max(scene.width, width), top
+
+
+def _width(scene: Scene, card: Card) -> float:
+    return max(GAUGE_WIDTH, scene.span(TITLE, card.title), scene.span(NOTE, *card.lines)) + 2 * PADDING
+
+
+def _draw_card(scene: Scene, card: Card, scale: Gauge, x: float, top: float) -> float:
+    """Returns where it ends."""
+    width, height = _width(scene, card), TITLE.leading + len(card.lines) * NOTE.leading + GAUGE_HEIGHT + 2 * PADDING + 4
+    fill = scale.palette.fill(card.node) if card.is_tip else WHITE
+    edge = MUTED if card.is_cut or card.node.origin else LINE
+    scene.shapes.append(Box(x - width / 2, top, width, height, fill, edge, 5, card.is_cut, card.node.id))
+    small = NOTE if card.is_tip else SMALL  # grey would be faint on a colour
+    y = scene.write(TITLE, x, top + PADDING - 1, card.title, align="center") + 2
+    scale.draw(scene, card.reading, x - GAUGE_WIDTH / 2, y, GAUGE_WIDTH)
+    scene.write(small, x, y + GAUGE_HEIGHT + 3, *card.lines, align="center")
+    return top + height
+
+
+def _draw_branch(scene: Scene, card: Card, start: Point, across: float, end: Point, share: float) -> None:
+    """Down from the parent, across, and down to the child, with a break for the label. More rows make it thicker."""
+    (x0, y0), (x1, y1) = start, end
+    label_top, thickness = y1 - BELOW_LABEL - PLAIN.leading * len(card.branch), 0.9 + 3.5 * share
+    scene.shapes.append(Stroke([(x0, y0), (x0, across), (x1, across), (x1, label_top - 1)], width=thickness))
+    scene.shapes.append(Stroke([(x1, y1 - BELOW_LABEL + 1), (x1, y1)], width=thickness))
+    scene.write(PLAIN, x1, label_top, *card.branch, align="center")
+
+
+def _centres(children: Mapping[int, Sequence[int]], widths: Mapping[int, float], gap: float) -> dict[int, float]:
+    """Each node's centre, with the left edge at 0. `children` lists every node, parents first.
+
+    As Reingold and Tilford have it, each subtree slides left until it comes within `gap` of its elder siblings at
+    some level, and a parent sits midway over its children.
+    """
+    contours: dict[int, Contour] = {}
+    offsets: dict[int, float] = {}
+    for node in reversed(list(children)):
+        below: Contour = []
+        shifts = []
+        for child in children[node]:
+            contour = contours.pop(child)
+            shift = max((right + gap - left for (_, right), (left, _) in zip(below, contour, strict=False)), default=0)
+            moved = [(left + shift, right + shift) for left, right in contour]
+            shared = [(left, right) for (left, _), (_, right) in zip(below, moved, strict=False)]
+            below = shared + below[len(shared) :] + moved[len(shared) :]
+            shifts.append(shift)
+        middle = shifts[-1] / 2 if shifts else 0
+        offsets.update((child, shift - middle) for child, shift in zip(children[node], shifts, strict=True))
+        half = widths[node] / 2
+        contours[node] = [(-half, half), *((left - middle, right - middle) for left, right in below)]
+
+    ((root, contour),) = contours.items()
+    placed = {root: -min(left for left, _ in contour)}
+    for node in children:
+        placed.update((child, placed[node] + offsets[child]) for child in children[node])
+    return placed
+
+
+def _draw_rightward(scene: Scene, diagram: Diagram, scale: Gauge) -> None:
+    """A line for each node, which ends in its figures. So a deep tree is hardly wider than its longest label."""
+    shown, model, deck = diagram.shown, diagram.shown.model, diagram.deck
+    columns = {" ": [shown.place(card.node) for card in deck]}
+    columns |= summary.columns(model, [card.reading for card in deck], diagram.details)
+    if diagram.details:
+        columns[""] = [" · ".join(_working(model, card.node, counts=True)).replace(", ·", ",") for card in deck]
+    answer = "predicts" if scale.palette.at is None else "estimate" if "estimate" in columns else rate_name(model)
+
+    lefts = {card.node.id: INDENT * model.depths[card.node.id] for card in deck}
+    widths = {card.node.id: scene.span(PLAIN, *card.condition) + 2 * PADDING for card in deck}
+    x, top, middles = max(lefts[node] + widths[node] for node in lefts) + GAP, scene.height + SMALL.leading + 3, {}
+    for card in deck:
+        height = PLAIN.leading * len(card.condition) + 0.5
+        middles[card.node.id], top = top + height / 2, top + height + 1
+    for heading, cells in columns.items():
+        cells = [shorten(cell, 2 * LONGEST_EVENT) for cell in cells] if heading == "predicts" else cells
+        of_tips, is_words = STRONG if heading == answer else NOTE, heading.strip() in ("", "predicts")
+        span = max(scene.span(SMALL, heading), scene.span(of_tips, *cells))
+        align: Align = "left" if is_words else "right"
+        at = x if is_words else x + span
+        scene.write(SMALL, at, scene.height, heading.strip(), align=align)
+        for card, cell in zip(deck, cells, strict=True):
+            lettering = of_tips if card.is_tip else SMALL
+            scene.write(lettering, at, middles[card.node.id] - lettering.leading / 2 + 0.2, cell, align=align)
+        x += span + GAP
+
+    right = x + GAUGE_WIDTH + PADDING
+    for card in deck[1:]:
+        node, parent = card.node.id, model.parent[card.node.id]
+        fork = lefts[parent] + FORK
+        points = [(fork, middles[parent]), (fork, middles[node]), (lefts[node], middles[node])]
+        scene.shapes.append(Stroke(points, width=0.9 + 2.5 * card.node.weight / model.root.weight))
+    for card in deck:
+        node, height = card.node.id, PLAIN.leading * len(card.condition) + 0.5
+        width, fill = (right - lefts[node], scale.palette.fill(card.node)) if card.is_tip else (widths[node], WHITE)
+        edge = MUTED if card.is_cut or card.node.origin else None if card.is_tip else LINE
+        scene.shapes.append(
+            Box(lefts[node], middles[node] - height / 2, width, height, fill, edge, 3, card.is_cut, node)
+        )
+        scene.write(PLAIN, lefts[node] + PADDING, middles[node] - height / 2 + 0.5, *card.condition)
+        scale.draw(scene, card.reading, x, middles[node] - GAUGE_HEIGHT / 2, GAUGE_WIDTH)
+    scene.width, scene.height = max(scene.width, right), top

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from pltree.picture.cards import LONGEST_EVENT
-from pltree.picture.palette import BLUE, LINE, MUTED, ORANGE, TRACK, Palette
-from pltree.picture.scene import NOTE, SMALL, Measure, Scene, Stroke
+from pltree.picture.diagram import LONGEST_EVENT
+from pltree.picture.palette import Palette
+from pltree.picture.scene import BLUE, LINE, MUTED, NOTE, ORANGE, SMALL, TRACK, Measure, Scene, Stroke
 from pltree.report import summary
 from pltree.report.formats import percent, printable, shorten
-from pltree.report.gains import accumulated, gains_on
-from pltree.report.rates import in_training
-from pltree.report.tally import Tally
+from pltree.report.rates import followed_class, in_training
+from pltree.report.tally import Tally, accumulated, gains_on
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model
 
@@ -42,12 +41,8 @@ def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Sce
     def place(across: float, value: float) -> tuple[float, float]:
         return left + across * WIDTH, TOP + HEIGHT * (1 - (value - low) / (high - low or 1))
 
-    scene.write(
-        SMALL,
-        0,
-        0,
-        f"Gains: share of {_reached(model)} reached" if is_share else f"Gains: mean {_short(model)} of the rows taken",
-    )
+    heading = f"share of {_reached(model)} reached" if is_share else f"mean {_short(model)} of the rows taken"
+    scene.write(SMALL, 0, 0, f"Gains: {heading}")
     for at, tick in zip(QUARTERS, ticks, strict=True):
         y = TOP + HEIGHT * (1 - at)
         scene.shapes.append(Stroke([(left, y), (left + WIDTH, y)], TRACK if at else LINE, 0.7))
@@ -67,7 +62,7 @@ def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Sce
         for point in points if steps.height <= MOST_DOTS else []:
             scene.dot(*point, curve.width / 2 + 1.1, curve.colour)
     scene.width, scene.height = left + WIDTH + 14, _draw_key(scene, key, left, bottom + 3)
-    if Palette(model, ()).at is None:
+    if model.target.classes and followed_class(model) is None:
         where = "In training" if test is None else "On the test rows"
         return scene, f"{where}, with the leaves ranked for each class in turn."
     return scene, _reading(model, curves[-1]) if is_share else ""
@@ -80,14 +75,13 @@ def _curves(model: Model, test: Tally | None) -> list[Curve]:
         leaves = in_training(model, [(leaf, at) for leaf in model.leaves])
         return accumulated(leaves.with_columns(leaf=pl.Series([leaf.id for leaf in model.leaves])))
 
-    palette = Palette(model, ())
-    if palette.at is not None:
-        tested = [] if test is None else [Curve("test", ORANGE, gains_on(test, None, palette.at))]
-        return [Curve("training", BLUE, trained(palette.at), width=2.8), *tested]  # wider, to show where they coincide
+    if (at := followed_class(model) if model.target.classes else 0) is not None:
+        tested = [] if test is None else [Curve("test", ORANGE, gains_on(test, None, at))]
+        return [Curve("training", BLUE, trained(at), width=2.8), *tested]  # wider, to show where they coincide
     names = class_names(model)
     return [
         Curve(printable(shorten(names[at], 24)), colour, trained(at) if test is None else gains_on(test, names[at], at))
-        for at, colour in palette.colours.items()
+        for at, colour in Palette(model, ()).colours.items()
     ]
 
 

@@ -1,32 +1,39 @@
 """The tree as a document to sign, and as a notebook's output. Neither holds a script or loads anything."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
 from pltree.atomic import FilePath, write_text
-from pltree.picture import svg
 from pltree.picture.diagram import Diagram
-from pltree.picture.folding import folding_tree
 from pltree.picture.gains_chart import gains_chart
-from pltree.picture.markup import Html, note, table, tag
 from pltree.picture.palette import Palette
-from pltree.picture.rule_table import rule_table
+from pltree.picture.scene import Html, svg_width, tag, to_svg
 from pltree.report import summary
-from pltree.report.evaluation import as_tables, evaluation_of
-from pltree.report.outline import outline
+from pltree.report.evaluation import as_tables, evaluation_of, loss_on
+from pltree.report.formats import level_name, printable, width
+from pltree.report.rates import followed_class, rate_name
+from pltree.report.summary import OVERVIEW_TIPS, Outline, Reading, columns, outline, readings
 from pltree.report.tally import Tally, tally
-from pltree.report.text import OVERVIEW_TIPS
 from pltree.report.truth import Truth
 from pltree.report.weighting import Weight
+from pltree.report.wording import ROOM, Wording
 from pltree.source import Data
 from pltree.tree.classes import with_positive
+from pltree.tree.conditions import walk
 from pltree.tree.file import encode
 from pltree.tree.model import Model
 
 DRAWN_TIPS, MOST_TIPS, MOST_FEATURES = 32, 2_000, 50
 DEEPEST = 40  # indentation would leave no room, and browsers stop nesting at some depth
 ROOM_FOR_CARDS = 580, 520  # in points: what the first printed page holds, with a little shrinking
+MOST_RULES, NOTEBOOK_RULES = 500, 32
+UNBROKEN = 32  # a condition this short stays on one line
+WIDEST_CELL = 32
+HIGHER, LOWER = "▲", "▼"
+STYLES = {"predicts": "words", "estimate": "answer", "95% interval": "muted"}  # of columns
 
 
 def to_html(
@@ -45,16 +52,20 @@ def to_html(
     heading = summary.title(model, title)
     diagram = Diagram(outline(model, most_tips=DRAWN_TIPS), details)
     sections = {
-        "Tree": [svg.to_svg(diagram.scene(svg.measure, None, "auto", ROOM_FOR_CARDS), "The tree")],
-        "Rules": rule_table(model, counted, Palette(model, model.leaves)),
+        "Tree": [to_svg(diagram.scene(svg_width, None, "auto", ROOM_FOR_CARDS), "The tree")],
+        "Rules": _rule_table(model, counted, MOST_RULES, details),
         "Evaluation": _evaluation(model, counted),
     }
     parts = [_section(name, *content) for name, content in sections.items()]
     if diagram.shown.note:  # for the screen alone, since the rules hold the same
-        parts.append(_section("Every level", folding_tree(outline(model, DEEPEST, most_tips=MOST_TIPS))))
+        parts.append(_section("Every level", _folding_tree(outline(model, DEEPEST, most_tips=MOST_TIPS), details)))
     subtitle = summary.size(model) if title is None else f"{summary.title(model)}: {summary.size(model)}"
     header = tag("header", tag("h1", heading), tag("span", subtitle, class_="muted"))
-    body = tag("body", header, _facts(model, whole_importances=True), *parts, _approval(saved), class_="pltree")
+    facts = summary.facts(model, MOST_FEATURES)
+    if counted is not None:
+        loss = summary.loss_text(model, loss_on(counted, model.leaves), loss_on(counted, [model.root]))
+        facts.insert(0, ("On test rows", loss))
+    body = tag("body", header, _facts(facts), *parts, _approval(saved), class_="pltree")
     settings = Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">')
     head = tag("head", settings, tag("title", heading), _style("tree.css"), _style("page.css"))
     page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
@@ -65,11 +76,11 @@ def to_html(
 
 def notebook_html(model: Model) -> str:
     heading = tag("header", tag("b", summary.title(model)), tag("span", f" · {summary.size(model)}", class_="muted"))
-    tree = folding_tree(outline(model, most_tips=OVERVIEW_TIPS))
+    tree = _folding_tree(outline(model, most_tips=OVERVIEW_TIPS), details=False)
+    rules = tag("details", tag("summary", "Whole rules"), *_rule_table(model, None, NOTEBOOK_RULES, details=False))
+    parts = _style("tree.css"), heading, _facts(summary.facts(model)), tree, rules
     # These classes keep Jupyter from typesetting what lies between two dollar signs.
-    return str(
-        tag("div", _style("tree.css"), heading, _facts(model), tree, class_="pltree tex2jax_ignore mathjax_ignore")
-    )
+    return str(tag("div", *parts, class_="pltree tex2jax_ignore mathjax_ignore"))
 
 
 def _style(name: str) -> Html:
@@ -80,20 +91,19 @@ def _section(name: str, *content: Html) -> Html:
     return tag("section", tag("h2", name), *content, id=name.lower().replace(" ", "-"))
 
 
-def _facts(model: Model, whole_importances: bool = False) -> Html:
-    facts = summary.facts(model, MOST_FEATURES if whole_importances else summary.TOP_FEATURES)
+def _facts(facts: list[tuple[str, str]]) -> Html:
     return tag("dl", *(part for name, fact in facts for part in (tag("dt", name), tag("dd", fact))))
 
 
 def _evaluation(model: Model, test: Tally | None) -> list[Html]:
-    scene, reading = gains_chart(model, test, svg.measure)
-    chart = tag("figure", svg.to_svg(scene, "Gains chart"), tag("figcaption", reading))
+    scene, reading = gains_chart(model, test, svg_width)
+    chart = tag("figure", to_svg(scene, "Gains chart"), tag("figcaption", reading))
     if test is None:
-        return [note("No test rows were given, so these gains are those of training, which flatter the tree."), chart]
+        return [_note("No test rows were given, so these gains are those of training, which flatter the tree."), chart]
     result = evaluation_of(test, None)
-    tables = tag("div", *(table(cells[0], cells[1:]) for cells in as_tables(result)), class_="tables")
+    tables = tag("div", *(_table(cells[0], cells[1:]) for cells in as_tables(result)), class_="tables")
     baseline = "The baseline gives every row the overall estimate from training."
-    return [note(f"{result.heading}.", baseline), tag("div", chart, tables, class_="beside")]
+    return [_note(f"{result.heading}.", baseline), tag("div", chart, tables, class_="beside")]
 
 
 def _approval(model: Model) -> Html:
@@ -101,3 +111,120 @@ def _approval(model: Model) -> Html:
     fingerprint = hashlib.sha256(encode(model)).hexdigest()[:16]
     blanks = (tag("span", words, class_="blank") for words in ("Approved by", "Signature", "Date"))
     return tag("footer", *blanks, tag("span", "Model fingerprint", tag("code", fingerprint)))
+
+
+def _rule_table(model: Model, test: Tally | None, most: int, details: bool) -> list[Html]:
+    """The largest leaves, highest estimate first, or class by class. Under a leaf's figures stands its whole rule."""
+    largest = sorted(model.leaves, key=lambda leaf: -leaf.rows)[:most]
+    ranked = sorted(readings(model, largest), key=lambda reading: -reading.estimate)
+    if model.target.classes and followed_class(model) is None:
+        ranked.sort(key=lambda reading: model.target.classes.index(model.prediction(reading.node)))
+    trained = columns(model, ranked, details or test is not None)
+    own: dict[str, list[str]] = {name: trained.pop(name) for name in ("predicts", "estimate") if name in trained}
+    if levels := model.target.quantiles:
+        del trained[summary.range_heading(model)]
+        for at, level in enumerate(levels):
+            own[f"{level_name(level)} quantile"] = [summary.value_of(model, each.node.quantiles[at]) for each in ranked]
+    samples = {"in training": trained} | ({} if test is None else {"on the test rows": _tested(test, ranked, trained)})
+    figures = [column for part in (own, *samples.values()) for column in part.items()]
+
+    palette, wording = Palette(model, model.leaves), Wording(model, marked=True)
+    paths = {node.id: list(path.values()) for node, _, path in walk(model)}
+    bodies = []
+    for at, node in enumerate(reading.node for reading in ranked):
+        name = f"leaf {node.id}, {node.origin}" if node.origin else f"leaf {node.id}"
+        cells = [tag("td", _swatch(palette.fill(node)), tag("strong", name), class_="words")]
+        cells += [tag("td", texts[at], class_=STYLES.get(heading, "")) for heading, texts in figures]
+        # The words that join the conditions are set apart, so that the eye can find each one.
+        clauses = [tag("span", text) if len(text) <= UNBROKEN else text for text in wording.clauses(paths[node.id])]
+        rule = [part for clause in clauses for part in (tag("em", " and "), clause)][1:]
+        bodies.append(tag("tbody", tag("tr", *cells), tag("tr", tag("td", *rule, colspan=len(cells), class_="rule"))))
+    above = [tag("th", where, colspan=len(part), class_="sample") for where, part in samples.items()]
+    heads = [tag("th", heading, class_=STYLES.get(heading, "")) for heading, _ in figures]
+    head = tag("thead", tag("tr", tag("th", colspan=1 + len(own)), *above), tag("tr", tag("th"), *heads))
+
+    total, weight = len(model.leaves), model.training.weight
+    weighted = "" if weight is None else f", weighted in training by {printable(weight)}"
+    has_moved = any(text.startswith((HIGHER, LOWER)) for text in [*samples.values()][-1][rate_name(model)])
+    notes = _note(
+        f"The {most} largest of {total:,} leaves; rules() has them all." * (total > most),
+        f"Figures are the {summary.subject(model)}{weighted}.",
+        "The estimate, which is what the tree answers, is drawn towards larger groups where rows are few."
+        * ("estimate" in own),
+        "The rules were chosen to fit the training rows, so expect less extreme figures on new ones.",
+        f"{HIGHER} and {LOWER} mark a test interval wholly above or below that of training." * has_moved,
+    )
+    marks = wording.legend(condition for leaf in largest for condition in paths[leaf.id])
+    return [notes, _legend(*marks), tag("div", tag("table", head, *bodies), class_="rules")]
+
+
+def _tested(test: Tally, ranked: Sequence[Reading], headings: Iterable[str]) -> dict[str, list[str]]:
+    """The same columns on the test rows, with a mark where the two intervals do not overlap."""
+    observed = test.observed(None).select("leaf", "weight", "events", "rate", "low", "high", rows="labelled")
+    by_leaf = {row.pop("leaf"): row for row in observed.to_dicts()}
+    empty = {"rows": 0, "weight": 0, "events": 0, "rate": None, "low": None, "high": None}
+    found = [replace(each, **by_leaf.get(each.node.id, empty)) for each in ranked]
+    made = columns(test.model, found, details=True)
+    rates = made[rate_name(test.model)]
+    for at, (old, new) in enumerate(zip(ranked, found, strict=True)):
+        if new.low is not None and old.high is not None and new.low > old.high:
+            rates[at] = f"{HIGHER} {rates[at]}"
+        elif new.high is not None and old.low is not None and new.high < old.low:
+            rates[at] = f"{LOWER} {rates[at]}"
+    return {heading: made[heading] for heading in headings}
+
+
+def _legend(*entries: str) -> Html:
+    return tag("div", *(tag("span", entry) for entry in entries), class_="legend")
+
+
+def _folding_tree(shown: Outline, details: bool) -> Html:
+    """Nested <details>, open as far down as can be read at a glance."""
+    model, nodes = shown.model, [step.node for step in shown.steps]
+    wording = Wording(model, room=ROOM, marked=True)
+    palette = Palette(model, [node for node in nodes if not shown.children(node)])
+    figures = [*columns(model, readings(model, nodes), details).items(), ("", [shown.place(node) for node in nodes])]
+    # Each line is laid out alone, so the style sheet must be told how wide the columns are.
+    room = " ".join(f"{min(WIDEST_CELL, max(map(width, [name, *cells]))) + 2}ch" for name, cells in figures)
+    open_depth = outline(model, most_tips=OVERVIEW_TIPS).depth
+    built: dict[int, Html] = {}
+    for at, (node, branch, _) in reversed(list(enumerate(shown.steps))):
+        children = shown.children(node)
+        line = _line(
+            wording.branch(branch), [cells[at] for _, cells in figures], None if children else palette.fill(node)
+        )
+        if children:
+            below = tag("div", *map(built.pop, children), class_="below")
+            state = {"open": ""} if model.depths[node.id] < open_depth else {}
+            built[node.id] = tag("details", tag("summary", *line, class_="node"), below, **state)
+        else:
+            built[node.id] = tag("div", *line, class_="node")
+
+    head = tag("div", *_line("", [name for name, _ in figures], None), class_="node head")
+    tree = tag("div", head, built[model.root.id], class_="tree", style=f"--columns:{room}")
+    keys = [tag("span", _swatch(colour), name) for colour, name in palette.legend()]
+    marks = wording.legend(step.branch for step in shown.steps)
+    return tag("div", _legend(summary.subject(model), *keys), tree, _legend(*marks), _note(shown.note))
+
+
+def _swatch(colour: str | None) -> Html:
+    return tag("i", class_="swatch", style=f"background:{colour or 'none'}")
+
+
+def _line(condition: str, cells: list[str], colour: str | None) -> list[Html]:
+    figures = tag("span", *(tag("span", cell) for cell in cells), class_="figures")
+    return [tag("span", condition, class_="test"), _swatch(colour), figures]
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
+    """The first column holds words, and the others figures."""
+
+    def line(cell: str, texts: Sequence[str]) -> Html:
+        return tag("tr", tag(cell, texts[0], class_="words"), *(tag(cell, text) for text in texts[1:]))
+
+    return tag("table", tag("thead", line("th", head)), tag("tbody", *(line("td", row) for row in rows)))
+
+
+def _note(*sentences: str | None) -> Html:
+    text = " ".join(filter(None, sentences))
+    return tag("p", text, class_="muted") if text else Html()

@@ -1,10 +1,17 @@
-"""A picture as plain shapes, for Matplotlib or SVG to draw. Every length is in points, and y runs downwards."""
+"""A picture as plain shapes, and those as SVG. Every length is in points, and y runs downwards."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import Literal
 
-from pltree.picture.palette import INK, LINE, MUTED
+from pltree.report.formats import width
+
+# Okabe and Ito's palette, which stays distinct under each common kind of colour blindness.
+CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
+BLUE, ORANGE = CLASS_COLOURS[:2]
+OTHER = "#a3a9b0"
+INK, MUTED, LINE, TRACK, WHITE = "#1f2933", "#59636e", "#b8c0c8", "#e4e8ec", "#ffffff"
 
 Point = tuple[float, float]
 Align = Literal["left", "center", "right"]
@@ -82,3 +89,71 @@ class Scene:
 
     def dot(self, x: float, y: float, radius: float, fill: str, edge: str | None = None) -> None:
         self.shapes.append(Box(x - radius, y - radius, 2 * radius, 2 * radius, fill, edge, radius))
+
+
+class Html(str):
+    """Markup. Any other string is text, which `tag` escapes."""
+
+
+def tag(name: str, /, *content: str, **attributes: object) -> Html:
+    """An element; write `class` as `class_`, and `font-size` as `font_size`."""
+    listed = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"' for key, value in attributes.items()
+    )
+    inside = "".join(part if isinstance(part, Html) else escape(part) for part in content)
+    return Html(f"<{name}{listed}>{inside}</{name}>")
+
+
+# The widths, in ems, err on the wide side, so that they suit the wider font of a system that has none of these.
+FONTS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
+WIDTHS = {
+    **dict.fromkeys("ABCDEFGHJKLNOPQRSTUVXYZ&", 0.72),
+    **dict.fromkeys("ijlI .,:;'|!/[]·", 0.31),
+    **dict.fromkeys('frt-()"', 0.39),
+    **dict.fromkeys("mwMW%@…<=>", 0.88),
+}
+USUAL_WIDTH, BOLD = 0.61, 1.1
+ANCHORS = {"left": "start", "center": "middle", "right": "end"}
+
+
+def svg_width(text: str, lettering: Lettering) -> float:
+    ems = sum(WIDTHS.get(char) or USUAL_WIDTH * width(char) for char in text)
+    return ems * lettering.size * (BOLD if lettering.weight == "bold" else 1)
+
+
+def to_svg(scene: Scene, label: str) -> Html:
+    """It shrinks to fit the page, and the style sheet says how far it may grow."""
+    shapes = [_box(shape) if isinstance(shape, Box) else _stroke(shape) for shape in scene.shapes]
+    return tag(
+        "svg",
+        *shapes,
+        *map(_words, scene.words),
+        viewBox=f"-2 0 {scene.width + 4:.0f} {scene.height + 2:.0f}",
+        style=f"--width:{scene.width:.0f}pt",
+        font_family=FONTS,
+        role="img",
+        aria_label=label,
+    )
+
+
+def _box(box: Box) -> Html:
+    place = {"x": box.x, "y": box.y, "width": box.width, "height": box.height, "rx": box.radius}
+    edge = {"stroke": box.edge, "stroke_width": 0.8} if box.edge else {}
+    return tag("rect", **{key: round(at, 1) for key, at in place.items()}, fill=box.fill, **edge, **_dashes(box))
+
+
+def _stroke(stroke: Stroke) -> Html:
+    points = " ".join(f"{x:.1f},{y:.1f}" for x, y in stroke.points)
+    looks = {"stroke": stroke.colour, "stroke_width": round(stroke.width, 1), "stroke_linejoin": "round"}
+    return tag("polyline", points=points, fill="none", **looks, **_dashes(stroke))
+
+
+def _dashes(shape: Box | Stroke) -> dict[str, str]:
+    return {"stroke_dasharray": "3 2"} if shape.dashed else {}
+
+
+def _words(words: Words) -> Html:
+    lettering = words.lettering
+    looks = {"font_size": lettering.size, "font_weight": lettering.weight, "fill": lettering.colour}
+    place = {"x": round(words.x, 1), "y": round(words.baseline, 1), "text_anchor": ANCHORS[words.align]}
+    return tag("text", words.text, **place, **looks)

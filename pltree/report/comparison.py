@@ -7,12 +7,18 @@ import polars as pl
 
 from pltree.errors import PltreeError, listing
 from pltree.export.expression import leaf_expr
-from pltree.export.scoring import check_schema, feature_dtypes, scorable
+from pltree.export.scoring import (
+    check_schema,
+    feature_dtypes,
+    require_exact_spelling,
+    scorable,
+    suspicion,
+    unseen_values,
+)
 from pltree.report import summary
 from pltree.report.formats import count, percent, printable, table
 from pltree.report.rates import followed, followed_class
 from pltree.report.rules import leaf_rules
-from pltree.report.spelling import refuse_near_misses, suspicion
 from pltree.report.weighting import Weight, Weighting, is_bad, weight_dtypes, weighting
 from pltree.report.wording import ROOM, Wording
 from pltree.source import Data, reading
@@ -58,17 +64,14 @@ def compare(model: Model, other: Model, data: Data, *, positive: Any = None, wei
     pairs, scales = _pairs(model, other, data, weight)
     moves = _moves(model, other, pairs, positive).with_columns(scales.stated())
 
-    flipped = pl.col("prediction") != pl.col("other_prediction") if model.target.classes else pl.lit(False)
-    change, size, changed = moves.select(a=SHARE.dot(CHANGE), b=SHARE.dot(CHANGE.abs()), c=(SHARE * flipped).sum()).row(
-        0
-    )
+    flipped = pl.col("prediction") != pl.col("other_prediction")
     ours, theirs = ([feature.name for feature in each.used_features] for each in (model, other))
     found = Comparison(
         rows=int(moves["rows"].sum()),
         moves=moves,
-        mean_change=change,
-        mean_absolute_change=size,
-        changed_share=changed if model.target.classes else None,
+        mean_change=moves.select(SHARE.dot(CHANGE)).item(),
+        mean_absolute_change=moves.select(SHARE.dot(CHANGE.abs())).item(),
+        changed_share=moves.select((SHARE * flipped).sum()).item() if model.target.classes else None,
         features_added=tuple(name for name in theirs if name not in ours),
         features_dropped=tuple(name for name in ours if name not in theirs),
     )
@@ -111,8 +114,9 @@ def _pairs(model: Model, other: Model, data: Data, weight: Weight) -> tuple[pl.D
     )
     with reading(data):
         pairs = query.collect(engine="streaming")
-        refuse_near_misses(model, rows, pairs["suspicion"])
-        refuse_near_misses(other, rows, pairs["other_suspicion"])
+        for each, name in ((model, "suspicion"), (other, "other_suspicion")):
+            if pairs[name].sum() > 0:
+                require_exact_spelling(unseen_values(each, rows))
     scales.refuse(pairs["weight"].any(), pairs["exposure"].any())
     if not pairs["share"].sum():
         raise PltreeError("There is no row to compare the trees on: the frame is empty, or its weights are all zero.")

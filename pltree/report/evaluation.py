@@ -1,6 +1,12 @@
-"""How well a tree does on labelled rows, beside giving every row the estimate of the training root."""
+"""How well a tree does on labelled rows, beside giving every row the estimate of the training root.
+
+All rows of a leaf share one estimate, so the sums of a tally give every loss and metric exactly. `Answers` say which
+node speaks for each leaf: the leaf itself, an ancestor after pruning, or the root for no model.
+"""
 
 import math
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +14,14 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.report.formats import count, figure, level_name, percent, printable, shorten, table
-from pltree.report.metrics import Metrics, class_metrics, predicted, regression_metrics
-from pltree.report.rates import followed_class
+from pltree.report.rates import followed_class, is_poisson
 from pltree.report.tally import Tally, tally
 from pltree.report.truth import Truth
 from pltree.report.weighting import Weight
 from pltree.source import Data
 from pltree.tree.classes import class_names
-from pltree.tree.model import MAX_CLASSES, Model
+from pltree.tree.model import MAX_CLASSES, Model, Node
+from pltree.tree.pruning import prune, pruning_path
 
 TITLES = {
     "accuracy": "accuracy",
@@ -28,14 +34,20 @@ TITLES = {
     "actual_over_expected": "actual / expected",
     "rmse": "RMSE",
     "mae": "MAE",
+    "mean_error": "mean error (actual - predicted)",
     "r2": "R²",
     "coverage": "coverage",
 }
-SHARES, AMOUNTS = ("accuracy", "deviance_explained", "coverage"), ("rmse", "mae", "deviance")
+SHARES, AMOUNTS = ("accuracy", "deviance_explained", "coverage"), ("rmse", "mae", "mean_error", "deviance")
 PRINTED_CLASSES = 30
 PRINTED_MATRIX = 12
 
 Cells = list[list[str]]
+Answers = Mapping[int, Node]
+Metrics = dict[str, float | None]
+LEAST_PROBABILITY = sys.float_info.epsilon  # as in scikit-learn, or one sure mistake would cost infinity
+MOST_TREES = 40  # on a pruning curve
+WEIGHT, ESTIMATE = pl.col("weight"), pl.col("estimate")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,6 +77,7 @@ class Evaluation:
     average_precision: float | None = None
     rmse: float | None = None
     mae: float | None = None
+    mean_error: float | None = None  # the labels less their predictions, on average
     r2: float | None = None
     deviance: float | None = None
     deviance_explained: float | None = None
@@ -113,37 +126,118 @@ def evaluate(
 
 def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
     model, scales, cells = counted.model, counted.weighting, counted.cells.drop_nulls("label")
-    rows = int(cells["rows"].sum())
-    unlabelled = int(counted.cells["rows"].sum()) - rows
     tree = {leaf.id: leaf for leaf in model.leaves}
     no_model = dict.fromkeys(tree, model.root)
-    details: dict[str, Any]
-    if model.target.task == "regression":
-        details = {"quantiles": _by_level(model, cells)}
-        metrics, baseline = (
-            regression_metrics(model, cells, tree),
-            regression_metrics(model, cells, no_model, "baseline_"),
-        )
-    else:
+    details: dict[str, Any] = {"exposure": scales.exposure, "rows_without_exposure": counted.rows_without_exposure}
+    if model.target.classes:
         at = followed_class(model, positive)
-        details = _by_class(model, cells.with_columns(guess=predicted(model, tree)), weighted=scales.weight is not None)
+        details |= _by_class(model, _answered(model, cells, tree), weighted=scales.weight is not None)
         details["positive"] = None if at is None else class_names(model)[at]
-        metrics, baseline = class_metrics(model, cells, tree, at), class_metrics(model, cells, no_model, at)
-    details |= _finite(metrics) | {"exposure": scales.exposure, "rows_without_exposure": counted.rows_without_exposure}
-    heading = _heading(counted, rows, unlabelled, len(details.get("unseen_classes", ())))
-    return Evaluation(rows, unlabelled, scales.weight, _finite(baseline), heading, **details)
+        metrics, baseline = (_class_metrics(model, cells, answers, at) for answers in (tree, no_model))
+    else:
+        metrics = _regression_metrics(model, cells, tree, "")
+        baseline = _regression_metrics(model, cells, no_model, "baseline_")
+    if levels := model.target.quantiles:
+        shares = [_mean(cells, pl.col(f"at_or_below_{at}")) for at in range(len(levels))]
+        details["quantiles"] = pl.DataFrame({"level": levels, "at_or_below": shares})
+
+    rows = int(cells["rows"].sum())
+    unlabelled = int(counted.cells["rows"].sum()) - rows
+    causes = {"a missing target": unlabelled, "no exposure": counted.rows_without_exposure}
+    heading = [f"Evaluated on {count(rows, 'row')}{scales.words}"]
+    heading += [f"{left_out:,} left out for {cause}" for cause, left_out in causes.items() if left_out]
+    if unseen := details.get("unseen_classes"):
+        heading.append(f"{count(len(unseen), 'class', 'classes')} not seen in training")
+    details |= _defined(metrics)
+    return Evaluation(rows, unlabelled, scales.weight, _defined(baseline), "; ".join(heading), **details)
 
 
-def _by_level(model: Model, cells: pl.DataFrame) -> pl.DataFrame | None:
-    if not (levels := model.target.quantiles):
-        return None
-    shares = [float(cells[f"at_or_below_{at}"].sum()) / float(cells["weight"].sum()) for at in range(len(levels))]
-    return pl.DataFrame({"level": levels, "at_or_below": shares})
-
-
-def _finite(metrics: Metrics) -> Metrics:
-    """Squares of huge errors overflow, and JSON has no infinity."""
+def _defined(metrics: Metrics) -> dict[str, Any]:
+    """0 / 0 is NaN, squares of huge errors overflow, and JSON has neither."""
     return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
+
+
+def _answered(model: Model, cells: pl.DataFrame, answers: Answers) -> pl.DataFrame:
+    """The cells with their `estimate`. For classes that is of the cell's own, and the `guess` is the predicted one."""
+    nodes = [answers[leaf] for leaf in cells["leaf"]]
+    if not model.target.classes:
+        # The tally's errors are from the leaf's own estimate, which is `shift` above this one.
+        own = pl.Series([model.node[leaf].estimate[0] for leaf in cells["leaf"]])
+        estimates = pl.Series([node.estimate[0] for node in nodes])
+        return cells.with_columns(estimate=estimates, shift=own - estimates)
+    names = dict(zip(model.target.classes, class_names(model), strict=True))
+    position = {name: at for at, name in enumerate(names.values())}
+    pairs = zip(nodes, cells["label"], strict=True)
+    by_leaf = {leaf: (names[model.prediction(node)], math.hypot(*node.estimate) ** 2) for leaf, node in answers.items()}
+    return cells.with_columns(
+        *pl.DataFrame([by_leaf[leaf] for leaf in cells["leaf"]], ["guess", "squares"], orient="row"),
+        estimate=pl.Series([node.estimate[position[label]] if label in position else 0.0 for node, label in pairs]),
+    )
+
+
+def _mean(cells: pl.DataFrame, sums: pl.Expr) -> float:
+    return float(cells.select(sums.sum() / WEIGHT.sum()).item())
+
+
+def _squared_loss(model: Model, answered: pl.DataFrame) -> float:
+    """The Brier score, summed over classes, or the mean squared error."""
+    if model.target.classes:
+        return max(_mean(answered, WEIGHT * (1 - 2 * ESTIMATE + pl.col("squares"))), 0.0)
+    shift = pl.col("shift")
+    return max(_mean(answered, pl.col("squared_error") + 2 * shift * pl.col("error") + WEIGHT * shift**2), 0.0)
+
+
+def _deviance(cells: pl.DataFrame, rate: pl.Expr) -> float:
+    """Poisson's, for one unit of exposure."""
+    half = pl.col("saturated") - pl.col("events") * (rate.clip(LEAST_PROBABILITY).log() + 1) + WEIGHT * rate
+    return max(2 * _mean(cells, half), 0.0)
+
+
+def _regression_metrics(model: Model, cells: pl.DataFrame, answers: Answers, prefix: str) -> Metrics:
+    """`prefix` picks the tally's sums that belong to these answers."""
+    cells, is_constant = _answered(model, cells, answers), cells["lowest"].min() == cells["highest"].max()
+    found: Metrics = {}
+    if is_poisson(model):
+        events = pl.col("events").sum()
+        found["deviance"] = deviance = _deviance(cells, ESTIMATE)
+        found["deviance_explained"] = None if is_constant else 1 - deviance / _deviance(cells, events / WEIGHT.sum())
+        found["actual_over_expected"] = cells.select(events / WEIGHT.dot(ESTIMATE)).item()
+    # The variance of the labels is that within leaves plus that between them.
+    bias = pl.col("error") / WEIGHT
+    mean = bias + pl.col("shift") + (ESTIMATE - model.root.estimate[0])
+    within = (pl.col("squared_error") - WEIGHT * bias**2).clip(0)
+    variance = _mean(cells, within + WEIGHT * (mean - WEIGHT.dot(mean) / WEIGHT.sum()) ** 2)
+    squared = _squared_loss(model, cells)
+    found["rmse"] = math.sqrt(squared)
+    found["mae"] = _mean(cells, pl.col(f"{prefix}absolute_error"))
+    found["mean_error"] = _mean(cells, pl.col("error") + WEIGHT * pl.col("shift"))
+    found["r2"] = None if is_constant or not variance else 1 - squared / variance
+    if len(model.target.quantiles) > 1:
+        found["coverage"] = _mean(cells, pl.col(f"{prefix}covered"))
+    return found
+
+
+def _class_metrics(model: Model, cells: pl.DataFrame, answers: Answers, positive: int | None) -> Metrics:
+    """ROC AUC and average precision are of the `positive` class against the rest, or else means over all classes."""
+    cells, names = _answered(model, cells, answers), class_names(model)
+    hits, rest = pl.col("hits"), pl.col("rest")
+
+    def ranking(at: int) -> pl.DataFrame:
+        chance = pl.col("leaf").replace_strict({leaf: float(node.estimate[at]) for leaf, node in answers.items()})
+        is_hit = pl.col("label") == names[at]
+        ranked = cells.group_by(chance=chance).agg(hits=(WEIGHT * is_hit).sum(), rest=(WEIGHT * ~is_hit).sum())
+        return ranked.sort("chance", descending=True).select(
+            roc_auc=rest.dot(hits.cum_sum() - hits / 2) / hits.sum() / rest.sum(),  # a tie counts half
+            average_precision=hits.dot(hits.cum_sum() / (hits + rest).cum_sum()) / hits.sum(),
+        )
+
+    rankings = pl.concat(map(ranking, range(len(names)) if positive is None else [positive]))
+    return {
+        "accuracy": _mean(cells, WEIGHT * (pl.col("label") == pl.col("guess"))),
+        "brier": _squared_loss(model, cells),
+        "log_loss": _mean(cells, -WEIGHT * ESTIMATE.clip(LEAST_PROBABILITY).log()),
+        **rankings.fill_nan(None).mean().row(0, named=True),
+    }
 
 
 def _by_class(model: Model, cells: pl.DataFrame, weighted: bool) -> dict[str, Any]:
@@ -174,17 +268,6 @@ def _by_class(model: Model, cells: pl.DataFrame, weighted: bool) -> dict[str, An
         "confusion": pl.DataFrame([{corner: label} | row for label, row in matrix.items()]),
         "unseen_classes": tuple(unseen),
     }
-
-
-def _heading(counted: Tally, rows: int, unlabelled: int, unseen_classes: int) -> str:
-    text = f"Evaluated on {count(rows, 'row')}{counted.weighting.words}"
-    if unlabelled:
-        text += f"; {unlabelled:,} left out for a missing target"
-    if counted.rows_without_exposure:
-        text += f"; {counted.rows_without_exposure:,} left out for no exposure"
-    if unseen_classes:
-        text += f"; {count(unseen_classes, 'class', 'classes')} not seen in training"
-    return text
 
 
 def as_tables(evaluation: Evaluation) -> list[Cells]:
@@ -231,3 +314,37 @@ def _metric(name: str, value: float | None) -> str:
 
 def _name(label: str) -> str:
     return printable(shorten(label, 40)) or "''"
+
+
+def loss_on(test: Tally, leaves: Iterable[Node]) -> float:
+    """A rate's deviance, or else the squared loss: of the tree when it ends at these nodes."""
+    model = test.model
+    answers = {model.leaves[at].id: leaf for leaf in leaves for at in model.leaf_spans[leaf.id]}
+    cells = _answered(model, test.cells.drop_nulls("label"), answers)
+    return _deviance(cells, ESTIMATE) if is_poisson(model) else _squared_loss(model, cells)
+
+
+def pruning_curve(model: Model, test: Tally | None) -> pl.DataFrame:
+    """That loss at each number of `leaves`: in `training` and, if given, on `test`."""
+    path, size = pruning_path(model), pl.col("leaves").log()
+    if path.height > MOST_TREES:  # keep sizes that are about evenly spaced on a log scale
+        path = path.filter((size / size.max() * MOST_TREES).ceil().is_first_distinct())
+    points, pruned = [], model
+    for alpha in path["ccp_alpha"]:
+        pruned = prune(pruned, ccp_alpha=alpha)  # each tree on the path lies within the one before
+        training = sum(leaf.weight * _training_loss(model, leaf) for leaf in pruned.leaves) / model.root.weight
+        points.append({"leaves": len(pruned.leaves), "training": training})
+        if test is not None:
+            points[-1]["test"] = loss_on(test, pruned.leaves)
+    return pl.DataFrame(points).sort("leaves")
+
+
+def _training_loss(model: Model, node: Node) -> float:
+    """The spread within the node, plus how far shrinking moved its estimate."""
+    if is_poisson(model):  # whose impurity is half the deviance
+        (rate,), (estimate,) = node.counted, node.estimate
+        return 2 * (node.impurity + (rate and rate * math.log(rate / estimate)) - rate + estimate)
+    spread = node.impurity if model.target.task == "regression" else 1 - sum(share**2 for share in node.counted)
+    return spread + sum(
+        (estimate - counted) ** 2 for estimate, counted in zip(node.estimate, node.counted, strict=True)
+    )

@@ -72,9 +72,7 @@ def wrapped(text: str, length: int) -> list[str]:
     """Lines that break neither a word nor a set phrase."""
     if len(text) <= length:
         return [text]
-    text = re.sub(
-        r"… [\d,]+ more|or any other|or unseen|or missing|: \d", lambda words: words[0].replace(" ", "\xa0"), text
-    )
+    text = re.sub(r"… [\d,]+ more| [*†]+$|: \d", lambda words: words[0].replace(" ", "\xa0"), text)
     lines = textwrap.wrap(text, length, break_on_hyphens=False, break_long_words=False)
     return [line.replace("\xa0", " ") for line in lines]
 

@@ -1,18 +1,23 @@
-"""Each leaf's path as a rule, in a table or beside every scored row."""
+"""The model as tables: its rules, nodes and importances, the rule beside each row, and one row's path."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from pltree.columns import column
-from pltree.export.expression import node_predictions
+from pltree.columns import column, present
+from pltree.errors import PltreeError
+from pltree.export.expression import leaf_expr, node_predictions
 from pltree.export.routing import by_leaf, once
+from pltree.export.scoring import scorable
 from pltree.report.rates import followed, in_training, observed_columns, rate_name
 from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.report.wording import Wording
-from pltree.tree.conditions import Condition, Interval, walk
-from pltree.tree.model import Feature, Model
+from pltree.source import Data, reading
+from pltree.tree.classes import class_names
+from pltree.tree.conditions import Condition, Interval, Step, steps_below, walk
+from pltree.tree.model import CategorySplit, Feature, Model, Node, Split, ThresholdSplit
+from pltree.tree.values import to_series, to_values, value_text
 
 Path = dict[str, Condition]
 
@@ -56,18 +61,14 @@ def rule_expr(model: Model, *, form: str = "auto") -> pl.Expr:
     texts = pl.Series([wording.rule(path.values()) for path in paths for wording in wordings])
     leaf, exact = pl.field("position"), pl.field("exact")
     position = by_leaf(model, pl.int_range(len(paths), eager=True), form)
-    located = _with_fit(wordings[0], paths, position, model.used_features)
+    located = _with_fit(wordings[0], paths, position)
     return located.struct.with_fields(rule=pl.lit(texts).gather(2 * leaf + exact)).struct.field("rule")
 
 
-def needs_exact(wording: Wording, path: Path) -> pl.Expr:
-    """For rows that follow this path: whether the plain words for it might not hold."""
-    return _with_fit(wording, [path], pl.lit(0), [wording.model.feature[name] for name in path]).struct.field("exact")
-
-
-def _with_fit(wording: Wording, paths: list[Path], position: pl.Expr, features: Sequence[Feature]) -> pl.Expr:
-    # In a struct the leaf is found once, however many of the checks look it up.
-    fields = {str(at): feature for at, feature in enumerate(features)}
+def _with_fit(wording: Wording, paths: list[Path], position: pl.Expr) -> pl.Expr:
+    """A struct of the row's `position` among the paths, and whether it needs `exact` words. So it is routed once."""
+    names = dict.fromkeys(name for path in paths for name in path)
+    fields = {str(at): wording.model.feature[name] for at, name in enumerate(names)}
     row = pl.struct(position.alias("position"), *(column(feature.name).alias(at) for at, feature in fields.items()))
     misfits = [
         _misfit(pl.field(field), feature, [path.get(feature.name) for path in paths], wording)
@@ -98,3 +99,126 @@ def _misfit(values: pl.Expr, feature: Feature, conditions: list[Condition | None
     unstated = not wording.states_missing(feature.name)
     misfit = pl.when(is_missing(values, feature)).then(unstated).otherwise(odd.fill_null(False))
     return misfit & of_leaf([condition is not None for condition in conditions], pl.Boolean())
+
+
+def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
+    """A line for each node from the root to the row's leaf. The first estimate plus every `change` is the last."""
+    frame = _one_row(model, row)
+    leaf = model.node[frame.select(leaf_expr(model, form="fastest")).item()]
+    steps = [Step(model.root, None, {})]
+    for _, branch in model.path(leaf.id):
+        steps.append(list(steps_below(model, steps[-1]))[branch])
+
+    wording = Wording(model)
+    path = steps[-1].path
+    if frame.select(_with_fit(wording, [path], pl.lit(0)).struct.field("exact")).item():
+        wording = Wording(model, exact=True)
+    values = {name: _value(frame, name) for name in path}
+    lines = [
+        (node.id, wording.condition(test), test and test.feature, test and values[test.feature], node.rows)
+        for node, test, _ in steps
+    ]
+    schema = {"node": pl.Int64, "condition": pl.String, "feature": pl.String, "value": pl.String, "rows": pl.Int64}
+    [(_, at)] = followed(model, positive, [leaf])
+    figures = in_training(model, [(step.node, at) for step in steps]).select(
+        "estimate", pl.col("estimate").diff().alias("change"), *observed_columns(model)
+    )
+    return pl.DataFrame(lines, schema, orient="row").hstack(figures)
+
+
+def _one_row(model: Model, row: Data | Mapping[str, Any]) -> pl.DataFrame:
+    if hasattr(row, "keys") and not hasattr(row, "columns"):  # a dict, or a pandas row
+        # A frame with no column would have no row.
+        row = pl.DataFrame({name: [row[name]] for name in model.feature if name in row} or {"": [None]})
+    rows, _ = scorable(model, row)
+    with reading(row):
+        frame = rows.head(2).collect()
+    if frame.height != 1:
+        found = "more" if frame.height else "none"
+        raise PltreeError(f"explain takes one row, and this frame has {found}. Pick one, as in frame[0].")
+    return frame
+
+
+def _value(row: pl.DataFrame, name: str) -> str | None:
+    value = row.select(value=present(column(name), row.schema[name])).to_series()
+    if value.has_nulls():
+        return None
+    # Python would widen a Float32's 2.4 to 2.4000000953674316.
+    return str(value.cast(pl.String).item()) if value.dtype.is_float() else value_text(to_values(value)[0], value.dtype)
+
+
+def nodes(model: Model) -> pl.DataFrame:
+    """`condition` leads from the parent to the node; `feature`, `threshold` and `gain` belong to its own split.
+
+    `origin` says whether a person dictated or edited that split, or made the node a leaf.
+    """
+    every, wording = model.nodes, Wording(model)
+    counted = [node.counted if node.rows else (None,) * len(node.counted) for node in every]
+    return pl.DataFrame(
+        [
+            pl.Series("node", [node.id for node in every], pl.Int64),
+            pl.Series("parent", [model.parent.get(node.id) for node in every], pl.Int64),
+            pl.Series("depth", [model.depths[node.id] for node in every], pl.Int64),
+            pl.Series("condition", [step.branch and wording.condition(step.branch) for step in walk(model)], pl.String),
+            pl.Series("feature", [node.split and node.split.feature for node in every], pl.String),
+            pl.Series("threshold", [_threshold(model, node) for node in every], pl.Float64),
+            pl.Series("rows", [node.rows for node in every], pl.Int64),
+            pl.Series("weight", [node.weight for node in every], pl.Float64),
+            pl.Series("impurity", [node.impurity for node in every], pl.Float64),
+            pl.Series("gain", [node.gain for node in every], pl.Float64),
+            node_predictions(model, every),
+            _figures(model, counted).alias("counted"),
+            _figures(model, [node.estimate for node in every]).alias("estimate"),
+            pl.Series("origin", [node.origin for node in every], pl.String),
+        ]
+    )
+
+
+def importances(model: Model) -> pl.DataFrame:
+    """Every feature's share of the drop in impurity. They sum to 1, or are all 0 if no split lowers it."""
+    drops = dict.fromkeys(model.feature, 0.0)
+    for node in model.nodes:
+        if node.split:
+            drop = model.loss(node) - sum(model.loss(model.node[child]) for child in node.children)
+            drops[node.split.feature] += max(drop, 0.0)
+    total = sum(drops.values()) or 1.0
+    shares = {"feature": list(drops), "importance": [drop / total for drop in drops.values()]}
+    frame = pl.DataFrame(shares, schema={"feature": pl.String, "importance": pl.Float64})
+    return frame.sort("importance", descending=True, maintain_order=True)
+
+
+def _threshold(model: Model, node: Node) -> float | None:
+    split = node.split
+    if isinstance(split, ThresholdSplit) and len(split.cuts) == 1 and model.feature[split.feature].dtype.is_numeric():
+        return float(split.cuts[0])
+    return None
+
+
+def _figures(model: Model, figures: Sequence[tuple[float | None, ...]]) -> pl.Series:
+    """The mean, or a struct with each class's share."""
+    if model.target.task == "regression":
+        return pl.Series([mean for (mean,) in figures], dtype=pl.Float64)
+    return pl.DataFrame(figures, schema=dict.fromkeys(class_names(model), pl.Float64), orient="row").to_struct()
+
+
+def to_dict(model: Model) -> Any:
+    """`{feature: {branch: subtree or label}}`, or the label alone for a single leaf."""
+    wording = Wording(model, states_unseen=False)
+    conditions = {step.node.id: wording.condition(step.branch) for step in walk(model)}
+    built = dict(zip((leaf.id for leaf in model.leaves), node_predictions(model, model.leaves).to_list(), strict=True))
+    for node in reversed(model.nodes):
+        if node.split:
+            keys = _keys(model, node.split, [conditions[child] for child in node.children])
+            built[node.id] = {node.split.feature: dict(zip(keys, map(built.pop, node.children), strict=True))}
+    return built[model.root.id]
+
+
+def _keys(model: Model, split: Split, conditions: list[str]) -> list[Any]:
+    """In a multiway split the value itself, and None for missing values; else the condition."""
+    if not (isinstance(split, CategorySplit) and split.multiway):
+        return conditions
+    values = iter(to_series([group[0] for group in split.groups if group], model.feature[split.feature].dtype))
+    return [
+        next(values) if group else None if branch == split.missing else conditions[branch]
+        for branch, group in enumerate(split.groups)
+    ]

@@ -1,15 +1,36 @@
-"""What text and pictures say about a model as a whole, and about a node's outcome."""
+"""The model in words, the same in printouts, pictures and the page: its summary, and each node's figures."""
 
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from pltree.report.formats import amount, count, figure, formula, percent, printable, shorten
-from pltree.report.rates import followed_class, is_poisson
-from pltree.report.tables import importances
+from pltree.errors import PltreeError
+from pltree.report.formats import (
+    amount,
+    count,
+    figure,
+    formula,
+    level_name,
+    percent,
+    printable,
+    shorten,
+    table,
+    wrapped,
+)
+from pltree.report.rates import followed, followed_class, in_training, is_poisson, rate_name
+from pltree.report.rules import importances
+from pltree.report.wording import ROOM, Wording
+from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Feature, Model, Node
 from pltree.tree.values import Value, value_text
 
 TOP_FEATURES = 5
 MOST_NAMES = 8
+LONGEST_EVENT = 24
+OVERVIEW_TIPS = 24
+LINE = 60  # for the branches and their conditions, before the figures
+DEEPEST_INDENT = 24  # or a deep tree's text would grow with the square of its depth
 
 
 def target_name(model: Model) -> str:
@@ -40,9 +61,7 @@ def facts(model: Model, top_features: int = TOP_FEATURES) -> list[tuple[str, str
         weights = [f"{weight:.3g} for {class_text(model, label)}" for label, weight in pairs]
         lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move predictions, not rates"))
     if validation := training.validation:
-        loss = f"{loss_name(model)} {figure(validation.loss)}"
-        if validation.baseline is not None:
-            loss += f", against {figure(validation.baseline)} with no model"
+        loss = loss_text(model, validation.loss, validation.baseline)
         lines.append(("Size", f"validated on {printable(validation.method)} ({loss})"))
     lines += _steering(model)
     for reason in dict.fromkeys(reason for _, reason in training.ignored):
@@ -58,6 +77,11 @@ def loss_name(model: Model) -> str:
     if is_poisson(model):
         return "Poisson deviance"
     return "mean squared error" if model.target.task == "regression" else "Brier score"
+
+
+def loss_text(model: Model, loss: float, baseline: float | None) -> str:
+    against = "" if baseline is None else f", against {figure(baseline)} with no model"
+    return f"{loss_name(model)} {figure(loss)}{against}"
 
 
 def class_text(model: Model, label: Value) -> str:
@@ -151,3 +175,193 @@ def _rows(model: Model) -> str:
 
 def _some(shown: list[str], total: int) -> str:
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The followed figure in one node, on the rows of training or on others."""
+
+    model: Model
+    node: Node
+    estimate: float
+    rows: int
+    weight: float
+    events: float | None
+    rate: float | None  # None, like all that follows, if there are no rows
+    low: float | None
+    high: float | None
+
+    @property
+    def count(self) -> str:
+        """`3 of 40`, or events in so much exposure, or for a mean just the rows."""
+        if self.events is None:
+            return count(self.rows, "row")
+        return f"{amount(self.events)} {'in' if is_poisson(self.model) else 'of'} {amount(self.weight)}"
+
+    @property
+    def rate_text(self) -> str:
+        return "-" if self.rate is None else value_of(self.model, self.rate)
+
+    @property
+    def estimate_text(self) -> str:
+        return value_of(self.model, self.estimate)
+
+    @property
+    def is_shrunk(self) -> bool:
+        return self.rate_text != self.estimate_text
+
+    @property
+    def interval(self) -> str:
+        return "-" if self.low is None or self.high is None else self._span(self.low, self.high)
+
+    @property
+    def range(self) -> str:
+        """From the node's lowest quantile to its highest."""
+        quantiles = self.node.quantiles
+        if len(quantiles) > 1:
+            return self._span(quantiles[0], quantiles[-1])
+        return value_of(self.model, quantiles[0]) if quantiles else ""
+
+    def _span(self, low: float, high: float) -> str:
+        return f"{value_of(self.model, low).removesuffix('%')} to {value_of(self.model, high)}"
+
+
+def readings(model: Model, nodes: Sequence[Node]) -> list[Reading]:
+    """On the rows of training."""
+    figures = in_training(model, followed(model, None, nodes)).drop("overall", "effective", "variance", "lift")
+    return [Reading(model, node, rows=node.rows, **row) for node, row in zip(nodes, figures.to_dicts(), strict=True)]
+
+
+def columns(model: Model, found: Sequence[Reading], details: bool) -> dict[str, list[str]]:
+    """The readings as a table, by heading. The estimate gets a column only if it is not what was observed."""
+    made = {"predicts": [prediction_text(model, each.node) for each in found]} if model.target.classes else {}
+    if not has_plain_counts(model):
+        made["rows"] = [f"{each.rows:,}" for each in found]
+    if rate_name(model) == "rate":
+        made[count_heading(model)] = [each.count for each in found]
+    made[rate_name(model)] = [each.rate_text for each in found]
+    if details or not is_textbook(model):
+        made["95% interval"] = [each.interval for each in found]
+    if any(each.is_shrunk for each in found):
+        made["estimate"] = [each.estimate_text for each in found]
+    if model.target.quantiles:
+        made[range_heading(model)] = [each.range for each in found]
+    return made
+
+
+def is_textbook(model: Model) -> bool:
+    """Whether the reader asked for CART, ID3 or C4.5 and named no class, and so wants classes rather than rates."""
+    return model.training.algorithm != "auto" and model.target.positive is None
+
+
+def has_plain_counts(model: Model) -> bool:
+    """Whether the n of "k of n" is the number of rows."""
+    return bool(model.target.classes) and model.training.weight is None
+
+
+def count_heading(model: Model) -> str:
+    weighted = "weighted" if model.training.weight is not None else "observed"
+    if is_poisson(model):
+        return f"{weighted} events" if model.training.exposure is None else "events in exposure"
+    return f"{weighted} {shorten(event_name(model) or '', LONGEST_EVENT)}".strip()
+
+
+def range_heading(model: Model) -> str:
+    levels = [level_name(level) for level in model.target.quantiles]
+    return f"{levels[0]} to {levels[-1]} quantile" if len(levels) > 1 else f"{''.join(levels)} quantile"
+
+
+@dataclass(frozen=True)
+class Outline:
+    model: Model
+    depth: int
+    hidden_branches: frozenset[int] = frozenset()  # children of a root that has too many
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The nodes on show, depth first."""
+        steps, stack = [], [Step(self.model.root, None, {})]
+        while stack:
+            steps.append(step := stack.pop())
+            if shown := set(self.children(step.node)):
+                stack.extend(reversed([below for below in steps_below(self.model, step) if below.node.id in shown]))
+        return steps
+
+    def children(self, node: Node) -> list[int]:
+        if self.model.depths[node.id] >= self.depth:
+            return []
+        return [child for child in node.children if child not in self.hidden_branches]
+
+    def hidden_leaves(self, node: Node) -> int:
+        """How many leaves a node stands for, if the outline ends there and the tree does not."""
+        return len(self.model.leaf_spans[node.id]) if node.split and not self.children(node) else 0
+
+    def place(self, node: Node) -> str:
+        """The node's id, how many leaves it hides, and whether a person made it what it is."""
+        hidden = self.hidden_leaves(node)
+        words = [f"{'node' if node.split else 'leaf'} {node.id}", hidden and f"{hidden:,} leaves below"]
+        return ", ".join(word for word in (*words, node.origin) if word)
+
+    @property
+    def note(self) -> str | None:
+        """What was left out, if anything."""
+        model = self.model
+        if len(self.steps) == len(model.nodes):
+            return None
+        if self.hidden_branches:
+            branches = len(model.root.children)
+            cut = f"Cut to the {branches - len(self.hidden_branches):,} largest of the root's {branches:,} branches"
+        else:
+            cut = f"Cut at depth {self.depth:,} of {max(model.depths.values()):,}"
+        return f"{cut}; the whole tree has {count(len(model.leaves), 'leaf', 'leaves')}."
+
+
+def outline(model: Model, max_depth: int | None = None, *, most_tips: int | None = None) -> Outline:
+    """The deepest outline within both limits. A tip is a node with no child on show."""
+    if max_depth is not None and (not isinstance(max_depth, int) or max_depth < 0):
+        raise PltreeError(f"max_depth={max_depth!r} is not a depth. Give a whole number from 0 up, or None.")
+    depth, tips, level = 0, 1, [model.root]
+    while depth != max_depth and (parents := [node for node in level if node.children]):
+        level = [model.node[child] for node in parents for child in node.children]
+        tips += len(level) - len(parents)
+        if most_tips is not None and tips > most_tips:
+            if depth > 0:
+                break
+            smallest = sorted(level, key=lambda node: -node.rows)[most_tips:]
+            return Outline(model, 1, frozenset(node.id for node in smallest))
+        depth += 1
+    return Outline(model, depth)
+
+
+def overview(model: Model) -> str:
+    """The summary, and as many levels as can be read at a glance."""
+    return to_text(outline(model, most_tips=OVERVIEW_TIPS), details=False)
+
+
+def to_text(shown: Outline, details: bool) -> str:
+    model, nodes = shown.model, [step.node for step in shown.steps]
+    wording, figures = Wording(model, room=ROOM, marked=True), columns(model, readings(model, nodes), details)
+    rows = [["", *figures, ""]]
+    for step, indent, *cells in zip(shown.steps, _indents(shown), *figures.values(), strict=True):
+        first, *rest = wrapped(wording.branch(step.branch), max(LINE - len(indent), LINE // 2))
+        onward = indent.replace("├─", "│ ").replace("└─", "  ") + ("│ " if shown.children(step.node) else "  ")
+        rows.append([indent + first, *cells, shown.place(step.node)])
+        rows += [[onward + line, *[""] * (len(cells) + 1)] for line in rest]
+    tree = table(rows, "<" + "".join("<" if heading == "predicts" else ">" for heading in figures) + "<")
+    summary = table([(f"{name}:", fact) for name, fact in facts(model)], "<<")
+    notes = wording.legend(step.branch for step in shown.steps)
+    notes += [f"{shown.note} to_text() and rules() have them all."] if shown.note else []
+    return "\n\n".join(filter(None, [f"{title(model)}: {size(model)}\n{summary}", tree, "\n".join(notes)]))
+
+
+def _indents(shown: Outline) -> Iterator[str]:
+    """The lines that tie each node to its parent."""
+    model = shown.model
+    youngest = {children[-1] for step in shown.steps if (children := shown.children(step.node))}
+    above = {model.root.id: ""}
+    yield ""
+    for node, _, _ in shown.steps[1:]:
+        depth, stem = model.depths[node.id], above[model.parent[node.id]]
+        fork, onward = ("└─ ", "   ") if node.id in youngest else ("├─ ", "│  ")
+        above[node.id] = stem + onward if depth < DEEPEST_INDENT else stem
+        yield stem + (fork if depth < DEEPEST_INDENT else f"[depth {depth}] ")

@@ -8,18 +8,19 @@ import polars as pl
 from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.export.expression import leaf_expr
-from pltree.export.scoring import scorable
+from pltree.export.scoring import require_exact_spelling, scorable, suspicion, unseen_values
 from pltree.report.formats import count
-from pltree.report.rates import is_poisson, observed
-from pltree.report.spelling import refuse_near_misses, suspicion
+from pltree.report.rates import is_poisson, multiple, observed, observed_columns, rate_name
+from pltree.report.rules import leaf_rules
 from pltree.report.truth import Truth, find_labels, label_dtypes, name_labels, require_labels
 from pltree.report.weighting import Weight, Weighting, is_bad, weight_dtypes, weighting
 from pltree.source import Data, reading
-from pltree.tree.model import Model, Node
+from pltree.tree.classes import positive_index
+from pltree.tree.model import Model
 
 By = str | pl.Expr | None
 
-LABEL, WEIGHT = pl.col("label"), pl.col("weight")
+LABEL, WEIGHT, EXPOSURE = pl.col("label"), pl.col("weight"), pl.col("exposure")
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,12 @@ def tally(
         if scales.weight is not None:
             located = located.filter(pl.col("row_weight").ne_missing(0))
         if scales.exposure is not None:  # rows with none are summed apart, so that they can be counted
-            keys.append(pl.col("exposure").eq_missing(0).alias("unexposed"))
-            located = located if labels is None else located.with_columns(label=_per_exposure())
+            keys.append(EXPOSURE.eq_missing(0).alias("unexposed"))
+            rate = pl.when(EXPOSURE > 0).then(LABEL / EXPOSURE).otherwise(LABEL)
+            located = located if labels is None else located.with_columns(label=rate)
         cells = located.with_columns(weight=_amounts(scales)).group_by(keys).agg(**sums).collect(engine="streaming")
-        if labels_needed:
-            refuse_near_misses(model, rows, cells["suspicion"])
+        if labels_needed and cells["suspicion"].sum() > 0:
+            require_exact_spelling(unseen_values(model, rows))
     cells, unexposed = _exposed(cells if by is not None else cells.with_columns(group=True), scales)
     return Tally(model, _checked(model, cells, scales, labels_needed), scales, unexposed)
 
@@ -101,10 +103,6 @@ def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:
     return present(labels, dtype)
 
 
-def _per_exposure() -> pl.Expr:
-    return pl.when(pl.col("exposure") > 0).then(LABEL / pl.col("exposure")).otherwise(LABEL)
-
-
 def _amounts(scales: Weighting) -> pl.Expr:
     """Null where a weight or an exposure is bad, which is an error unless the row lacks a label anyway."""
     if scales.weight is None and scales.exposure is None:
@@ -121,7 +119,7 @@ def _weight_sums(scales: Weighting) -> dict[str, pl.Expr]:
     if scales.weight is not None:
         sums["bad_weight"] = is_bad(pl.col("row_weight")).any()
     if scales.exposure is not None:
-        sums["bad_exposure"] = is_bad(pl.col("exposure")).any()
+        sums["bad_exposure"] = is_bad(EXPOSURE).any()
     return sums
 
 
@@ -145,15 +143,9 @@ def _error_sums(model: Model) -> dict[str, pl.Expr]:
         quantiles = [of_leaf([leaf.quantiles[at] for leaf in model.leaves]) for at in levels]
         terms |= {f"at_or_below_{at}": LABEL <= quantiles[at] for at in levels}
         terms["covered"] = LABEL.is_between(quantiles[0], quantiles[-1])
-        terms["baseline_covered"] = _is_covered(model.root)
-    return {name: (WEIGHT * term).sum() for name, term in terms.items()} | {
-        "lowest": LABEL.min(),
-        "highest": LABEL.max(),
-    }
-
-
-def _is_covered(node: Node) -> pl.Expr:
-    return LABEL.is_between(node.quantiles[0], node.quantiles[-1])
+        terms["baseline_covered"] = LABEL.is_between(model.root.quantiles[0], model.root.quantiles[-1])
+    sums = {name: (WEIGHT * term).sum() for name, term in terms.items()}
+    return sums | {"lowest": LABEL.min(), "highest": LABEL.max()}
 
 
 def _exposed(cells: pl.DataFrame, scales: Weighting) -> tuple[pl.DataFrame, int]:
@@ -181,3 +173,48 @@ def _checked(model: Model, cells: pl.DataFrame, scales: Weighting, labels_needed
     if "label" in cells and model.target.task == "classification":
         cells = cells.with_columns(name_labels(model, cells["label"]))
     return cells.with_columns(pl.col("leaf").cast(pl.Int64)).sort("leaf")
+
+
+def gains(
+    model: Model, data: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
+) -> pl.DataFrame:
+    """Whom to call first: what acting on the best leaves, and then the next best, would reach."""
+    at = positive_index(model, positive) if model.target.classes or positive is not None else 0
+    counted = tally(model, data, target=target, weight=weight)
+    names = {"estimate": "probability", "running_rate": "precision", "reached": "recall"}
+    if not model.target.classes:
+        reached = "share_of_events" if is_poisson(model) else "share_of_total"
+        names = {"estimate": "prediction", "running_rate": f"cumulative_{rate_name(model)}", "reached": reached}
+    table = gains_on(counted, positive, at).join(leaf_rules(model), "leaf", maintain_order="left")
+    return table.select(
+        "leaf",
+        "rule",
+        "estimate",
+        pl.col("labelled").fill_null(0).alias("rows"),
+        *observed_columns(model),
+        "cumulative_share",
+        "running_rate",
+        "reached",
+        multiple(pl.col("running_rate"), pl.col("running_rate").last()).alias("lift"),
+        *counted.weighting.stated(),
+    ).rename(names)
+
+
+def gains_on(counted: Tally, positive: Any, at: int) -> pl.DataFrame:
+    leaves = counted.model.leaves
+    estimates = pl.DataFrame({"leaf": [leaf.id for leaf in leaves], "estimate": [leaf.estimate[at] for leaf in leaves]})
+    found = estimates.join(counted.observed(positive), "leaf", "left")
+    return accumulated(found.with_columns(pl.col("weight", "events").fill_null(0)))
+
+
+def accumulated(leaves: pl.DataFrame) -> pl.DataFrame:
+    """Leaves ranked by the tree's own `estimate`, never by the labels, which would flatter it.
+
+    For each leaf together with all above it: their `cumulative_share` of the `weight`, their `running_rate`, and the
+    share of all events that they have `reached`.
+    """
+    size = pl.col("weight").cum_sum()
+    hits = (pl.col("weight") * pl.col("rate")).fill_null(0).cum_sum()
+    return leaves.sort("estimate", "leaf", descending=[True, False]).with_columns(
+        cumulative_share=size / size.last(), running_rate=multiple(hits, size), reached=multiple(hits, hits.last())
+    )

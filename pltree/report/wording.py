@@ -1,7 +1,8 @@
-"""Conditions in words: the one source for text, rules, pictures and `to_dict`.
+"""Conditions in words: the one source for printouts, rules, pictures and `to_dict`.
 
 Plain wording fits rows like those of training. It leaves out missing values where training had none, and it rounds
-long cuts. Exact wording holds for any row.
+long cuts. Exact wording holds for any row. Where there is room for a legend, marks say which way missing values and
+new categories go, at every split.
 """
 
 import heapq
@@ -24,7 +25,9 @@ from pltree.tree.values import Number, Value, value_text
 FEWEST_LISTED = 3
 WHOLE = sys.maxsize
 ROOM = 48  # for a list of categories in a printout
+ALWAYS_NAMED = 10  # a rule names so many categories that it takes, even if it leaves out fewer
 ALL_ROWS = "all rows"
+MISSING_MARK, NEW_MARK = "*", "†"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Wording:
     longest: int = WHOLE  # characters for one category
     exact: bool = False
     states_unseen: bool = True  # whether to say which branch takes new categories
+    marked: bool = False  # whether marks take the place of "or missing" and "or unseen"
 
     def rule(self, conditions: Iterable[Condition]) -> str:
         """All the conditions of a path, as in `tenure <= 15 and (plan = basic or missing)`."""
@@ -49,9 +53,22 @@ class Wording:
     def condition(self, condition: Condition | None) -> str:
         return self.rule([condition] if condition else [])
 
-    def branch(self, condition: Condition) -> str:
-        """Without the feature's name, for a picture that has it just above."""
-        return " or ".join(self._alternatives(condition, named=False))
+    def branch(self, condition: Condition | None, named: bool = True) -> str:
+        """Beside the other branches of its split. So it lists just the categories that the split met."""
+        if condition is None:
+            return ALL_ROWS
+        feature = self.model.feature[condition.feature]
+        name = printable(feature.name) if named else None
+        if isinstance(condition, Categories) and condition.negated and feature.kind == "nominal" and condition.named:
+            return self._one_of(feature, condition.named, name) + _marks(feature, condition)
+        return " or ".join(self._alternatives(condition, name))
+
+    def legend(self, conditions: Iterable[Condition | None]) -> list[str]:
+        """What the marks on these conditions mean."""
+        marks = "".join({_marks(self.model.feature[each.feature], each) for each in conditions if each})
+        new = "new categories" if self.room == WHOLE else "new categories, and any that no branch names"
+        meanings = {MISSING_MARK: "missing values", NEW_MARK: new}
+        return [f"{mark} also takes {meaning}" for mark, meaning in meanings.items() if mark in marks]
 
     def states_missing(self, feature: str) -> bool:
         return self.exact or feature in self._seen_missing
@@ -72,27 +89,25 @@ class Wording:
 
     def _clause(self, condition: Condition) -> list[str]:
         """Remembered, since every leaf below a split repeats its condition."""
-        key = condition, condition.named if isinstance(condition, Categories) else None
-        if key not in self._clauses:
-            self._clauses[key] = self._alternatives(condition)
-        return self._clauses[key]
+        if condition not in self._clauses:
+            self._clauses[condition] = self._alternatives(condition, printable(condition.feature))
+        return self._clauses[condition]
 
-    def _alternatives(self, condition: Condition, named: bool = True) -> list[str]:
+    def _alternatives(self, condition: Condition, name: str | None) -> list[str]:
         feature = self.model.feature[condition.feature]
-        name = printable(feature.name) if named else None
         subject = "" if name is None else f"{name} is "
-        missing = condition.missing and self.states_missing(feature.name)
-        if isinstance(condition, Interval):
-            nothing, anything = condition.empty, condition.low is None and condition.high is None
-        else:
-            nothing, anything = not condition.values and not condition.negated, not condition.values
-        if nothing:
+        if _takes_no_value(condition):
             return [subject + ("missing" if condition.missing else "none of its values")]
-        if anything:
-            return [subject + ("anything" if condition.missing else "not missing")]
         if isinstance(condition, Interval):
-            return [self._interval(feature, condition, name)] + ["missing"] * missing
-        return self._categories(feature, condition, name) + ["missing"] * missing
+            is_bounded = condition.low is not None or condition.high is not None
+            words = [self._interval(feature, condition, name)] if is_bounded else []
+        else:
+            words = self._categories(feature, condition, name) if condition.values else []
+        if not words:
+            return [subject + ("anything" if condition.missing else "not missing")]
+        if self.marked:
+            return [words[0] + _marks(feature, condition)]
+        return words + ["missing"] * (condition.missing and self.states_missing(feature.name))
 
     def _interval(self, feature: Feature, interval: Interval, name: str | None) -> str:
         low, high = (None if cut is None else self.cut(feature.name, cut) for cut in (interval.low, interval.high))
@@ -104,22 +119,16 @@ class Wording:
         return f"> {above} and <= {up_to}" if name is None else f"{above} < {name} <= {up_to}"
 
     def _categories(self, feature: Feature, condition: Categories, name: str | None) -> list[str]:
+        """The values that come this way, unless those that do not are far fewer."""
         values = condition.values
         if not condition.negated:
             return [self._one_of(feature, values, name)]
-        if feature.kind == "ordinal" or feature.dtype == pl.Boolean:  # every level is known beforehand
-            known = frozenset(feature.categories) - values
-            if known and (len(known) <= len(values) + 1 or self._run(feature, known)):
-                return [self._one_of(feature, known, name)] + ["unseen"] * (self.exact and feature.dtype != pl.Boolean)
-        elif named := condition.named:
-            # Name the values that come this way, if they are all the known ones that do, and not the longer list.
-            if len(named) + len(values) >= len(feature.categories) and len(named) <= len(values) + 1:
-                return [self._one_of(feature, named, name)] + ["unseen"] * (self.exact or self.states_unseen)
-            # Where lists are cut short, the other branches are in view to say what "other" leaves out.
-            if self.room != WHOLE and len(named) < len(values):
-                return [self._one_of(feature, named, name), "any other"]
-        listed = self._listed(feature, values)
-        return [_join(name, f"!= {listed}" if len(values) == 1 else f"not in {{{listed}}}")]
+        is_short = len(feature.categories) - len(values) <= max(len(values) + 1, ALWAYS_NAMED)
+        known = frozenset(feature.categories) - values if is_short or feature.kind == "ordinal" else frozenset()
+        if not known or not (is_short or self._run(feature, known)):
+            return [_join(name, f"not in {{{self._listed(feature, values)}}}")]
+        says_unseen = self.exact or (self.states_unseen and feature.kind == "nominal")  # an ordinal's levels are known
+        return [self._one_of(feature, known, name)] + ["unseen"] * (says_unseen and feature.dtype != pl.Boolean)
 
     def _one_of(self, feature: Feature, values: frozenset[Value], name: str | None) -> str:
         if len(values) == 1:
@@ -155,7 +164,7 @@ class Wording:
         return shorten(value_text(value, feature.dtype), self.longest)
 
     @cached_property
-    def _clauses(self) -> dict[object, list[str]]:
+    def _clauses(self) -> dict[Condition, list[str]]:
         return {}
 
     @cached_property
@@ -180,6 +189,17 @@ class Wording:
     @cached_property
     def _short_floats(self) -> dict[tuple[str, Number], float]:
         return {}
+
+
+def _takes_no_value(condition: Condition) -> bool:
+    return condition.empty if isinstance(condition, Interval) else not (condition.values or condition.negated)
+
+
+def _marks(feature: Feature, condition: Condition) -> str:
+    """A branch for missing values alone says so in words."""
+    takes_new = isinstance(condition, Categories) and condition.negated and feature.dtype != pl.Boolean
+    marks = MISSING_MARK * (condition.missing and not _takes_no_value(condition)) + NEW_MARK * takes_new
+    return marks and f" {marks}"
 
 
 def _short_float(cut: float, room: float, dtype: pl.DataType) -> float:

@@ -48,7 +48,7 @@ def midpoint(low: Number, high: Number, dtype: pl.DataType) -> Number:
 
 
 # Text that would read as part of the sentence around it, or as nothing.
-_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"<>=]|[,{}…]| (and|or) |^(missing|unseen|any other|null)$""")
+_NEEDS_QUOTES = re.compile(r"""^$|^\s|\s$|^['"<>=]|[,{}…†]| \*$| (and|or) |^(missing|unseen|null)$""")
 
 
 def value_text(value: Value, dtype: pl.DataType) -> str:

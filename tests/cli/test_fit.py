@@ -7,12 +7,13 @@ import polars as pl
 import pytest
 
 import pltree
-from pltree.cli.fit import fit
-from pltree.holdout import train_test_split
+from pltree import train_test_split
+from pltree.cli import main
 
 
 def test_every_option_of_the_library_has_a_flag():
-    assert set(inspect.signature(pltree.fit).parameters) - {"data"} <= {option.name for option in fit.params}
+    flags = {option.name for option in main.commands["fit"].params}
+    assert set(inspect.signature(pltree.fit).parameters) - {"data"} <= flags
 
 
 @pytest.mark.parametrize("file", ["p.parquet", "p.csv"])

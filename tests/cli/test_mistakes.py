@@ -3,9 +3,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from pltree.cli import main
-from pltree.cli.flags import in_flags
-
 
 def folder():
     return {path.name: path.read_bytes() for path in Path().iterdir()}
@@ -63,14 +60,7 @@ def test_a_failure_part_way_leaves_the_old_output(run):
     assert folder() == before
 
 
-@pytest.mark.parametrize(
-    ("message", "reworded"),
-    [
-        ("Pass exclude=['a b', 'c]'].", "Pass --exclude 'a b' --exclude 'c]'."),
-        ('The tree\'s max_depth, or task="regression".', "The tree's --max-depth, or --task regression."),
-        ("Pass multiway=False or exclude=[...]", "Pass --no-multiway or --exclude ..."),
-        ("No weight in 'max_depth' or 'seed=1'", "No weight in 'max_depth' or 'seed=1'"),
-    ],
-)
-def test_keywords_become_flags(message, reworded):
-    assert in_flags(message, main.commands["fit"]) == reworded
+def test_advice_names_flags_and_leaves_the_names_of_columns_alone(run):
+    pl.DataFrame({"max_depth": range(40), "seed=1": 1, "y": range(40)}).write_parquet("odd.parquet")
+    assert "--task regression" in run("fit odd.parquet -t y", exit_code=1).stderr
+    assert "'max_depth', 'seed=1'" in run("fit odd.parquet -t absent", exit_code=1).stderr

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 import pltree
-from pltree.cli.steering import feature_and_place
 
 SMALL = "--algorithm cart --max-depth 2 -o new.json"
 
@@ -55,16 +54,14 @@ def test_quantiles_are_kept_and_predicted(run, penguins):
 
 
 @pytest.mark.parametrize(
-    ("text", "parsed"),
-    [
-        ("a=b", ("a=b", None)),
-        ("a=b=1", ("a=b", "1")),
-        ('a=x,"y, z"', ("a", ["x", "y, z"])),
-        ("flag=True", ("flag", True)),
-    ],
+    ("text", "start"),
+    [("a=b", "a=b"), ("a=b=1", ("a=b", 1)), ('a=x,"y, z"', ("a", ["x", "y, z"])), ("flag=True", ("flag", True))],
 )
-def test_names_and_values_may_hold_the_marks_that_separate_them(text, parsed):
-    assert feature_and_place(text, {"a": pl.String, "a=b": pl.Int64, "flag": pl.Boolean}) == parsed
+def test_names_and_values_may_hold_the_marks_that_separate_them(run, text, start):
+    rows = pl.DataFrame({"a": ["x", "y, z", "w", "w"], "a=b": range(4), "flag": [True, False] * 2, "y": list("ppqq")})
+    rows.write_parquet("odd.parquet")
+    run(f"fit odd.parquet -t y --start '{text}' {SMALL}")
+    assert pltree.load("new.json") == small(rows, "y", start=start)
 
 
 def test_edits_give_the_librarys_trees(run, tree, penguins):

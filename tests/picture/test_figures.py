@@ -13,7 +13,6 @@ from sketches import nominal, number, phone_plans, prices, sketch, steered
 
 import pltree
 from pltree import PltreeError
-from pltree.picture.gauge import BAND
 from pltree.tree.model import CategorySplit, Target, ThresholdSplit
 
 NAMES = ["x", "a_rather_long_name_of_a_column_that_goes_on_and_on", "WWWWWWWWWWWW"]
@@ -74,8 +73,8 @@ def test_branches_and_nodes_are_labelled():
     labels = {
         "tenure",
         "<= 15",
-        "> 15",
-        "basic or unseen",
+        "> 15 *",
+        "basic †",
         "missing",
         "75.0% yes",
         "observed 30 of 40",
@@ -85,7 +84,7 @@ def test_branches_and_nodes_are_labelled():
 
 
 def test_a_title_and_the_working_come_on_request():
-    working = {"no: 10, yes: 30", "gini 0.375", "gain 0.096"}
+    working = {"gini 0.375", "gain 0.096"}
     tree = steered(phone_plans(), nodes={0: {"gain": 0.0961}})
     assert working | {"Who leaves?"} <= set(texts(tree.plot(title="Who leaves?", details=True)))
     assert not working & set(texts(tree.plot()))
@@ -109,7 +108,7 @@ def test_regression_nodes_show_their_spread_on_one_scale(levels, spreads):
     tree = (
         prices() if levels else steered(prices(), {at: {"quantiles": ()} for at in range(3)}, target={"quantiles": ()})
     )
-    bands = [patch for patch in tree.plot().axes[0].patches if patch.get_facecolor() == to_rgba(BAND)][1:]
+    bands = [patch for patch in tree.plot().axes[0].patches if patch.get_facecolor() == to_rgba("#9aa5b1")][1:]
     assert [band.get_width() / bands[0].get_width() * spreads[0] for band in bands] == pytest.approx(spreads)
 
 
@@ -156,7 +155,7 @@ def test_hangul_finds_a_font_even_when_the_figure_is_saved_later(tmp_path):
     tree = sketch(
         (CategorySplit("도시", (("서울",), ("東京",)), 0, 0), [1, 2], [3, 0]), nominal("도시", ["서울", "東京"])
     )
-    assert {"도시", "서울 or unseen", "東京"} <= set(texts(tree.plot()))
+    assert {"도시", "서울 *†", "東京"} <= set(texts(tree.plot()))
     for figure in (tree.plot(), tree.plot_importances()):
         figure.savefig(tmp_path / "later.png")
 

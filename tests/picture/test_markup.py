@@ -27,7 +27,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 PROBE = """<script>
 document.body.textContent = JSON.stringify({
   title: document.title,
-  rule: document.querySelector("#rules .rule").textContent,
+  rule: document.querySelector(".rule").textContent,
   drawn: [...document.querySelectorAll("#tree text")].some(text => text.textContent.includes("<script>")),
   sections: [...document.querySelectorAll("h2")].map(heading => heading.textContent),
   injected: document.querySelectorAll("script, img, b, [hidden]").length - 1,
@@ -70,7 +70,7 @@ def test_in_a_browser_names_stay_text(tmp_path):
     test = pl.DataFrame({NAME: VALUES, TREE.model.target.name: ["<b>", NAME]})
     assert browse(TREE.to_html(test=test) + PROBE, tmp_path) == {
         "title": f"Classification tree for </title>{NAME}",
-        "rule": TREE.rules()["rule"][0],
+        "rule": TREE.rules()["rule"][0].replace("or unseen", "*†"),
         "drawn": True,
         "sections": ["Tree", "Rules", "Evaluation"],
         "injected": 0,
@@ -93,8 +93,8 @@ def test_each_leafs_test_rate_stands_beside_its_training_rate():
     test = pl.DataFrame({"tenure": [1] * 4 + [30] * 20, "plan": "basic", "churn": ["no"] + ["yes"] * 23})
     page = phone_plans().to_html(test=test)
     rows = [re.sub("<.*?>", "", row.replace("</td>", "|")) for row in re.findall("<tbody><tr>(.*?)</tr>", page)]
-    assert rows[0] == "leaf 2|yes|75.0%|30 of 40|75.0%|59.8 to 85.8%|3 of 4|75.0%|30.1 to 95.4%|"
-    assert rows[1].endswith("no rows|||")
+    assert rows[0] == "leaf 2|yes|30 of 40|75.0%|59.8 to 85.8%|3 of 4|75.0%|30.1 to 95.4%|"
+    assert rows[1].endswith("|0 of 0|-|-|")
     assert rows[3].endswith("|20 of 20|▲ 100.0%|83.9 to 100.0%|")
 
 

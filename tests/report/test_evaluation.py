@@ -2,6 +2,7 @@ import json
 import math
 import random
 
+import numpy as np
 import polars as pl
 import pytest
 from random_models import LEAF, build
@@ -59,7 +60,11 @@ def test_class_metrics_equal_scikit_learns(seed, classes, weight):
 def test_regression_metrics_equal_scikit_learns(offset, weight):
     tree, rows = case("", 0, offset)
     result, weights = tree.evaluate(rows, weight=weight), {"sample_weight": rows[weight] if weight else None}
-    oracles = (metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score)
+
+    def mean_error(actual, predicted, sample_weight):
+        return np.average(actual - predicted, weights=sample_weight)
+
+    oracles = (metrics.root_mean_squared_error, metrics.mean_absolute_error, mean_error, metrics.r2_score)
     for scorer, column in ((tree, "tree"), (tree.prune(max_leaves=1), "baseline")):
         guess = rows.select(scorer.expr()).to_series()
         assert result.metrics[column].to_list() == pytest.approx([f(rows["y"], guess, **weights) for f in oracles])

@@ -2,11 +2,10 @@
 
 import polars as pl
 import pytest
+from sketches import pruning_curve
 from sklearn.tree import DecisionTreeClassifier
 
 import pltree
-from pltree.report.curve import pruning_curve
-from pltree.report.tally import tally
 
 LATE = pl.col("arr_delay") > 15
 FEATURES = ["hour", "distance", "carrier"]
@@ -41,4 +40,4 @@ def test_the_pruning_curve_is_the_loss_of_each_pruned_tree(penguins, target, los
     tree = pltree.fit(train, target, algorithm="cart", max_depth=3)
     pruned = [tree.prune(ccp_alpha=alpha) for alpha in tree.pruning_path()["ccp_alpha"].reverse()]
     expected = [(each.n_leaves, loss(each.evaluate(train)), loss(each.evaluate(test))) for each in pruned]
-    assert pruning_curve(tree.model, tally(tree.model, test)).rows() == [pytest.approx(point) for point in expected]
+    assert pruning_curve(tree, test) == [pytest.approx(point) for point in expected]

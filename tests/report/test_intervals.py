@@ -3,9 +3,8 @@
 import polars as pl
 import pytest
 from scipy import stats
-from sketches import number, phone_plans, prices, sketch, steered
+from sketches import claims, number, phone_plans, prices, sketch, steered
 
-from pltree.report.intervals import gamma_quantile
 from pltree.tree.model import ThresholdSplit
 
 TREE = phone_plans()
@@ -26,9 +25,9 @@ def test_a_shrunk_estimate_is_never_shown_as_observed():
     tree = steered(tree, nodes={1: {"estimate": (0.58, 0.42)}})
     assert tree.rules().select("events", "rows", "rate", "probability", "rate_low").row(0) == (0, 6, 0.0, 0.42, 0.0)
     head, _, leaf, _ = str(tree).split("\n\n")[1].splitlines()
-    assert head.split() == ["observed", "yes", "rate", "95%", "interval", "estimate", "prediction"]
-    assert leaf.split()[4:] == ["0", "of", "6", "0.0%", "0.0", "to", "39.0%", "42.0%", "no", "leaf", "1"]
-    assert r'"42.0% yes\nestimate\nobserved 0 of 6\n0.0% (0.0 to 39.0%)' in tree.to_dot()
+    assert head.split() == ["predicts", "observed", "yes", "rate", "95%", "interval", "estimate"]
+    assert leaf.split()[5:] == ["no", "0", "of", "6", "0.0%", "0.0", "to", "39.0%", "42.0%", "leaf", "1"]
+    assert r'"42.0% yes\nobserved 0 of 6\ninterval 0.0 to 39.0%\nleaf 1' in tree.to_dot()
 
 
 def test_weights_are_evidence_only_if_they_are_counts():
@@ -62,7 +61,8 @@ def test_a_leaf_without_events_does_not_get_an_empty_interval(rows):
         assert report["mean_high"][0] == pytest.approx(1.96 * (500 / rows) ** 0.5, rel=1e-4)
 
 
-@pytest.mark.parametrize("shape", [0.01, 0.5, 1, 2, 7.3, 100, 9_999, 10_001, 1e9])
-@pytest.mark.parametrize("level", [0.025, 0.975])
-def test_gamma_quantiles_equal_scipys(shape, level):
-    assert gamma_quantile(shape, level) == pytest.approx(stats.gamma.ppf(level, shape), rel=1e-7, abs=0)
+@pytest.mark.parametrize("events", [0.01, 0.5, 1, 2, 7.3, 100, 9_999, 10_001, 1e9])
+def test_a_poisson_interval_is_exact_for_any_number_of_events(events):
+    tree = steered(claims(), nodes={1: {"weight": 1.0, "counted": (events,)}})
+    expected = stats.gamma.ppf([0.025, 0.975], [events, events + 1])
+    assert tree.rules().select("rate_low", "rate_high").row(0) == pytest.approx(expected, rel=1e-7, abs=0)

@@ -26,24 +26,35 @@ def test_print_shows_the_summary_and_the_tree():
     assert str(Tree(replace(TREE.model, training=training))).splitlines() == [
         "Classification tree for churn: 4 leaves, depth 2",
         "Rows:          200 used, 3 left out for a missing target",
-        "Method:        cart, gini",
+        "Method:        auto, gini",
         "Size:          validated on 5 random folds (Brier score 0.2500)",
         "Ignored:       id, key (id-like)",
         "Ignored:       year (constant)",
         "Top features:  tenure 74%, plan 26%",
         "",
-        "                              observed yes   rate   95% interval  estimate  prediction",
-        "all rows                         49 of 200  24.5%  19.1 to 30.9%     24.5%  no",
-        "├─ tenure <= 15                   39 of 70  55.7%  44.1 to 66.8%     55.7%  yes",
-        "│  ├─ plan = basic or unseen      30 of 40  75.0%  59.8 to 85.8%     75.0%  yes         leaf 2",
-        "│  ├─ plan = plus                  5 of 20  25.0%  11.2 to 46.9%     25.0%  no          leaf 3",
-        "│  └─ plan is missing              4 of 10  40.0%  16.8 to 68.7%     40.0%  no          leaf 4",
-        "└─ tenure > 15                   10 of 130   7.7%   4.2 to 13.6%      7.7%  no          leaf 5",
+        "                       predicts  observed yes   rate   95% interval",
+        "all rows               no           49 of 200  24.5%  19.1 to 30.9%  node 0",
+        "├─ tenure <= 15        yes           39 of 70  55.7%  44.1 to 66.8%  node 1",
+        "│  ├─ plan = basic †   yes           30 of 40  75.0%  59.8 to 85.8%  leaf 2",
+        "│  ├─ plan = plus      no             5 of 20  25.0%  11.2 to 46.9%  leaf 3",
+        "│  └─ plan is missing  no             4 of 10  40.0%  16.8 to 68.7%  leaf 4",
+        "└─ tenure > 15 *       no           10 of 130   7.7%   4.2 to 13.6%  leaf 5",
+        "",
+        "* also takes missing values",
+        "† also takes new categories, and any that no branch names",
     ]
 
 
+def test_a_textbook_tree_has_no_intervals_unless_asked():
+    tree = Tree(replace(TREE.model, training=replace(TREE.model.training, algorithm="id3")))
+    for show in (tree.to_text, tree.to_dot, tree.to_html):
+        assert "59.8 to 85.8%" not in show() and "59.8 to 85.8%" in show(details=True)
+    assert r'"no\nno: 120, yes: 10\nleaf 5"' in tree.to_dot()
+    assert r'"7.7% yes\n' in tree.to_dot(positive="yes")
+
+
 def test_text_that_is_cut_says_so():
-    assert "… 3 leaves" in TREE.to_text(max_depth=1)
+    assert "node 1, 3 leaves below" in TREE.to_text(max_depth=1)
     assert "Cut at depth 1 of 2" in TREE.to_text(max_depth=1)
     with pytest.raises(PltreeError, match="max_depth"):
         TREE.to_text(max_depth=-1)

@@ -6,16 +6,10 @@ from datetime import date
 import polars as pl
 import pytest
 from scipy import stats
-from sketches import CLAIMS, claims, number, phone_plans, prices, sketch, steered
+from sketches import CLAIMS, claims, number, phone_plans, prices, pruning_curve, sketch, steered
 from sklearn import metrics
 
 from pltree import PltreeError
-from pltree.picture.gains_chart import gains_chart
-from pltree.picture.palette import Palette
-from pltree.picture.rule_table import rule_table
-from pltree.picture.svg import measure, to_svg
-from pltree.report.curve import pruning_curve
-from pltree.report.tally import tally
 from pltree.tree.model import Target, ThresholdSplit, Validation
 
 CUSTOMERS = pl.DataFrame({"tenure": [1, 2, 30, 40], "plan": "basic", "churn": ["yes", "no", "no", "no"]})
@@ -88,7 +82,7 @@ def test_deviance_equals_scikit_learns(weight):
 def test_the_pruning_curve_of_a_poisson_tree_is_its_deviance():
     result = POISSON.evaluate(CLAIMS)
     expected = [(1, *[result.baseline["deviance"]] * 2), (2, *[result.deviance] * 2)]
-    assert pruning_curve(POISSON.model, tally(POISSON.model, CLAIMS)).rows() == [pytest.approx(row) for row in expected]
+    assert pruning_curve(POISSON, CLAIMS) == [pytest.approx(row) for row in expected]
 
 
 def test_rows_without_exposure_or_events_are_left_out_and_counted():
@@ -120,11 +114,23 @@ def test_a_poisson_tree_speaks_of_events_and_exposure():
     assert "rate of claims per unit of years" in POISSON.to_dot()
 
 
+def test_a_poisson_page_leads_with_deviance():
+    result, facts = POISSON.evaluate(CLAIMS), re.search("<dl>(.*?)</dd>", POISSON.to_html(test=CLAIMS))[1]
+    assert f"Poisson deviance {result.deviance:.4f}, against {result.baseline['deviance']:.3f} with no model" in facts
+    assert result.metrics["metric"][0] == "deviance"
+
+
+def test_the_mean_error_shows_a_tree_that_predicts_too_little():
+    result = prices().evaluate(pl.DataFrame({"x": [0.0, 1.0], "price": [9, 57], "w": [1, 3]}), weight="w")
+    assert (result.mean_error, result.baseline["mean_error"]) == (5, 15)
+    assert "mean error" in str(result)
+
+
 def test_quantiles_are_in_the_rules_and_on_the_page():
     assert prices().rules().select("quantile_0.05", "quantile_0.5", "quantile_0.95").row(1) == (25, 50, 75)
     for text in (str(prices()), prices().to_html()):
         assert "5% to 95% quantile" in text and "25.00 to 75.00" in text
-    assert "<td>25.00</td><td>50.00</td><td>75.00</td>" in prices().to_html()
+    assert re.search(">25.00</td><td[^>]*>50.00</td><td[^>]*>75.00<", prices().to_html())
 
 
 def test_evaluate_says_what_the_quantiles_cover():
@@ -155,9 +161,8 @@ def test_a_node_that_a_refit_left_empty_has_an_estimate_and_nothing_observed(tre
     assert not tree.check(pl.concat([rows[:1]] * 500)).ok
     assert "no rows observed" in tree.to_dot(details=True)
     drawn = [text.get_text() for side in ("down", "right") for text in tree.plot(direction=side).axes[0].texts]
-    model, counted = tree.model, tally(tree.model, rows)
-    page = [*rule_table(model, counted, Palette(model, model.leaves)), to_svg(*gains_chart(model, counted, measure))]
-    for text in (str(tree), tree._repr_html_(), str(tree.compare(tree, rows)), *page, *drawn):
+    page = tree.to_html(test=rows)
+    for text in (str(tree), tree._repr_html_(), str(tree.compare(tree, rows)), page, *drawn):
         assert not re.search(r"\b(nan|inf)\b", text)
 
 
@@ -171,10 +176,10 @@ def test_the_summary_says_what_a_person_decided_and_what_to_check():
         title_lines=2,
         rows_without_exposure=4,
     )
-    facts, lines = str(tree).split("\n\n")
+    facts, lines, _ = str(tree).split("\n\n")
     assert facts.splitlines()[1:] == [
         "Rows:          200 used, 4 left out for no exposure, 2 title lines above the header skipped",
-        "Method:        cart, gini",
+        "Method:        auto, gini",
         "Size:          validated on 3 random folds (Brier score 0.2500, against 0.3700 with no model)",
         "Monotone:      the estimated share of rows where churn is yes never rises with higher tenure",
         "Cuts:          tenure at multiples of 0.5",
@@ -184,10 +189,10 @@ def test_the_summary_says_what_a_person_decided_and_what_to_check():
         "Note:          One row makes up half of the loss.",
     ]
     assert tree.nodes()["origin"].to_list() == ["dictated", "edited", None, None, None, "edited"]
-    assert lines.splitlines()[1].endswith("dictated split below") and lines.endswith("leaf 5, edited")
+    assert lines.splitlines()[1].endswith("node 0, dictated") and lines.endswith("leaf 5, edited")
     for direction in ("down", "right"):
         words = [text.get_text() for text in tree.plot(direction=direction).axes[0].texts]
-        assert {"dictated split below", "edited split below"} <= set(words)
+        assert {"node 0, dictated", "node 1, edited"} <= set(words)
 
 
 @pytest.mark.parametrize(

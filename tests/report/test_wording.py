@@ -10,7 +10,6 @@ from random_models import LEAF, build, random_case
 from sketches import nominal, number, ordinal, sketch
 
 from pltree.tree.model import CategorySplit, ThresholdSplit
-from pltree.tree.values import midpoint
 
 ROWS = [1, 1]
 
@@ -46,7 +45,7 @@ def float32(value):
         (pl.Float64, 0.9999999876543213, "0.99999999"),
         (pl.Float64, 4e-10, "4e-10"),
         (pl.Float64, -math.inf, "-inf"),
-        (pl.Float32, midpoint(float32(1.9), float32(3.0), pl.Float32), "2.45"),
+        (pl.Float32, (float32(1.9) + float32(3.0)) / 2, "2.45"),
         (pl.Decimal(10, 2), Decimal("0.105"), "0.105"),
         (pl.Date, (date(2024, 2, 29) - date(1970, 1, 1)).days, "2024-02-29"),
         (pl.Datetime("ns"), 1_700_000_000_000_000_001, "2023-11-14 22:13:20.000000001"),
@@ -87,13 +86,22 @@ def test_an_ordinal_reads_as_runs():
 
 def test_a_rule_shows_where_new_values_go():
     assert rules(choice("a", "b"), nominal("x", "ab")) == ["x = a or unseen", "x = b"]
-    assert rules(choice("abcd", "e"), nominal("x", "abcde")) == ["x != e", "x = e"]
+    assert rules(choice("abcd", "e"), nominal("x", "abcde")) == ["x in {a, b, c, d} or unseen", "x = e"]
 
 
-def test_a_rule_lists_no_value_that_did_not_reach_its_split():
-    assert rules(choice("a", "b"), nominal("x", "abc")) == ["x != b", "x = b"]
-    assert rules(choice("a", "bc"), nominal("x", "abcdefg")) == ["x not in {b, c}", "x in {b, c}"]
-    assert "x = a or any other" in str(sketch(choice("a", "bc"), nominal("x", "abcdefg")))
+def test_a_rule_names_every_known_value_that_it_takes_unless_they_are_many():
+    assert rules(choice("a", "b"), nominal("x", "abc")) == ["x in {a, c} or unseen", "x = b"]
+    assert rules(choice("a", "bc"), nominal("x", "abcdefghijklmn")) == ["x not in {b, c}", "x in {b, c}"]
+
+
+def test_marks_show_where_missing_and_new_values_go_at_every_split():
+    by_size = ThresholdSplit("size", (1.5,), 1), ROWS, ROWS
+    shape = CategorySplit("x", (("a",), ("b", "c")), missing=1, other=0), by_size, ROWS
+    tree = sketch(shape, number("size"), nominal("x", "abcdefg"))
+    for text in (str(tree), tree.to_dot(), tree.to_html(), tree._repr_html_()):
+        assert all(words in text for words in ("a †", " 1.5 *", "* also takes missing", "† also takes new", "node 1"))
+        assert re.search(r"b, c}? \*", text) and not re.search("unseen|any other|not in|!=", text)
+    assert "x in {a, d, e, f, g} †" in tree.to_html()
 
 
 def test_long_lists_are_whole_in_rules_and_shortened_only_in_printouts_and_pictures():
@@ -101,13 +109,15 @@ def test_long_lists_are_whole_in_rules_and_shortened_only_in_printouts_and_pictu
     tree, whole = sketch(choice("z", cities), nominal("x", [*cities, "z"])), f"x in {{{', '.join(cities)}}}"
     scored = pl.DataFrame({"x": ["city 39"]}).select(tree.rule_expr()).item()
     assert tree.rules()["rule"][1] == tree.nodes()["condition"][2] == scored == whole
-    assert whole in tree.to_html()
+    assert whole in tree.to_html() and whole in tree._repr_html_()
     assert "… 35 more" in str(tree) and "… 36 more" in tree.to_dot()
 
 
 def test_values_that_could_be_misread_are_quoted():
-    values = ["", "\x1b[31m", "missing", "p,q"]
-    assert rules(choice("z", values), nominal("x", [*values, "z"]))[1] == r"x in {'', '\x1b[31m', 'missing', 'p,q'}"
+    values = ["", "\x1b[31m", "a *", "missing", "p,q"]
+    assert (
+        rules(choice("z", values), nominal("x", [*values, "z"]))[1] == r"x in {'', '\x1b[31m', 'a *', 'missing', 'p,q'}"
+    )
 
 
 def holds(rule, row, known):

@@ -1,19 +1,21 @@
-"""`pltree predict`."""
+"""`pltree predict`, `evaluate` and `compare`: a saved tree on new rows."""
 
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import polars as pl
 
 from pltree.atomic import replacing
 from pltree.cli import inputs
-from pltree.cli.output import check_destination, emit, note
+from pltree.cli.output import as_json, check_destination, emit, emit_json, emit_table, note
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.scoring import check_schema, require_exact_spelling
+from pltree.export.scoring import check_schema, feature_dtypes, require_exact_spelling
+from pltree.report.weighting import weight_dtypes
 from pltree.source import reading
 from pltree.source.paths import FORMATS
 from pltree.source.schema import require_readable, unreadable_columns
@@ -143,3 +145,105 @@ def _escaped(text: pl.Expr) -> pl.Expr:
     """With the apostrophe that tells a spreadsheet that a cell is text."""
     is_formula = text.str.contains(FORMULA) & ~text.str.contains(HARMLESS)
     return pl.when(~is_formula).then(text).otherwise("'" + text)
+
+
+@click.command(short_help="Measure a saved tree on new rows.")
+@inputs.model_argument
+@inputs.files_argument
+@inputs.truth_option
+@inputs.weight_options
+@click.option("--gains", "view", flag_value="gains", help="Leaves from most to least likely, with cumulative lift.")
+@click.option("--leaf-report", "view", flag_value="leaves", help="Each leaf's share and rate, against training.")
+@click.option(
+    "--feature-report",
+    "view",
+    flag_value="features",
+    help="Missing, never-seen and out-of-range values. Needs no labels.",
+)
+@click.option("--by", metavar="COLUMN", help="Give either report for each value of this column.")
+@inputs.positive_option
+@as_json
+@inputs.csv_options
+def evaluate(
+    model: Path,
+    files: tuple[str, ...],
+    target: str | None,
+    weight: str | None,
+    unweighted: bool,
+    view: str | None,
+    by: str | None,
+    positive: str | None,
+    as_json: bool,
+    csv: inputs.CsvOptions,
+) -> None:
+    """Print the metrics of the tree in MODEL on FILES, beside a no-model baseline.
+
+    \b
+    Examples:
+      pltree evaluate model.json test.parquet
+      pltree evaluate model.json test.parquet --gains --positive yes
+      pltree evaluate model.json 'months/*.parquet' --leaf-report --by month
+    """
+    if by is not None and view not in ("leaves", "features"):
+        raise PltreeError("--by goes with --leaf-report or --feature-report.")
+    if view == "features" and (target, weight, positive) != (None, None, None):
+        raise PltreeError(
+            "--feature-report counts rows and needs no labels. Leave out --target, --weight and --positive."
+        )
+    weighted = inputs.chosen_weight(weight, unweighted)
+    tree = inputs.open_tree(model)
+    rows, truth = inputs.open_labelled(tree, files, csv, target)
+    options: dict[str, Any] = {"positive": positive, "target": truth, "weight": weighted}
+    with reading(files):
+        if view == "features":
+            emit_table(tree.feature_report(rows, by=by), as_json)
+            return
+        if view == "gains":
+            emit_table(tree.gains(rows, **options), as_json)
+        elif view == "leaves":
+            emit_table(tree.leaf_report(rows, by=by, **options), as_json)
+        elif as_json:
+            emit_json(tree.evaluate(rows, **options).to_dict())
+        else:
+            emit(str(tree.evaluate(rows, **options)))
+        inputs.note_unseen(tree, rows)
+
+
+@click.command(short_help="Say what changes if one saved tree replaces another.")
+@click.argument("old", type=inputs.FILE)
+@click.argument("new", type=inputs.FILE)
+@inputs.files_argument
+@click.option("--moves", is_flag=True, help="A row for each pair of leaves that share rows, the weightiest first.")
+@inputs.positive_option
+@inputs.weight_options
+@as_json
+@inputs.csv_options
+def compare(
+    old: Path,
+    new: Path,
+    files: tuple[str, ...],
+    moves: bool,
+    positive: str | None,
+    weight: str | None,
+    unweighted: bool,
+    as_json: bool,
+    csv: inputs.CsvOptions,
+) -> None:
+    """Print how the estimates for FILES change from the tree in OLD to that in NEW. It needs no labels.
+
+    \b
+    Examples:
+      pltree compare live.json retrained.json july.parquet
+      pltree compare live.json retrained.json july.parquet --moves --json
+    """
+    tree, other, weighted = inputs.open_tree(old), inputs.open_tree(new), inputs.chosen_weight(weight, unweighted)
+    rows = inputs.open_batch(tree, files, csv, {**weight_dtypes(tree.model, weighted), **feature_dtypes(other.model)})
+    with reading(files):
+        found = tree.compare(other, rows, positive=positive, weight=weighted)
+        inputs.note_unseen(other, rows)
+    if moves:
+        emit_table(found.moves, as_json)
+    elif as_json:
+        emit_json(found.to_dict())
+    else:
+        emit(str(found))
