@@ -45,7 +45,7 @@ def find_files(paths: Paths) -> list[File]:
     if not given:
         raise PltreeError("The list of files is empty. Give at least one path.")
     roots, found = zip(*(_expand(os.fspath(path)) for path in given), strict=True)
-    levels = zip(*(root.parts for root in roots), strict=False)
+    levels = zip(*(Path(os.path.normcase(root)).parts for root in roots), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))  # which is 0 across Windows drives
     files = [File(path, _partition_of(path.parts[shared:-1])) for group in found for path in group]
     for file in files:

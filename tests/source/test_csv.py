@@ -195,7 +195,7 @@ def test_two_given_formats_do_not_settle_an_ambiguous_date(cells):
         read_csv(cells("01/02/2024"), date_format=["%d/%m/%Y", "%m/%d/%Y"])
 
 
-@pytest.mark.parametrize("units", ["kg,mm,", "%,mm,none", "kg,,"])
+@pytest.mark.parametrize("units", ["kg,mm,", "%,mm,none", "kg,,", "-,mm,-", "-,-,-"])
 def test_the_advice_for_a_row_of_units_is_to_remove_it(csv, units):
     tree = fit(csv("mass,length,y\n1,2,a\n3,2,b\n"), "y", algorithm="cart")
     path = csv(f"mass,length,y\n{units}\n1,2,a\n3,?,b\n")

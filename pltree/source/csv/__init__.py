@@ -240,14 +240,14 @@ def _refusal(
     lines = [f"Some columns of {where} cannot be read safely:", *(f"  {fault}" for fault in faults[:COLUMNS_SHOWN])]
     if len(faults) > COLUMNS_SHOWN:
         lines.append(f"  and {len(faults) - COLUMNS_SHOWN:,} more")
-    # As missing values, units would be learned from or scored like any row.
+    fix = "Correct these values, or make them missing with null_values="
+    if options:
+        fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
     if any(table.layout.has_units_in(marks) for table in tables):
         lines.append("If the line below the header is no row of data, such as units, remove it.")
-        fix = "If it is data, empty these fields"
-    elif options:
-        fix = f"Read the file with {' and '.join(dict.fromkeys(options))}"
-    else:
-        fix = "Correct these values, or make them missing with null_values="
+        fix = "If it is data, empty these fields"  # with null_values=, units would be learned from, or scored
+    elif len(places) > 1 and len(set(places.values())) == 1:
+        lines.append(f"If what is{next(iter(places.values()))} is no row of data, such as a note, remove that line.")
     otherwise = "" if scoring else f" (or, for categories, use nominal={list(spoiled)[:EXAMPLES_SHOWN]!r})"
     advice = f"{fix}{otherwise}.{WHERE_OPTIONS_GO if '=' in fix + otherwise else ''}"
     return SpoiledColumnsError("\n".join([*lines, advice]) + in_force(given))

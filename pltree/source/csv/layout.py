@@ -95,10 +95,12 @@ class Layout:
         return not any(self.first_row[1:]) and any(any(row[1:]) for row in self.rows[1:])
 
     def has_units_in(self, odd_values: Collection[str]) -> bool:
-        """Whether the row below the header has no figure, but an odd value that is no mark and does not recur."""
+        """Whether the row below the header has no figure, and odd values that do not recur. One `?` is not enough."""
         rows = [[cell.strip() for cell in row] for row in self.rows[1:]]
-        once = [top for top, *below in zip(*rows, strict=False) if top in odd_values and top not in below]
-        return not all(map(USUAL_MARK.fullmatch, once)) and not any(map(_is_figure, rows[0]))
+        columns = zip(*rows, strict=False)
+        units = [top for top, *below in columns if top and top not in below and any(map(_is_figure, below))]
+        is_telling = len(units) > 1 or not all(map(USUAL_MARK.fullmatch, units))
+        return is_telling and any(unit in odd_values for unit in units) and not any(map(_is_figure, rows[0]))
 
 
 def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
