@@ -1,6 +1,6 @@
 """`Tree`, the public face of a fitted model. Each method hands over to the module that does the work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -8,21 +8,22 @@ import polars as pl
 
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError, import_extra
+from pltree.export import expression, python, scoring, sql
+from pltree.export.routing import Form
+from pltree.picture import charts, diagram, page
+from pltree.report import comparison, drift, evaluation, rules, summary, tally
+from pltree.report.gate.check import check
+from pltree.report.gate.verdict import Verdict
 from pltree.report.truth import Truth
+from pltree.report.weighting import Weight
 from pltree.source import Data
+from pltree.tree import file, pruning
 from pltree.tree.classes import with_positive
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from pltree.report.comparison import Comparison
-    from pltree.report.evaluation import Evaluation
-    from pltree.report.gate.verdict import Verdict
-    from pltree.report.weighting import Weight
-
-Form = Literal["auto", "nested", "table", "fastest"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,9 +83,7 @@ class Tree:
 
     def prune(self, *, ccp_alpha: float | None = None, max_leaves: int | None = None) -> "Tree":
         """A smaller tree with the same node ids. Dictated and edited splits stay, with those above them."""
-        from pltree.tree.pruning import prune
-
-        return Tree(prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves), self._target)
+        return Tree(pruning.prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves), self._target)
 
     def collapse(self, node: int) -> "Tree":
         """The tree with that node as a leaf. It needs no data."""
@@ -109,52 +108,35 @@ class Tree:
 
     def pruning_path(self) -> pl.DataFrame:
         """Each `ccp_alpha` at which the tree shrinks, with the `leaves` and total `impurity` that remain."""
-        from pltree.tree.pruning import pruning_path
-
-        return pruning_path(self.model)
+        return pruning.pruning_path(self.model)
 
     def save(self, path: FilePath) -> None:
         """Write the model as versioned JSON, whole or not at all."""
-        from pltree.tree.file import save
-
-        save(self.model, path)
+        file.save(self.model, path)
 
     def expr(self, *, positive: Any = None, threshold: float | None = None, form: Form = "auto") -> pl.Expr:
         """The `prediction`. With `threshold`, it is `positive` wherever that class is at least so likely."""
-        from pltree.export.expression import prediction_expr
-
-        return prediction_expr(self.model, positive=positive, threshold=threshold, form=form)
+        return expression.prediction_expr(self.model, positive=positive, threshold=threshold, form=form)
 
     def proba_expr(self, label: Any = None, *, form: Form = "auto") -> pl.Expr:
         """The `probability`: a struct with a field for each class, or one class alone."""
-        from pltree.export.expression import probability_expr
-
-        return probability_expr(self.model, label, form=form)
+        return expression.probability_expr(self.model, label, form=form)
 
     def quantile_expr(self, q: float, *, form: Form = "auto") -> pl.Expr:
         """The leaf's quantile at level `q`, one of those given to `fit` as `quantiles`. Named as `quantile_0.95`."""
-        from pltree.export.expression import quantile_expr
-
-        return quantile_expr(self.model, q, form=form)
+        return expression.quantile_expr(self.model, q, form=form)
 
     def leaf_expr(self, *, form: Form = "auto") -> pl.Expr:
         """The `leaf`, as its node id."""
-        from pltree.export.expression import leaf_expr
-
-        return leaf_expr(self.model, form=form)
+        return expression.leaf_expr(self.model, form=form)
 
     def rule_expr(self, *, form: Form = "auto") -> pl.Expr:
         """The `rule`: the path to the row's leaf, in words."""
-        from pltree.export.routing import once
-        from pltree.report.rules import rule_expr
-
-        return once(self.model, ("rule_expr", form), lambda: rule_expr(self.model, form=form))
+        return rules.rule_expr(self.model, form)
 
     def node_filter(self, node: int) -> pl.Expr:
         """True for the rows that reach a node, so `frame.filter(...)` shows that node's working."""
-        from pltree.export.expression import node_filter
-
-        return node_filter(self.model, node)
+        return expression.node_filter(self.model, node)
 
     @overload
     def predict(self, frame: pl.LazyFrame, *, name: str = ...) -> pl.LazyFrame: ...
@@ -162,9 +144,7 @@ class Tree:
     def predict(self, frame: Data, *, name: str = ...) -> pl.DataFrame: ...
     def predict(self, frame: Data, *, name: str = "prediction") -> Data:
         """The rows with the prediction added, after a check of their schema. Only a LazyFrame stays lazy."""
-        from pltree.export.scoring import with_score
-
-        return with_score(self.model, frame, self.expr(form="fastest"), name)
+        return scoring.with_score(self.model, frame, self.expr(form="fastest"), name)
 
     @overload
     def predict_proba(self, frame: pl.LazyFrame, *, name: str = ...) -> pl.LazyFrame: ...
@@ -172,52 +152,36 @@ class Tree:
     def predict_proba(self, frame: Data, *, name: str = ...) -> pl.DataFrame: ...
     def predict_proba(self, frame: Data, *, name: str = "probability") -> Data:
         """As `predict`, with the struct of class probabilities."""
-        from pltree.export.scoring import with_score
-
-        return with_score(self.model, frame, self.proba_expr(form="fastest"), name)
+        return scoring.with_score(self.model, frame, self.proba_expr(form="fastest"), name)
 
     def nodes(self) -> pl.DataFrame:
         """A row for each node, root first."""
-        from pltree.report.rules import nodes
-
-        return nodes(self.model)
+        return rules.nodes(self.model)
 
     def importances(self) -> pl.DataFrame:
         """Each feature's share of the drop in impurity, largest first."""
-        from pltree.report.rules import importances
-
-        return importances(self.model)
+        return rules.importances(self.model)
 
     def rules(self, *, positive: Any = None) -> pl.DataFrame:
         """A row for each leaf: its whole rule, its estimate, and what training observed there, with an interval."""
-        from pltree.report.rules import rules
-
-        return rules(self.model, positive=positive)
+        return rules.rules(self.model, positive=positive)
 
     def explain(self, row: Data | Mapping[str, Any], *, positive: Any = None) -> pl.DataFrame:
         """Each step of one row's path, and how it moved the estimate."""
-        from pltree.report.rules import explain
-
-        return explain(self.model, row, positive=positive)
+        return rules.explain(self.model, row, positive=positive)
 
     def evaluate(
-        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: "Weight" = None
-    ) -> "Evaluation":
+        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
+    ) -> evaluation.Evaluation:
         """Metrics beside a no-model baseline, computed in the engine.
 
         Every report weighs rows by the weight column of training if the frame has it. `weight=False` turns that off.
         """
-        from pltree.report.evaluation import evaluate
+        return evaluation.evaluate(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
 
-        return evaluate(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
-
-    def gains(
-        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: "Weight" = None
-    ) -> pl.DataFrame:
+    def gains(self, frame: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None) -> pl.DataFrame:
         """Leaves from most to least likely, with cumulative share, precision, recall and lift."""
-        from pltree.report.tally import gains
-
-        return gains(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
+        return tally.gains(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
 
     def leaf_report(
         self,
@@ -226,23 +190,27 @@ class Tree:
         by: str | pl.Expr | None = None,
         positive: Any = None,
         target: Truth = None,
-        weight: "Weight" = None,
+        weight: Weight = None,
     ) -> pl.DataFrame:
         """Each leaf's share of new rows and, given labels, its rate, against training."""
-        from pltree.report.drift import leaf_report
-
-        return leaf_report(self.model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
+        return drift.leaf_report(self.model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
 
     def feature_report(self, frame: Data, *, by: str | pl.Expr | None = None) -> pl.DataFrame:
         """Each used feature's shares of missing, never-seen and out-of-range values. Needs no labels."""
-        from pltree.report.drift import feature_report
+        return drift.feature_report(self.model, frame, by=by)
 
-        return feature_report(self.model, frame, by=by)
-
-    def check(self, frame: Data, **options: Any) -> "Verdict":
+    def check(
+        self,
+        frame: Data,
+        *,
+        ignore: str | Iterable[str] = (),
+        seasonal: str | Iterable[str] = (),
+        tolerance: float = 1.0,
+    ) -> Verdict:
         """Whether a batch is like the rows of training, and so fit to score. It needs no labels, and streams.
 
-        Features in `ignore` may have any values. `tolerance` scales how far the batch may differ.
+        Features in `ignore` may have any values, and those in `seasonal` any within the range of training.
+        `tolerance` scales how far the batch may differ.
 
         Examples
         --------
@@ -252,29 +220,23 @@ class Tree:
         >>> tree.check(rows).ok, tree.check(rows.select(pl.col("hour") * 100)).ok
         (True, False)
         """
-        from pltree.report.gate.check import check
+        return check(self.model, frame, ignore=ignore, seasonal=seasonal, tolerance=tolerance)
 
-        return check(self.model, frame, **options)
-
-    def compare(self, other: "Tree", frame: Data, *, positive: Any = None, weight: "Weight" = None) -> "Comparison":
+    def compare(
+        self, other: "Tree", frame: Data, *, positive: Any = None, weight: Weight = None
+    ) -> comparison.Comparison:
         """What changes for these rows if `other`, such as a retrained tree, takes this one's place."""
-        from pltree.report.comparison import compare
-
         if not isinstance(other, Tree):
             raise PltreeError(f"compare takes the other Tree first and then the rows, not a {type(other).__name__}.")
-        return compare(self.model, other.model, frame, positive=positive, weight=weight)
+        return comparison.compare(self.model, other.model, frame, positive=positive, weight=weight)
 
     def to_dict(self) -> Any:
         """`{feature: {branch: subtree or label}}`, as textbooks write it."""
-        from pltree.report.rules import to_dict
-
-        return to_dict(self.model)
+        return rules.to_dict(self.model)
 
     def to_python(self, *, positive: Any = None, threshold: float | None = None) -> str:
         """A module that imports only Polars and defines `prediction()`, `probability()` and `leaf()`."""
-        from pltree.export.python import to_python
-
-        return to_python(self.model, positive=positive, threshold=threshold)
+        return python.to_python(self.model, positive=positive, threshold=threshold)
 
     def to_sql(
         self,
@@ -287,9 +249,7 @@ class Tree:
         max_bytes: int | None = None,
     ) -> str:
         """One CASE expression. `max_bytes` is the longest statement that the server takes. Needs `pltree[sql]`."""
-        from pltree.export.sql import to_sql
-
-        return to_sql(
+        return sql.to_sql(
             self.model,
             dialect,
             output=output,
@@ -301,17 +261,13 @@ class Tree:
 
     def to_text(self, *, max_depth: int | None = None, details: bool = False) -> str:
         """The summary and the whole tree, or its first levels. `details` gives a textbook tree its intervals."""
-        from pltree.report.summary import outline, to_text
-
-        return to_text(outline(self.model, max_depth), details)
+        return summary.to_text(summary.outline(self.model, max_depth), details)
 
     def to_dot(
         self, *, max_depth: int | None = None, positive: Any = None, title: str | None = None, details: bool = False
     ) -> str:
         """Graphviz source."""
-        from pltree.picture.diagram import to_dot
-
-        return to_dot(with_positive(self.model, positive), max_depth=max_depth, title=title, details=details)
+        return diagram.to_dot(with_positive(self.model, positive), max_depth=max_depth, title=title, details=details)
 
     def to_html(
         self,
@@ -319,7 +275,7 @@ class Tree:
         *,
         test: Data = None,
         target: Truth = None,
-        weight: "Weight" = None,
+        weight: Weight = None,
         positive: Any = None,
         title: str | None = None,
         details: bool = False,
@@ -328,10 +284,8 @@ class Tree:
 
         With `test`, it has each leaf's rate on those rows too, and the metrics. Also written to `path`, if given.
         """
-        from pltree.picture.page import to_html
-
         truth = self._truth(target)
-        return to_html(
+        return page.to_html(
             self.model, path, test=test, target=truth, weight=weight, positive=positive, title=title, details=details
         )
 
@@ -357,9 +311,7 @@ class Tree:
 
     def plot_importances(self, path: FilePath | None = None, *, title: str | None = None) -> "Figure":
         """Draw `importances()` as bars."""
-        from pltree.picture.charts import plot_importances
-
-        return plot_importances(self.model, path, title=title)
+        return charts.plot_importances(self.model, path, title=title)
 
     def plot_pruning(
         self,
@@ -367,29 +319,21 @@ class Tree:
         *,
         test: Data = None,
         target: Truth = None,
-        weight: "Weight" = None,
+        weight: Weight = None,
         title: str | None = None,
     ) -> "Figure":
         """Draw the loss against the number of leaves along the pruning path, on `test` too if given."""
-        from pltree.picture.charts import plot_pruning
-
-        return plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
+        return charts.plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
 
     def __repr__(self) -> str:
-        from pltree.report.summary import overview
-
-        return overview(self.model)
+        return summary.overview(self.model)
 
     def _repr_html_(self) -> str:
-        from pltree.picture.page import notebook_html
-
-        return notebook_html(self.model)
+        return page.notebook_html(self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the model file, so that a pickle opens in later versions as a saved model does.
-        from pltree.tree.file import encode
-
-        return _unpickle, (encode(self.model),)
+        return _unpickle, (file.encode(self.model),)
 
     def _truth(self, target: Truth) -> Truth:
         return self._target if target is None else target
@@ -397,12 +341,8 @@ class Tree:
 
 def load(path: FilePath) -> Tree:
     """Open a model that `Tree.save` wrote. Loading runs no code."""
-    from pltree.tree import file
-
     return Tree(file.load(path))
 
 
 def _unpickle(content: bytes) -> Tree:
-    from pltree.tree.file import decode
-
-    return Tree(decode(content, "the pickled tree"))
+    return Tree(file.decode(content, "the pickled tree"))

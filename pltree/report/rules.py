@@ -54,8 +54,12 @@ def leaf_rules(model: Model) -> pl.DataFrame:
     return once(model, "rules", build).clone()
 
 
-def rule_expr(model: Model, *, form: str = "auto") -> pl.Expr:
+def rule_expr(model: Model, form: str) -> pl.Expr:
     """The leaf's rule as `rules` has it, or in exact words for a row of which that would not be true."""
+    return once(model, ("rule", form), lambda: _rule_expr(model, form))
+
+
+def _rule_expr(model: Model, form: str) -> pl.Expr:
     paths = [path for node, _, path in walk(model) if node.split is None]
     wordings = Wording(model), Wording(model, exact=True)
     texts = pl.Series([wording.rule(path.values()) for path in paths for wording in wordings])

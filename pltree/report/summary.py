@@ -193,10 +193,8 @@ class Reading:
 
     @property
     def count(self) -> str:
-        """`3 of 40`, or events in so much exposure, or for a mean just the rows."""
-        if self.events is None:
-            return count(self.rows, "row")
-        return f"{amount(self.events)} {'in' if is_poisson(self.model) else 'of'} {amount(self.weight)}"
+        """`3 of 40`, or events in so much exposure."""
+        return f"{amount(self.events or 0)} {'in' if is_poisson(self.model) else 'of'} {amount(self.weight)}"
 
     @property
     def rate_text(self) -> str:

@@ -59,7 +59,8 @@ class Wording:
             return ALL_ROWS
         feature = self.model.feature[condition.feature]
         name = printable(feature.name) if named else None
-        if isinstance(condition, Categories) and condition.negated and feature.kind == "nominal" and condition.named:
+        is_open = feature.kind == "nominal" and feature.dtype != pl.Boolean  # not all its values are known beforehand
+        if is_open and isinstance(condition, Categories) and condition.named:
             return self._one_of(feature, condition.named, name) + _marks(feature, condition)
         return " or ".join(self._alternatives(condition, name))
 
