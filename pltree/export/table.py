@@ -1,6 +1,6 @@
 """The tree as a table, in which a step takes every row one level down, whatever the size of the tree.
 
-Each used column is read once, into a float called its key, which tests compare without a thought for its dtype. Each
+Each used column is read once, into a number called its key, which tests compare without a thought for its dtype. Each
 test owns some slots in a row, which point to the first slots of the tests that come next. A comparison has three: low,
 high and missing. A category test has one for each code. A leaf is a comparison that points to itself.
 
@@ -36,6 +36,7 @@ SHARE_WORTH_DROPPING = 0.2  # of the rows in a walk, once they have reached a le
 class Key(NamedTuple):
     read: Callable[[pl.DataType | None], pl.Expr]  # from a column of that dtype, or of any
     stands_for: dict[Any, float]  # the key of each of the feature's cuts or categories
+    is_code: bool = False
 
     def floats(self, dtype: pl.DataType | None = None, width: type[pl.DataType] = pl.Float64) -> pl.Expr:
         return self.read(dtype).cast(width).fill_null(math.nan)
@@ -78,7 +79,7 @@ def _category_key(feature: Feature, categories: Sequence[Value]) -> Key:
     def read(dtype: pl.DataType | None) -> pl.Expr:
         return exact.read(feature, readers, dtype).cast(pl.UInt32).fill_null(missing.cast(pl.UInt32) + len(categories))
 
-    return Key(read, {value: code for code, value in enumerate(categories)})
+    return Key(read, {value: code for code, value in enumerate(categories)}, is_code=True)
 
 
 def _keys(model: Model) -> dict[str, Key]:
@@ -167,7 +168,9 @@ def steps(model: Model, table: Table, times: int) -> pl.Expr:
         test, name, keys = link.test, f"key {feature.name}", table.keys[feature.name].stands_for
         if isinstance(test, Categories):
             codes = [keys[value] for value in test.values] + [len(keys) + 1] * (test.missing != test.negated)
-            return Question(pl.field(name).is_in(pl.lit(sorted(codes), pl.List(pl.Float64))), opposite=test.negated)
+            code = pl.field(name)
+            listed = code == codes[0] if len(codes) == 1 else code.is_in(pl.lit(sorted(codes), pl.List(pl.UInt32)))
+            return Question(listed, opposite=test.negated)
         if test.low is None and test.high is None:
             return Question(pl.field(name).is_nan(), opposite=not test.empty)
         # NaN is above every cut. A copy that has it below every cut spares each test a second look at the key.
@@ -184,7 +187,9 @@ def steps(model: Model, table: Table, times: int) -> pl.Expr:
     subtrees = subtrees[:MOST_SUBTREES]
     parts = [when_then(model, starts, ask, node).alias(f"node {node.id}") for node in subtrees]
     slot = when_then(model, starts | {node.id: pl.field(f"node {node.id}") for node in subtrees}, ask)
-    rows = pl.struct(key.floats().alias(f"key {name}") for name, key in table.keys.items())
+    rows = pl.struct(
+        (key.read(None) if key.is_code else key.floats()).alias(f"key {name}") for name, key in table.keys.items()
+    )
     for fields in filter(None, [list(lowered.values()), parts]):
         rows = rows.struct.with_fields(fields)
     slot = _stepped(table, slot, times) if times else slot
@@ -209,7 +214,7 @@ def _stepped(table: Table, start: pl.Expr, times: int) -> pl.Expr:
     if table.has_categories:
         branch += pl.when(cut.is_nan()).then(value).otherwise(0).cast(pl.Int64)
     step = test.struct.with_fields(state=lookup(states[slots["next"]], first_slot + branch)).struct.field("state")
-    keys = pl.concat_arr(pl.field(f"key {name}") for name in table.keys)
+    keys = pl.concat_arr(pl.field(f"key {name}").cast(pl.Float64) for name in table.keys)
     return _repeat(step, times, pl.struct(keys=keys, state=lookup(states, start))) // width
 
 
