@@ -1,1 +1,1 @@
-"""The learner. docs/how-it-works.md gives a reading order; `grow.py` is the place to start."""
+"""The learner. `fit.py` runs its stages, and `grow/builder.py` is its heart. See docs/how-it-works.md."""

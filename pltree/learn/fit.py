@@ -1,7 +1,7 @@
-"""`pltree.fit`: the stages of learning, one after the other."""
+"""`pltree.fit`: check the options, read the rows, and hand them to `train.py`."""
 
-from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,21 +9,19 @@ import polars as pl
 
 from pltree import source
 from pltree.atomic import FilePath
-from pltree.columns import column
-from pltree.errors import PltreeError
+from pltree.columns import column, is_text
+from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree
-from pltree.learn.encode.class_weights import ClassWeight
-from pltree.learn.finish.heavy_tails import retried
-from pltree.learn.finish.last_steps import GivenRows, finished
-from pltree.learn.finish.sizing import sized_tree
-from pltree.learn.options import Bins, Options, Pruning, criterion_with
-from pltree.learn.prepare import Folding, Job, encoded, prepare
+from pltree.learn.finish.recount import profile_for
+from pltree.learn.options import Bins, ClassWeight, Folding, Options, Pruning, criterion_with
+from pltree.learn.prepare.profile import Profile, describe
 from pltree.learn.progress import progress_bar
-from pltree.learn.roles import Columns, assign_roles, names_among
-from pltree.learn.steer.dictate import Start, starting_tree
-from pltree.learn.steer.steering import Steering
+from pltree.learn.roles import Columns, Roles, assign_roles, names_among
+from pltree.learn.steer.constraints import with_constraints
+from pltree.learn.steer.start import Start, starting_tree
 from pltree.learn.store.place import Place, unchanging
-from pltree.tree.model import Algorithm, Criterion, Task
+from pltree.learn.train import Given, train
+from pltree.tree.model import Algorithm, Criterion, CsvOptions, Model, Task, WeightType
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,6 +36,7 @@ def fit(
     nominal: Columns = None,
     task: Task | None = None,
     weight: str | None = None,
+    weight_type: WeightType | None = None,
     class_weight: ClassWeight = None,
     exposure: str | None = None,
     positive: Any = None,
@@ -48,6 +47,7 @@ def fit(
     quantiles: Collection[float] | None = None,
     algorithm: Algorithm = "auto",
     criterion: Criterion | None = None,
+    power: float | None = None,
     multiway: bool | None = None,
     discretize: int | None = None,
     max_depth: int | None = None,
@@ -85,6 +85,9 @@ def fit(
         Needed only if the target holds integers other than 0 and 1.
     weight, class_weight
         A column of row weights; "balanced" or a dict of class to factor.
+    weight_type
+        What a weight means: so many equal rows ("frequency"), a row's share of a population ("sampling"), or how
+        exact its target is ("precision"). Without it, the rows decide between the first two.
     exposure
         A column such as years insured. The target is then a count, and the tree predicts its rate by Poisson loss.
     positive
@@ -98,7 +101,7 @@ def fit(
         For a regression, the levels at which each leaf keeps a quantile that is calibrated on held-out rows.
     algorithm
         A preset for the options below. For each of them, None means the preset's choice.
-    criterion, multiway, discretize, max_bins, lookahead
+    criterion, power, multiway, discretize, max_bins, lookahead
         How a split is chosen.
     max_depth, max_leaves, min_samples_split, min_samples_leaf, min_gain, prune, ccp_alpha
         How large the tree may be. A float `min_samples_*` is a share of the rows.
@@ -119,6 +122,11 @@ def fit(
     options = Options(
         algorithm=algorithm,
         criterion=criterion_with(exposure, criterion),
+        power=power,
+        weight_type=weight_type,
+        class_weight=class_weight,
+        positive=positive,
+        quantiles=quantiles,
         multiway=multiway,
         discretize=discretize,
         max_depth=max_depth,
@@ -130,57 +138,73 @@ def fit(
         prune=prune,
         ccp_alpha=ccp_alpha,
         lookahead=lookahead,
+        held_out=_held_out(validation=validation, order_by=order_by, group_by=group_by),
         seed=seed,
     )
-    steering = Steering(positive=positive, monotone=monotone, round_to=round_to, cuts=cuts, quantiles=quantiles)
-    folding = _folding(options, bool(steering.levels()), validation=validation, order_by=order_by, group_by=group_by)
+    if options.held_out and not options.folding:
+        raise PltreeError(
+            'validation, order_by and group_by say what prune="cv" validates on. Pass prune="cv", or leave them out.'
+        )
     place = Place(memory_limit, temp_dir, client)
-    with progress_bar(progress) as report, ExitStack() as cleanup, source.reading(data), unchanging(data, place):
-        frame = source.scan(data, nominal=names_among(nominal), target=target if isinstance(target, str) else None)
-        origin = source.origin_of(frame)
-        roles = assign_roles(
-            frame.collect_schema(),
-            target,
-            features=features,
-            exclude=exclude,
-            nominal=nominal,
-            task=options.task_for(task),
-            weight=weight,
-            exposure=exposure,
-            fold_by=group_by if order_by is None else order_by,
-        )
-        roles = steering.applied_to(roles)
-        job = Job(roles, options, place.budget, steering, class_weight, folding)
-        given = None if validation is None else GivenRows.checked(validation, roles, origin.csv, place)
-        if order_by is not None:
-            source.require_order(frame, column(order_by))
-
-        report(0.0, "Reading")
-        rows = place.rows(frame, roles, cleanup, rereadable=source.is_files(data) and not origin.streamed)
+    with progress_bar(progress) as report, ExitStack() as cleanup, unchanging(data, place):
+        with source.reading(data):
+            frame = source.scan(data, nominal=names_among(nominal), target=target if isinstance(target, str) else None)
+            origin = source.origin_of(frame)
+            roles = assign_roles(
+                frame.collect_schema(),
+                target,
+                features=features,
+                exclude=exclude,
+                nominal=nominal,
+                task=options.task_for(task),
+                weight=weight,
+                exposure=exposure,
+                fold_by=group_by if order_by is None else order_by,
+            )
+            roles = with_constraints(roles, monotone, round_to, cuts)
+            given = None if validation is None else _given_rows(validation, roles, origin.csv, place)
+            if order_by is not None:
+                source.require_order(frame, column(order_by))
+            report(0.0, "Reading")
+            profile = describe(place.rows(frame, roles, cleanup, source.is_files(data) and not origin.streamed), roles)
         report(0.1, "Encoding")
-        rows, prepared = prepare(rows, replace(job, start=starting_tree(start, rows, job)))
-        prepared = replace(
-            prepared, training=replace(prepared.training, csv=origin.csv, title_lines=origin.title_lines)
+        model = train(
+            profile, options, place.budget, starting_tree(start, profile, options, place.budget), given, report
         )
-        # Only outliers need the rows as they were read again.
-        as_read, rows = rows if prepared.fences or prepared.tight else None, encoded(rows, prepared)
-        sized = sized_tree(rows, prepared, given.within(prepared) if given else None, report)
-        del rows
-        if as_read is not None:
-            sized = retried(sized, prepared, as_read, given, report)
-        model = finished(sized, prepared, as_read, given)
-    return Tree(model, roles.target if roles.target_text else None)
+    training = replace(model.training, csv=origin.csv, title_lines=origin.title_lines)
+    return Tree(replace(model, training=training), roles.target if roles.target_text else None)
 
 
-def _folding(options: Options, has_quantiles: bool, **given: object) -> Folding | None:
+def _held_out(**given: object) -> Folding | None:
     names = [name for name, value in given.items() if value is not None]
     if len(names) > 1:
         raise PltreeError(f"{' and '.join(names)} each say what to validate on. Give one of them.")
-    if options.pruning != "cv" and not has_quantiles:
-        if names:
-            raise PltreeError(
-                f'{names[0]} says what prune="cv" validates on. Pass prune="cv", or leave {names[0]} out.'
-            )
-        return None
     foldings: dict[str, Folding] = {"validation": "given", "order_by": "latest", "group_by": "groups"}
-    return foldings[names[0]] if names else "random"
+    return foldings[names[0]] if names else None
+
+
+def _given_rows(data: source.Data, roles: Roles, csv: CsvOptions | None, place: Place) -> Given:
+    """Refuse unfit rows now, rather than after the tree has grown. Later they are read as scoring reads them."""
+    with source.reading(data):
+        frame = source.scan(data, dtypes={feature.name: feature.dtype for feature in roles.features}, csv=csv)
+        needed = sorted(name for name in roles.sources if name is not None)
+        require_columns(needed, frame.collect_schema().names(), "needed in validation")
+        dtype = frame.select(roles.target).collect_schema().dtypes()[0]
+    if is_text(dtype) != is_text(roles.target_dtype) and csv is None:
+        raise PltreeError(
+            f"In validation, the target must be {roles.target_dtype} as in training, not {dtype}. Cast it first."
+        )
+
+    @contextmanager
+    def given(model: Model) -> Iterator[Profile]:
+        try:
+            with profile_for(
+                replace(model, training=replace(model.training, csv=csv)), data, roles.target, place
+            ) as profile:
+                if profile.task == "regression" and model.training.is_rate and profile.extents["amount"].lowest < 0:
+                    raise PltreeError(f"{roles.target_name!r} is below 0 in some rows. Mend them.")
+                yield profile
+        except PltreeError as error:
+            raise PltreeError(f"In validation: {error}") from error
+
+    return given

@@ -1,10 +1,8 @@
-"""The builder's impurities as aggregations over a column."""
+"""Impurities as aggregations over a column."""
 
 import polars as pl
 
 from pltree.columns import column
-from pltree.learn.criteria import impurity_term
-from pltree.tree.model import Criterion
 
 
 def gini(name: str | pl.Expr) -> pl.Expr:
@@ -13,7 +11,8 @@ def gini(name: str | pl.Expr) -> pl.Expr:
     >>> pl.DataFrame({"y": ["a", "b", "b", "b"]}).select(gini("y")).item()
     0.375
     """
-    return _impurity("gini", name)
+    shares = _shares(name)
+    return (shares * (1 - shares)).sum()
 
 
 def entropy(name: str | pl.Expr) -> pl.Expr:
@@ -22,9 +21,10 @@ def entropy(name: str | pl.Expr) -> pl.Expr:
     >>> pl.DataFrame({"y": ["a", "b"]}).select(entropy("y")).item()
     1.0
     """
-    return _impurity("entropy", name)
+    shares = _shares(name)
+    return (shares * shares.log(2)).sum().abs()
 
 
-def _impurity(criterion: Criterion, name: str | pl.Expr) -> pl.Expr:
+def _shares(name: str | pl.Expr) -> pl.Expr:
     counts = (column(name) if isinstance(name, str) else name).drop_nulls().drop_nans().unique_counts().sort()
-    return impurity_term(criterion, counts / counts.cast(pl.Float64).sum()).sum().abs()
+    return counts / counts.cast(pl.Float64).sum()

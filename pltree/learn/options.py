@@ -1,20 +1,24 @@
 """What `fit` was asked for, checked, with the algorithm's preset filled in."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from pltree.errors import PltreeError, require_choice
-from pltree.tree.model import Algorithm, Criterion, Task
+from pltree.tree.model import Algorithm, Criterion, Task, WeightType
 from pltree.tree.pruning import check_limits
 
 Pruning = Literal["none", "cv", "error_based"]
 Bins = int | Literal["exact"]
+ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
+Folding = Literal["random", "latest", "groups", "given"]
 
 MAX_BINS = 65_535
 REGRESSION_LEAF_ROWS = 3
-FOR_REGRESSION = ("squared_error", "poisson")
+POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}  # of the criteria for rates
+FOR_REGRESSION = ("squared_error", *POWERS)
 
 
 class Preset(NamedTuple):
@@ -54,6 +58,20 @@ class Settings:
     lookahead: bool | None
 
     @property
+    def ranks_by_ratio(self) -> bool:
+        return self.criterion == "gain_ratio" and not self.c45_gain
+
+    @property
+    def rare_rows(self) -> int:
+        """A category with fewer is pooled with the other rare ones, and each is ranked as if it had so many more."""
+        return 5 if self.guarded else 0
+
+    @property
+    def all_subsets_of(self) -> int:
+        """Values, at most. Among more than 8, the very best subset owes much to luck."""
+        return 8 if self.guarded else 12
+
+    @property
     def sizes_itself(self) -> bool:
         """Only then may growth stop early, where pruning would undo it anyway."""
         return self.guarded and self.pruning == "cv"
@@ -65,6 +83,12 @@ class Options:
 
     algorithm: Algorithm = "auto"
     criterion: Criterion | None = None
+    power: float | None = None
+    weight_type: WeightType | None = None
+    class_weight: ClassWeight = None
+    positive: Any = None
+    quantiles: Collection[float] | None = None
+    held_out: Folding | None = None  # if the user said which rows
     multiway: bool | None = None
     discretize: int | None = None
     max_depth: int | None = None
@@ -85,7 +109,11 @@ class Options:
         if isinstance(self.algorithm, str):  # as the textbooks spell them: "ID3", "C4.5"
             object.__setattr__(self, "algorithm", self.algorithm.lower().replace("c4.5", "c45"))
         require_choice("algorithm", self.algorithm, get_args(Algorithm))
-        for name, choices in (("criterion", get_args(Criterion)), ("prune", get_args(Pruning))):
+        for name, choices in (
+            ("criterion", get_args(Criterion)),
+            ("prune", get_args(Pruning)),
+            ("weight_type", get_args(WeightType)),
+        ):
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), choices)
         for name in ("multiway", "lookahead"):
@@ -101,6 +129,17 @@ class Options:
                 _require_whole(name, value, 1, otherwise=", or a share of the rows above 0.0 and up to 1.0")
         if self.min_gain is not None and not (isinstance(self.min_gain, Real) and self.min_gain >= 0):
             raise PltreeError(f"min_gain must be a number of at least 0, not {self.min_gain!r}.")
+        if self.power is not None and not (
+            self.criterion == "tweedie" and isinstance(self.power, Real) and 1 < self.power < 2
+        ):
+            raise PltreeError(
+                f'power is for criterion="tweedie", and must lie between 1 and 2, not {self.power!r} with '
+                f'criterion={self.criterion!r}. For 1 pass criterion="poisson", and for 2 pass criterion="gamma".'
+            )
+        if not all(isinstance(level, Real) and 0 < float(level) < 1 for level in self._given_levels):
+            raise PltreeError(
+                f"quantiles must be numbers between 0 and 1, such as [0.05, 0.95], not {self.quantiles!r}."
+            )
         check_limits(self.ccp_alpha, self.max_leaves)
         if self.discretize and self.max_bins:
             raise PltreeError("discretize and max_bins both choose the thresholds. Give one of them.")
@@ -117,12 +156,33 @@ class Options:
     def pruning(self) -> Pruning:
         return self.prune or ("none" if self.ccp_alpha is not None else PRESETS[self.algorithm].prune)
 
-    def task_for(self, task: Task | None) -> Task | None:
-        return task or ("regression" if self.criterion == "poisson" else None)
+    @property
+    def folding(self) -> Folding | None:
+        """Which rows are held out, if any need be."""
+        return (self.held_out or "random") if self.pruning == "cv" or self.levels else None
 
-    def settings(self, task: Task, rows: int) -> Settings:
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(sorted(set(map(float, self._given_levels))))
+
+    @property
+    def _given_levels(self) -> list[Any]:
+        is_list = isinstance(self.quantiles, Collection) and not isinstance(self.quantiles, str)
+        return [] if self.quantiles is None else list(self.quantiles) if is_list else [self.quantiles]
+
+    @property
+    def deviance_power(self) -> float | None:
+        return float(self.power) if self.power else POWERS.get(str(self.criterion))
+
+    def task_for(self, task: Task | None) -> Task | None:
+        return task or ("regression" if self.criterion in POWERS else None)
+
+    def settings(self, task: Task, rows: int, are_totals: bool = False) -> Settings:
+        """If the rows `are_totals` of many, one is enough for a leaf."""
         preset, criterion = PRESETS[self.algorithm], self._criterion(task)
-        is_noisy = preset.guarded and self.pruning == "cv" and task == "regression" and not self.is_multiway
+        is_noisy = (
+            preset.guarded and self.pruning == "cv" and task == "regression" and not (self.is_multiway or are_totals)
+        )
         min_leaf_rows = _row_count(self.min_samples_leaf, rows, REGRESSION_LEAF_ROWS if is_noisy else 1)
         return Settings(
             criterion=criterion,
@@ -164,11 +224,12 @@ class Options:
 
 
 def criterion_with(exposure: str | None, criterion: Criterion | None) -> Criterion | None:
-    if exposure is not None and criterion not in (None, "poisson"):
+    if exposure is not None and criterion not in (None, *POWERS):
         raise PltreeError(
-            f'exposure means criterion="poisson", not {criterion!r}. Leave criterion out, or use weight=.'
+            f'exposure is for criterion="poisson", "tweedie" or "gamma", not {criterion!r}. '
+            "Leave criterion out, or use weight=."
         )
-    return criterion if exposure is None else "poisson"
+    return criterion if exposure is None else criterion or "poisson"
 
 
 def _row_count(option: float | None, rows: int, default: int) -> int:

@@ -35,6 +35,34 @@ class Roles:
         """The user's columns that `select` reads."""
         return {*self.target_sources, self.weight, self.exposure, self.fold_by, *(f.name for f in self.features)}
 
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those of the features, as `select` names them."""
+        return [f"x{at}" for at in range(len(self.features))]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {feature.name: at for at, feature in enumerate(self.features)}
+
+    def column(self, name: str) -> str:
+        return self.columns[self._places[name]]
+
+    def feature(self, name: str) -> Feature:
+        return self.features[self._places[name]]
+
+    @property
+    def amount(self) -> pl.Expr:
+        """What a regression predicts: the target, for one unit of any exposure."""
+        target = pl.col("target").cast(pl.Float64)
+        return target if self.exposure is None else target / pl.col("exposure")
+
+    @property
+    def mass(self) -> pl.Expr | None:
+        """What a row weighs, if rows differ."""
+        if self.exposure is None:
+            return None if self.weight is None else pl.col("weight")
+        return pl.col("exposure") if self.weight is None else pl.col("weight") * pl.col("exposure")
+
     def select(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The columns that learning needs, under our own names, so that no user's name can clash."""
         schema = frame.collect_schema()
@@ -44,26 +72,18 @@ class Roles:
                 columns[role] = column(name).cast(pl.Float64)
         if self.fold_by is not None:
             columns["fold_by"] = _plain(column(self.fold_by), schema[self.fold_by])
-        for index, feature in enumerate(self.features):
+        for feature in self.features:
             values = column(feature.name)
             if feature.dtype.is_temporal():
                 values = values.to_physical()
             elif feature.dtype == pl.String and schema[feature.name] != pl.String:
                 values = values.cast(pl.String)
-            columns[feature_column(index)] = values
+            columns[self.column(feature.name)] = values
         return frame.select(**columns)
 
     def restored(self, features: Iterable[Feature]) -> list[pl.Expr]:
         """Some of the features that `select` gave, under the user's names and dtypes again."""
-        index = {feature.name: at for at, feature in enumerate(self.features)}
-        return [
-            pl.col(feature_column(index[f.name])).cast(self.features[index[f.name]].dtype).alias(f.name)
-            for f in features
-        ]
-
-
-def feature_column(index: int) -> str:
-    return f"x{index}"
+        return [pl.col(self.column(f.name)).cast(self.feature(f.name).dtype).alias(f.name) for f in features]
 
 
 def assign_roles(
@@ -77,6 +97,7 @@ def assign_roles(
     weight: str | None = None,
     exposure: str | None = None,
     fold_by: str | None = None,
+    needs_features: bool = True,
 ) -> Roles:
     expression, name, dtype, sources = _target(schema, target)
     for role, value in (("weight", weight), ("exposure", exposure), ("order_by or group_by", fold_by)):
@@ -100,7 +121,7 @@ def assign_roles(
     )
     declared = frozenset(set.union(*_expand(schema, nominal, "nominal")))
     dtypes = {name: dtype for name, dtype in schema.items() if name in chosen}
-    if not dtypes:
+    if needs_features and not dtypes:
         raise PltreeError(f"No feature is left to learn from. The columns are {listing(schema.names())}.")
     if unusable := [name for name, dtype in dtypes.items() if _kind(dtype) is None]:
         described = ", ".join(f"{name!r} ({dtypes[name]})" for name in unusable)

@@ -23,11 +23,16 @@ def as_names(labels: pl.Series) -> pl.Series:
 def class_index(model: Model, label: Any) -> int:
     """The position of a class, given as itself or by its name."""
     require_classes(model)
-    labels = to_series(model.target.classes, model.target.dtype).to_list()
-    for known in (labels, class_names(model)):
-        if label in known:
-            return known.index(label)
-    raise PltreeError(f"{label!r} is not a class of {model.target.name!r}. Choose from {listing(labels)}.")
+    labels = to_series(model.target.classes, model.target.dtype)
+    if (position := class_position(labels, label)) is None:
+        raise PltreeError(f"{label!r} is not a class of {model.target.name!r}. Choose from {listing(labels)}.")
+    return position
+
+
+def class_position(classes: pl.Series, label: Any) -> int | None:
+    return next(
+        (known.index(label) for known in (classes.to_list(), as_names(classes).to_list()) if label in known), None
+    )
 
 
 def positive_index(model: Model, positive: Any) -> int:

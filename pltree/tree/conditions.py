@@ -65,7 +65,7 @@ def steps_below(model: Model, step: Step) -> Iterator[Step]:
     above = step.path.get(split.feature)
     for branch, child in enumerate(step.node.children):
         own = branch_condition(split, branch)
-        merged = own if above is None else _both(above, own)
+        merged = own if above is None else both(above, own)
         # A branch repeats no bound from above, but nor does it claim values that went another way up there.
         shown = replace(own, missing=merged.missing) if isinstance(own, Interval) else merged
         yield Step(model.node[child], shown, step.path | {split.feature: merged})
@@ -85,7 +85,7 @@ def branch_condition(split: Split, branch: int) -> Condition:
     return Categories(split.feature, missing, frozenset(split.groups[branch]))
 
 
-def _both(first: Condition, second: Condition) -> Condition:
+def both(first: Condition, second: Condition) -> Condition:
     missing = first.missing and second.missing
     if isinstance(first, Interval) and isinstance(second, Interval):
         low = max((bound for bound in (first.low, second.low) if bound is not None), default=None)

@@ -31,7 +31,7 @@ def check(model: Model) -> None:
     _check_target(model.target)
     _require(len(model.feature) == len(model.features), "two features have the same name")
     regression = model.target.task == "regression"
-    for_amounts = model.training.criterion in ("squared_error", "poisson")
+    for_amounts = model.training.criterion == "squared_error" or model.training.is_rate
     _require(regression == for_amounts, "the criterion does not suit the task")
 
     tested: dict[str, list[Value]] = {feature.name: [] for feature in model.features}

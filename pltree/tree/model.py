@@ -12,7 +12,7 @@ from pltree.tree.values import Number, Value
 Kind = Literal["continuous", "ordinal", "nominal"]
 Task = Literal["classification", "regression"]
 Algorithm = Literal["auto", "cart", "id3", "c45"]
-Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error", "poisson"]
+Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error", "poisson", "tweedie", "gamma"]
 Origin = Literal["dictated", "edited"]
 WeightType = Literal["frequency", "sampling", "precision"]
 
@@ -152,6 +152,11 @@ class Training:
     # These two tell where the rows came from, so they take no part in `==`.
     csv: CsvOptions | None = field(default=None, compare=False)
     title_lines: int = field(default=0, compare=False)  # lines above the headers of those files
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether the tree predicts an amount for one unit of exposure, and is judged by its deviance."""
+        return self.criterion in ("poisson", "tweedie", "gamma")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.tree.model import TIE, Feature, Model, Node
+from pltree.tree.monotone import made_monotone
 
 Parents = Sequence[int | None]
 # The best choice of splits for each number of added leaves, as its regret and its splits in nested pairs.
@@ -34,7 +35,7 @@ def prune(model: Model, *, ccp_alpha: float | None = None, max_leaves: int | Non
         model = keep_splits(model, {node.id for node, at in points if at == math.inf or at > ccp_alpha * (1 + TIE)})
     if max_leaves is not None and len(model.leaves) > max_leaves:
         model = keep_splits(model, {model.nodes[at].id for at in best_splits(*_as_lists(model), max_leaves)})
-    return model
+    return made_monotone(model)
 
 
 def check_limits(ccp_alpha: object, max_leaves: object) -> None:
@@ -79,7 +80,7 @@ def keep_splits(model: Model, kept: Container[int]) -> Model:
         waiting += reversed(node.children)
     used = {node.split.feature for node in nodes if node.split}
     features = tuple(feature if feature.name in used else _without_values(feature) for feature in model.features)
-    training = model.training
+    training = replace(model.training, next_node_id=max(model.training.next_node_id, max(model.node) + 1))
     if training.validation and len(nodes) < len(model.nodes):
         training = replace(training, validation=None)  # its loss was that of the larger tree
     return replace(model, features=features, nodes=tuple(nodes), training=training)

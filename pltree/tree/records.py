@@ -171,7 +171,11 @@ def _to_training(record: Training) -> m.Training:
     if found := record.validation:
         baseline = None if found.baseline is None else float(found.baseline)
         validation = m.Validation(found.method, float(found.loss), float(found.shrinkage), baseline)
-    return _fill(m.Training, record, validation=validation, csv=record.csv and _fill(m.CsvOptions, record.csv))
+    weight_type = record.weight_type or (
+        "frequency" if record.weights_are_counts else None if record.weight is None else "sampling"
+    )
+    csv = record.csv and _fill(m.CsvOptions, record.csv)
+    return _fill(m.Training, record, validation=validation, csv=csv, weight_type=weight_type)
 
 
 _RECORDS: dict[type, type[Record]] = {

@@ -1,1 +1,1 @@
-"""From grown trees to one model."""
+"""After growth: from the grown trees to one model of the right size."""

@@ -1,175 +1,184 @@
 """From bins back to real thresholds and categories: a grown tree as the nodes of a model."""
 
-import gc
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import fields
-from itertools import repeat
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
+from polars import col
 
-from pltree.learn.encode.codebook import Codebook, midpoints
-from pltree.learn.encode.grids import has_grid, on_grid
-from pltree.learn.encode.keys import from_order_key
-from pltree.learn.encode.layout import Stretch
-from pltree.learn.forest import Forest
-from pltree.learn.plan import Plan
-from pltree.learn.queries import Dtype, gathered, indices, integers, positions
-from pltree.learn.search.splits import BinSplit
-from pltree.learn.totals import true_figures
-from pltree.tree.model import CategorySplit, Model, Node, Split, ThresholdSplit
-from pltree.tree.values import Number, Value
+from pltree.learn.criteria import TINY, split_information
+from pltree.learn.grow.builder import Forest
+from pltree.learn.grow.nodes import statistics
+from pltree.learn.grow.plan import Plan
+from pltree.learn.grow.search import Split, context
+from pltree.learn.prepare.bins import Bins, from_order_keys
+from pltree.learn.prepare.grids import has_grid, on_grid
+from pltree.learn.queries import collected
+from pltree.tree import model
+from pltree.tree.model import CategorySplit, Node, ThresholdSplit
+from pltree.tree.values import Number, Value, midpoint
 
-Record = TypeVar("Record", Node, ThresholdSplit)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python would look for garbage among the new nodes again and again, which doubles the time that they take."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+PRIOR_EVENTS = 10  # a node's dispersion leans on its parent's as if that had been seen in so many
 
 
-@_without_collection()
-def decode_nodes(
-    forest: Forest,
-    tree: int,
-    kept: pl.Series | None,
-    estimates: pl.Series | None,
-    codebooks: Sequence[Codebook],
-    plan: Plan,
-    start: Model | None,
-) -> tuple[list[Node], list[int]]:
-    """Depth first, with ids from 0, and each one's number in the forest. Only the nodes that are `kept` split."""
-    is_mine = forest.trees == tree
-    is_child = (is_mine if kept is None else is_mine & kept)[forest.parents] & (indices(len(is_mine)) != tree)
-    below = positions(is_child)
-    order, children = _depth_first(tree, below.to_list(), forest.parents[below].to_list())
+def decode_tree(
+    forest: Forest, tree: int = 0, kept: Container[int] | None = None, estimates: pl.Series | None = None
+) -> dict[int, Node]:
+    """By their numbers in the forest, depth first and with ids from 0. Only the nodes that are `kept` split."""
+    plan, parents, children = forest.plan, forest.nodes["parent"].to_list(), defaultdict[int, list[int]](list)
+    for number in range(forest.trees, len(parents)):
+        if kept is None or parents[number] in kept:
+            children[parents[number]].append(number)
+    ids, waiting = dict[int, int](), [tree]
+    while waiting:
+        ids[number := waiting.pop()] = len(ids)
+        waiting += reversed(children.get(number, ()))
 
-    count, dictated = len(order), forest.dictated
-    splits, gains, origins = (list[Any]([None] * count) for _ in range(3))
-    missing_rows = [0] * count
-    searched = [at for at, node in enumerate(order) if children[at] and node not in dictated]
-    found = [forest.splits[order[at]] for at in searched]
-    for at, own, split in zip(searched, found, decode_splits(found, codebooks, plan), strict=True):
-        splits[at], gains[at], missing_rows[at] = split, own.gain, own.missing_rows
-    for at, node in enumerate(order) if start else ():
-        if children[at] and node in dictated:
-            given = start.node[dictated[node]]  # type: ignore[union-attr]
-            splits[at], gains[at], missing_rows[at], origins[at] = given.split, 0.0, given.missing_rows, "dictated"
-
-    totals = gathered(forest.totals, numbers := integers(order))
-    weights, shares = true_figures(totals, plan.outcomes)
-    counted = _as_tuples(shares)
-    nodes = _in_bulk(
-        Node,
-        id=range(count),
-        rows=totals["rows"].to_list(),
-        weight=weights.to_list(),
-        counted=counted,
-        estimate=counted if estimates is None else _as_tuples(estimates[numbers]),
-        impurity=totals["impurity"].to_list(),
-        missing_rows=missing_rows,
-        split=splits,
-        gain=gains,
-        children=children,
-        origin=origins,
+    figures = statistics(forest.nodes, plan.response)
+    figures = figures.with_columns(
+        _gains(forest), forest.nodes["dictated"], estimate=col("counted") if estimates is None else estimates
     )
-    return nodes, order
+    searched = {
+        number: forest.splits[number]
+        for number in ids
+        if number in children and forest.splits[number].feature in plan.searched
+    }
+    splits = dict(zip(searched, decode_splits(list(searched.values()), plan), strict=True))
+    has_kish_counts = plan.response.training.weight_type == "sampling" and plan.response.training.weight is not None
+    nodes, is_rate = dict[int, Node](), plan.response.training.is_rate
+    for number, own in zip(ids, figures[list(ids)].iter_rows(named=True), strict=True):
+        about: dict[str, Any] = {"effective_rows": own["effective_rows"]} if has_kish_counts else {}
+        if number in searched:
+            about |= {"split": splits[number], "missing_rows": searched[number].missing_rows}
+        elif number in children and plan.start:
+            given = plan.start.node[own["dictated"]]
+            about |= {"split": given.split, "missing_rows": given.missing_rows, "origin": "dictated"}
+        if number in children:
+            about |= {"gain": own["gain"], "children": tuple(ids[child] for child in children[number])}
+        above = nodes.get(parents[number])
+        if is_rate:
+            about["dispersion"] = _dispersion(own, above, plan)
+        if own["rows"] or above is None:
+            nodes[number] = Node(
+                ids[number],
+                own["rows"],
+                own["weight"],
+                tuple(own["counted"]),
+                tuple(own["estimate"]),
+                own["impurity"],
+                **about,
+            )
+        else:  # a node that no row reaches predicts as its parent does
+            nodes[number] = Node(ids[number], 0, 0.0, above.counted, above.estimate, 0.0, **about)
+    return nodes
 
 
-def _depth_first(root: int, nodes: list[int], parents: list[int]) -> tuple[list[int], list[tuple[int, ...]]]:
-    """From the rising numbers of the nodes below a root: for each id, its node's number and its children's ids."""
-    sizes = [1] * (max(nodes, default=root) + 1)
-    for node, parent in zip(reversed(nodes), reversed(parents), strict=True):
-        sizes[parent] += sizes[node]
-    order, children = [root] * sizes[root], defaultdict(list)
-    next_ids = [1] * len(sizes)  # for each node, that of its next child
-    for node, parent in zip(nodes, parents, strict=True):
-        own = next_ids[parent]
-        next_ids[parent], next_ids[node], order[own] = own + sizes[node], own + 1, node
-        children[parent].append(own)
-    return order, [tuple(children.get(node, ())) for node in order]
+def _gains(forest: Forest) -> pl.Series:
+    """For each node, the gain of its split as users see it."""
+    plan, response = forest.plan, forest.plan.response
+    branch, node = response.side(), response.side("node_")
+    children = forest.nodes.lazy().slice(forest.trees).select(*response.counts, node="parent")
+    parts = (
+        children.join(context(forest.nodes, plan), on="node", maintain_order="left")
+        .filter(col("rows") > 0)
+        .select(
+            "node",
+            gain=response.criterion.branch_gain(branch, node) / node.weight,
+            information=split_information(branch.weight, node.weight),
+        )
+    )
+    splits = (
+        forest.nodes.lazy()
+        .select("node", weight=branch.weight)
+        .join(parts.group_by("node").sum(), on="node", how="left", maintain_order="left")
+    )
+    gain = col("gain")
+    if plan.settings.c45_gain:
+        gain -= pl.Series(
+            [forest.splits[n].penalty if n in forest.splits else 0.0 for n in range(forest.nodes.height)]
+        ) / col("weight")
+    if plan.settings.criterion == "gain_ratio":
+        gain = pl.when(col("information") > TINY).then(gain / col("information")).otherwise(gain)
+    return collected(splits.select(gain=response.true_loss(gain).fill_null(0.0).clip(0))).to_series()
 
 
-def _in_bulk(record: type[Record], **columns: Sequence[Any]) -> list[Record]:
-    """Frozen dataclasses, a field at a time. That takes a fifth of the time of calling the class for each."""
-    made = list(map(object.__new__, repeat(record, max(map(len, columns.values())))))
-    for field in fields(record):
-        deque(map(getattr(record, field.name).__set__, made, columns.get(field.name, repeat(field.default))), maxlen=0)
-    return made
+def _dispersion(own: dict[str, Any], above: Node | None, plan: Plan) -> float:
+    """A few events say little about how much they vary, and none say nothing."""
+    if above is None:
+        return float(own["dispersion"]) or 1.0
+    events = own["weight"] * own["counted"][0] ** plan.response.criterion.degree / above.dispersion
+    return float((events * own["dispersion"] + PRIOR_EVENTS * above.dispersion) / (events + PRIOR_EVENTS))
 
 
-def _as_tuples(arrays: pl.Series) -> list[tuple[float, ...]]:
-    values = arrays.reshape((-1,)).to_list()
-    return list(zip(*[iter(values)] * (len(values) // len(arrays)), strict=True))
-
-
-def decode_splits(splits: Sequence[BinSplit], codebooks: Sequence[Codebook], plan: Plan) -> list[Split]:
-    by_feature, decoded = defaultdict(list), dict[int, Split]()
+def decode_splits(splits: Sequence[Split], plan: Plan) -> list[model.Split]:
+    by_feature, decoded = defaultdict[int, list[int]](list), dict[int, model.Split]()
     for position, split in enumerate(splits):
         by_feature[split.feature].append(position)
-    for feature, places in by_feature.items():
-        book, stretch, own = codebooks[feature], plan.layout.features[feature], [splits[at] for at in places]
-        if book.feature.kind == "continuous" and stretch.ordered:
-            cuts = zip(own, _cuts(own, book, stretch, plan.layout.key_dtype), strict=True)
-            found: Sequence[Split] = _in_bulk(
-                ThresholdSplit,
-                feature=[book.feature.name] * len(own),
-                cuts=[(cut,) if split.high else () for split, cut in cuts],
-                missing=[split.missing for split in own],
-            )
+    for feature, positions in by_feature.items():
+        bins, own = plan.features[feature], [splits[at] for at in positions]
+        if bins.feature.kind == "continuous" and plan.styles[feature] == "threshold":
+            found: Sequence[model.Split] = _threshold_splits(own, bins, plan)
         else:
-            found = [_by_bins(split, book, stretch) for split in own]
-        decoded.update(zip(places, found, strict=True))
+            found = [_by_bins(split, bins, plan.styles[feature] == "multiway") for split in own]
+        decoded.update(zip(positions, found, strict=True))
     return [decoded[position] for position in range(len(splits))]
 
 
-def _by_bins(split: BinSplit, book: Codebook, stretch: Stretch) -> Split:
-    feature, base = book.feature, stretch.first + 1
-    if split.members is None:  # two runs of all the declared levels
-        end = (split.low + split.high) // 2 - stretch.first if split.high else len(feature.categories)
+def _threshold_splits(splits: list[Split], bins: Bins, plan: Plan) -> list[ThresholdSplit]:
+    """A cut lies between the highest value on its left and the lowest on its right."""
+    below, above = (
+        bins.highs[[split.bin - 1 for split in splits]],
+        bins.lows[[(split.next_bin or split.bin) - 1 for split in splits]],
+    )
+    if bins.is_coarse:
+        keys = pl.DataFrame(
+            [(split.value, split.next_value) for split in splits], dict.fromkeys("ab", plan.key_dtype), orient="row"
+        )
+        opened = [from_order_keys(own, below.dtype) for own in keys]
+        below, above = (own.zip_with(own.is_not_null(), edge) for own, edge in zip(opened, (below, above), strict=True))
+    cuts = _thresholds(bins, below, above)
+    if plan.settings.bins and bins.edges is not None and bins.edges.dtype.is_float():
+        # Towards infinity the midpoint falls back to the lower value, which may lie inside the lower bin.
+        next_lows = bins.lows[[min(split.bin, len(bins.edges)) for split in splits]]
+        cuts = list(map(max, cuts, _thresholds(bins, below, next_lows)))
+    return [
+        ThresholdSplit(bins.feature.name, (cut,) if split.next_bin else (), split.missing)
+        for split, cut in zip(splits, cuts, strict=True)
+    ]
+
+
+def _by_bins(split: Split, bins: Bins, is_multiway: bool) -> model.Split:
+    feature = bins.feature
+    if split.members is None:  # an ordinal, in two ranges of all its declared levels
+        end = (split.bin + split.next_bin) // 2 if split.next_bin else len(feature.categories)
         return CategorySplit(
             feature.name, (feature.categories[:end], feature.categories[end:]), split.missing, split.other
         )
     if feature.kind == "continuous":  # the intervals are the same in every node, even where some are empty
-        codes = [bin_ - base for bin_ in split.members.bins[:-1]]
-        return ThresholdSplit(feature.name, tuple(_between(book, codes, [code + 1 for code in codes])), split.missing)
+        *lower, _ = sorted(split.members)
+        cuts = _thresholds(bins, bins.highs[[bin_ - 1 for bin_ in lower]], bins.lows[lower]) if lower else []
+        return ThresholdSplit(feature.name, tuple(cuts), split.missing)
     groups: list[list[Value]] = [[] for _ in range(split.branches)]
-    for bin_, branch in zip(*split.members, strict=True):
-        groups[branch].append(book.values[bin_ - base])
-    return CategorySplit(feature.name, tuple(map(tuple, groups)), split.missing, split.other, stretch.multiway)
+    for bin_, branch in sorted(split.members.items()):
+        groups[branch].append(bins.values[bin_ - 1])
+    return CategorySplit(feature.name, tuple(map(tuple, groups)), split.missing, split.other, is_multiway)
 
 
-def _cuts(splits: list[BinSplit], book: Codebook, stretch: Stretch, key_dtype: Dtype) -> list[Number]:
-    """The threshold between each split's two order keys, or its two bins."""
-    if stretch.stored is None:
-        base = stretch.first + 1
-        return _between(
-            book, [split.low - base for split in splits], [(split.high or split.low) - base for split in splits]
-        )
-    sides = [split.below for split in splits], [split.above if split.high else split.below for split in splits]
-    return _thresholds(book, *(from_order_key(pl.Series(keys, dtype=key_dtype), book.highs.dtype) for keys in sides))
+def _thresholds(bins: Bins, below: pl.Series, above: pl.Series) -> list[Number]:
+    if has_grid(bins.feature):
+        return on_grid(bins.feature, below, above)
+    return [midpoint(low, high, bins.feature.dtype) for low, high in zip(below.to_list(), above.to_list(), strict=True)]
 
 
-def _between(book: Codebook, lows: list[int], highs: list[int]) -> list[Number]:
-    cuts = _thresholds(book, book.highs[integers(lows)], book.lows[integers(highs)])
-    if book.edges is None or not book.edges.dtype.is_float():
-        return cuts
-    # Towards infinity the midpoint falls back to the lower value, which may lie inside the lower bin.
-    nearest = _thresholds(
-        book, book.highs[integers(lows)], book.lows[integers([min(low + 1, len(book.edges)) for low in lows])]
+def renumbered(tree: model.Model) -> model.Model:
+    """With no gaps in the ids."""
+    training = replace(tree.training, next_node_id=0)
+    if tree.nodes[-1].id == len(tree.nodes) - 1:
+        return replace(tree, training=training)
+    ids = {node.id: number for number, node in enumerate(tree.nodes)}
+    nodes = (
+        replace(node, id=ids[node.id], children=tuple(ids[child] for child in node.children)) for node in tree.nodes
     )
-    return list(map(max, cuts, nearest))
-
-
-def _thresholds(book: Codebook, below: pl.Series, above: pl.Series) -> list[Number]:
-    feature = book.feature
-    return on_grid(feature, below, above) if has_grid(feature) else midpoints(below, above, feature.dtype)
+    return replace(tree, nodes=tuple(nodes), training=training)

@@ -10,54 +10,52 @@ The frames called `rows` have each sampled row's `leaf`, as a position, and its 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
+from polars import col
 
-from pltree.learn.encode.survey import Survey
-from pltree.learn.encode.table import Table
-from pltree.learn.prepare import Prepared, leaf_positions
-from pltree.learn.queries import indices, integers
+from pltree.learn.prepare.profile import Profile
+from pltree.learn.problem import Problem, leaf_positions
 from pltree.learn.roles import Roles
 from pltree.tree.model import Model, Node
 
 LEAST_ROWS, LEAST_TAIL_ROWS = 40, 2  # with fewer in all, or beyond a quantile, a leaf borrows an ancestor's errors
+SURE_TAIL_ROWS = 5  # with fewer in the whole table, not even the calibration can be trusted
 
 
-@dataclass(frozen=True)
-class _InSample:
-    """What some rows say of each of the `nodes`."""
-
-    quantiles: list[pl.Series]  # one for each level
-    standard_errors: pl.Series
-
-
-def cross_validated(model: Model, fold_models: Sequence[Model], prepared: Prepared) -> Model:
-    folds, survey, roles, scores = prepared.folds, prepared.survey, prepared.job.roles, []
-    for tree, held in zip(fold_models, folds.marks(survey.sample, survey.positions), strict=True) if folds else ():
-        rows = _rows(tree, survey, roles)
-        weight = held if folds and folds.splits_counts else rows["weight"] * held
-        kept, out = (rows.with_columns(weight=part).filter(part > 0) for part in (rows["weight"] - weight, weight))
-        if kept.height and out.height:
-            scores.append(_scores(tree, kept, out))
-    rows = _rows(model, survey, roles)
-    return _widened(model, rows, scores, rows["target"])
-
-
-def validated(model: Model, prepared: Prepared, given: Table) -> Model:
-    rows, held = _rows(model, prepared.survey, prepared.job.roles), _rows(model, given.survey, given.roles)
-    return _widened(model, rows, [_scores(model, rows, held)], pl.concat([rows["target"], held["target"]]))
+def calibrated(model: Model, fold_models: Sequence[Model], problem: Problem, given: Profile | None) -> Model:
+    """On the `given` rows, or else on those that the validation trees held out."""
+    sample, roles, levels = problem.profile.sample, problem.profile.roles, model.target.quantiles
+    rows, scores = _rows(model, sample, roles), []
+    seen = rows["target"]
+    if given:
+        held = _rows(model, given.sample, given.roles)
+        scores, seen = [_scores(model, rows, held)], pl.concat([seen, held["target"]])
+    for fold, tree in enumerate(fold_models):
+        parts = problem.folds.divided(sample.lazy(), fold).collect()  # type: ignore[union-attr]
+        if parts["held"].n_unique() == 2:
+            scores.append(_scores(tree, *(_rows(tree, parts.filter(held=held), roles) for held in (False, True))))
+    found = _in_sample(model, rows, model.nodes)
+    for name, level in zip(_names(model), levels, strict=True) if scores else ():
+        multiple = _quantiles(pl.concat(scores).select("weight", group=0, value=name), model)[name].item()
+        found = found.with_columns(col(name) + col("standard_error") * multiple)
+    model = _with_quantiles(model, found.select(_names(model)), seen)
+    if (rows_in_all := model.effective_rows(model.root)) * min(levels[0], 1 - levels[-1]) >= SURE_TAIL_ROWS:
+        return model
+    note = f"{rows_in_all:,.0f} rows are too few for such far quantiles, so new rows will fall outside them more often than they say."
+    return replace(model, training=replace(model.training, notes=(*model.training.notes, note)))
 
 
-def refitted(model: Model, table: Table, before: dict[int, Node]) -> Model:
+def refitted(model: Model, profile: Profile, before: dict[int, Node]) -> Model:
     """For a tree that was counted anew. `before` has, for each node, the old one that it stems from.
 
     These rows may be new, or the ones that the tree was grown on. So a node takes their quantiles, but no narrower
     than its old ones unless its spread has fallen.
     """
-    rows, levels = _rows(model, table.survey, table.roles), model.target.quantiles
-    own = zip(*_in_sample(model, rows, model.nodes).quantiles, strict=True)
-    now, then = (sum(leaf.weight * own[leaf.id].impurity for leaf in model.leaves) for own in (model.node, before))
+    rows, levels = _rows(model, profile.sample, profile.roles), model.target.quantiles
+    own = _in_sample(model, rows, model.nodes).select(_names(model)).rows()
+    now, then = (sum(leaf.weight * nodes[leaf.id].impurity for leaf in model.leaves) for nodes in (model.node, before))
     quantiles: dict[int, list[float]] = {}
     for node, counted in zip(model.nodes, own, strict=True):
         if not node.rows:
@@ -67,9 +65,7 @@ def refitted(model: Model, table: Table, before: dict[int, Node]) -> Model:
         quantiles[node.id] = [
             new if q == 0.5 else min(new, old) if q < 0.5 else max(new, old) for q, new, old in triples
         ]
-    return _with_quantiles(
-        model, [pl.Series(column) for column in zip(*quantiles.values(), strict=True)], rows["target"]
-    )
+    return _with_quantiles(model, pl.DataFrame(list(quantiles.values()), orient="row"), rows["target"])
 
 
 def _carried_over(node: Node, old: Node, tree_ratio: float) -> list[float]:
@@ -79,94 +75,92 @@ def _carried_over(node: Node, old: Node, tree_ratio: float) -> list[float]:
     return [node.estimate[0] + (quantile - old.estimate[0]) * math.sqrt(min(ratio, 1)) for quantile in old.quantiles]
 
 
-def _rows(model: Model, survey: Survey, roles: Roles) -> pl.DataFrame:
-    sample = survey.sample
-    leaves = leaf_positions(sample.lazy(), model, roles).collect().to_series()
+def _names(model: Model) -> list[str]:
+    return [f"level {level}" for level in model.target.quantiles]
+
+
+def _rows(model: Model, sample: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     weight = "weight" if "weight" in sample else 1.0
-    return sample.select(leaf=leaves, target=pl.col("target").cast(pl.Float64), weight=weight)
+    return sample.select(leaf_positions(sample, model, roles), col("target").cast(pl.Float64), weight=weight)
 
 
 def _scores(model: Model, rows: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
     """For each level, how many standard errors each `held` row lies above the quantile that the `rows` give it."""
-    found, leaf = _in_sample(model, rows, model.leaves), held["leaf"]
-    scores = [(held["target"] - quantile[leaf]) / found.standard_errors[leaf] for quantile in found.quantiles]
-    return pl.DataFrame({"weight": held["weight"], **{str(at): score for at, score in enumerate(scores)}})
+    leaves = _in_sample(model, rows, model.leaves).with_columns(leaf=pl.int_range(pl.len(), dtype=pl.UInt32))
+    scores = {name: (col("target") - col(name)) / col("standard_error") for name in _names(model)}
+    return held.join(leaves, on="leaf").select("weight", **scores)
 
 
-def _widened(model: Model, rows: pl.DataFrame, scores: list[pl.DataFrame], seen: pl.Series) -> Model:
-    found = _in_sample(model, rows, model.nodes)
-    quantiles = list(found.quantiles)
-    if scores:
-        pooled = pl.concat(scores)
-        for at, level in enumerate(model.target.quantiles):
-            (multiple,) = _quantiles(pooled.select("weight", group=0, value=str(at)), [level], model)
-            quantiles[at] += found.standard_errors * multiple.item()
-    return _with_quantiles(model, quantiles, seen)
+def _in_sample(model: Model, rows: pl.DataFrame, nodes: Sequence[Node]) -> pl.DataFrame:
+    """For each of the `nodes`, the quantiles of its own targets, and its `standard_error`.
 
-
-def _in_sample(model: Model, rows: pl.DataFrame, nodes: Sequence[Node]) -> _InSample:
-    """A node takes the quantiles of its own targets. A small leaf adds its donor's errors to its estimate."""
-    levels, rows = model.target.quantiles, rows.sort("leaf", "target", "weight")
-    starts = rows["leaf"].search_sorted(indices(len(model.leaves) + 1)).to_list()
-    spans = {node: (starts[span.start], starts[span.stop]) for node, span in model.leaf_spans.items()}
-    running = [0.0, *rows["weight"].cum_sum()] if model.training.weights_are_counts else range(rows.height + 1)
-    sizes = {node: running[end] - running[start] for node, (start, end) in spans.items()}
-
-    least = max(LEAST_ROWS, LEAST_TAIL_ROWS / min(levels[0], 1 - levels[-1]))
-    donor = {model.root.id: model.root.id}  # the nearest node, itself or above, with enough rows
+    A small leaf adds the errors of its *donor* to its estimate: the nearest node above it that has enough rows.
+    """
+    levels, by_leaf = model.target.quantiles, rows.group_by("leaf").agg(size=_size(model))
+    of_leaves = dict(by_leaf.iter_rows())
+    sizes = {node: sum(of_leaves.get(leaf, 0) for leaf in span) for node, span in model.leaf_spans.items()}
+    least, donor = max(LEAST_ROWS, LEAST_TAIL_ROWS / min(levels[0], 1 - levels[-1])), {model.root.id: model.root.id}
     for node in model.nodes[1:]:
         donor[node.id] = node.id if sizes[node.id] >= least else donor[model.parent[node.id]]
     borrows = [donor[node.id] != node.id and not (node.split and sizes[node.id]) for node in nodes]
+    about = pl.DataFrame(
+        [
+            (node.id, donor[node.id], small, node.estimate[0], max(sizes[node.id], 1.0))
+            for node, small in zip(nodes, borrows, strict=True)
+        ],
+        {"node": pl.Int64, "donor": pl.Int64, "borrows": pl.Boolean, "estimate": pl.Float64, "size": pl.Float64},
+        orient="row",
+    )
 
-    target, estimates = rows["target"], pl.Series([leaf.estimate[0] for leaf in model.leaves])
-    bulk = target.clip(target.quantile(0.005, "higher"), target.quantile(0.995, "lower")) if len(target) > 2 else target
-    rows = rows.with_columns(error=target - estimates[rows["leaf"]], bulk=bulk)
+    def inside(ids: pl.Series, value: pl.Expr) -> pl.DataFrame:
+        """The rows of each of these nodes, as a `group`."""
+        members = [(node, leaf) for node in ids.unique() for leaf in model.leaf_spans[node]]
+        groups = pl.DataFrame(members, {"group": pl.Int64, "leaf": pl.UInt32}, orient="row")
+        return rows.select("leaf", "weight", value=value).join(groups, on="leaf")
 
-    sources = [("error", donor[n.id]) if small else ("target", n.id) for n, small in zip(nodes, borrows, strict=True)]
-    groups, source_of = _grouped(rows, spans, sources)
-    bases = pl.Series([node.estimate[0] if small else 0.0 for node, small in zip(nodes, borrows, strict=True)])
-    quantiles = [quantile[source_of] + bases for quantile in _quantiles(groups, levels, model)]
-
-    groups, donor_of = _grouped(rows, spans, [("bulk", donor[node.id]) for node in nodes])
-    spreads = groups.group_by("group", maintain_order=True).agg(pl.col("value").std(ddof=0))["value"]
-    spreads = spreads.clip(lower_bound=(sum(spreads) / len(spreads) or 1.0) * 1e-3)  # so that no score is infinite
-    return _InSample(quantiles, spreads[donor_of] / pl.Series([max(sizes[node.id], 1) ** 0.5 for node in nodes]))
-
-
-def _grouped(
-    rows: pl.DataFrame, spans: dict[int, tuple[int, int]], sources: list[tuple[str, int]]
-) -> tuple[pl.DataFrame, pl.Series]:
-    """A `group` of `value` and `weight` for each distinct source, a column in a node. Also each source's group."""
-    group = {source: number for number, source in enumerate(dict.fromkeys(sources))}
-    names = list(dict.fromkeys(name for name, _ in group))
-    stacked = pl.concat(rows.select("weight", value=name) for name in names)
-    ends = [[names.index(name) * rows.height + end for end in spans[node]] for name, node in group]
-    ranges = pl.DataFrame(ends, ["start", "end"], orient="row").select(row=pl.int_ranges("start", "end"))
-    members = ranges.with_row_index("group").explode("row", empty_as_null=False)
-    return stacked[members["row"]].with_columns(members["group"]), integers([group[source] for source in sources])
-
-
-def _quantiles(groups: pl.DataFrame, levels: Sequence[float], model: Model) -> list[pl.Series]:
-    """For each level, each group's quantile. A new value falls below the k-th of n with a chance of k / (n + 1)."""
-    weight = pl.col("weight")
-    size = (weight.sum() if model.training.weights_are_counts else pl.len()).over("group")
-    rank = (weight.cum_sum() / weight.sum()).over("group") * size
-    ranked = groups.sort("group", "value", "weight").with_columns(rank=rank, size=size)
-    wanted = (pl.col("size") * level + (level - 0.5) for level in levels)
-    firsts = [pl.col("value").filter(pl.col("rank") >= at).first().fill_null(pl.col("value").last()) for at in wanted]
-    found = ranked.group_by("group", maintain_order=True).agg(first.alias(str(at)) for at, first in enumerate(firsts))
-    return found.drop("group").get_columns()
+    target = col("target")
+    error = target - pl.lit(pl.Series([leaf.estimate[0] for leaf in model.leaves])).gather("leaf")
+    bulk = target.clip(target.quantile(0.005, "higher"), target.quantile(0.995, "lower")) if rows.height > 2 else target
+    own = _quantiles(inside(about.filter(~col("borrows"))["node"], target), model)
+    borrowed = _quantiles(inside(about.filter("borrows")["donor"], error), model)
+    spreads = inside(about["donor"], bulk).group_by("group").agg(spread=col("value").sort().std(ddof=0)).sort("group")
+    spreads = spreads.with_columns(
+        col("spread").clip((math.fsum(spreads["spread"]) / spreads.height or 1.0) * 1e-3)
+    )  # so that no score is infinite
+    left = {"right_on": "group", "how": "left", "maintain_order": "left"}
+    found = (
+        about.join(own, left_on="node", **left)
+        .join(borrowed, left_on="donor", **left)
+        .join(spreads, left_on="donor", **left)
+    )  # type: ignore[arg-type]
+    quantiles = {name: pl.coalesce(name, col("estimate") + col(f"{name}_right")) for name in _names(model)}
+    return found.select(**quantiles, standard_error=col("spread") / col("size").sqrt())
 
 
-def _with_quantiles(model: Model, quantiles: list[pl.Series], seen: pl.Series) -> Model:
-    seen = seen.unique().sort()
-    by_node = zip(*(_nearest(quantile, seen) for quantile in quantiles), strict=True)
+def _size(model: Model) -> pl.Expr:
+    return col("weight").sum() if model.training.weights_are_counts else pl.len().cast(pl.Float64)
+
+
+def _quantiles(groups: pl.DataFrame, model: Model) -> pl.DataFrame:
+    """Of each `group`'s `value`. A new value falls below the k-th of n with a chance of k / (n + 1)."""
+    rank, value = col("weight").cum_sum() / col("weight").sum() * _size(model), col("value")
+    levels = zip(_names(model), model.target.quantiles, strict=True)
+    firsts = {
+        name: value.filter(rank >= (_size(model) + 1) * level - 0.5).first().fill_null(value.last())
+        for name, level in levels
+    }
+    return groups.sort("group", "value", "weight").group_by("group", maintain_order=True).agg(**firsts)
+
+
+def _with_quantiles(model: Model, quantiles: pl.DataFrame, seen: pl.Series) -> Model:
+    """Moved to the nearest targets that occurred, so that one of counts is whole, and one of amounts that are often 0 is 0."""
+    values = pl.lit(seen.unique().sort())
+
+    def nearest(own: pl.Expr) -> pl.Expr:
+        above = values.search_sorted(own).clip(upper_bound=values.len() - 1)
+        lower, upper = values.gather(above.clip(lower_bound=1) - 1), values.gather(above)
+        return pl.when(own - lower < upper - own).then(lower).otherwise(upper)
+
+    by_node = quantiles.select(nearest(col(name)).alias(name) for name in quantiles.columns).rows()
     nodes = (replace(node, quantiles=tuple(sorted(own))) for node, own in zip(model.nodes, by_node, strict=True))
     return replace(model, nodes=tuple(nodes))
-
-
-def _nearest(values: pl.Series, seen: pl.Series) -> pl.Series:
-    """Targets that occurred, so that a quantile of counts is whole, and one of amounts that are often 0 is 0."""
-    above = seen.search_sorted(values).clip(upper_bound=len(seen) - 1)
-    lower, upper = seen[above.clip(lower_bound=1) - 1], seen[above]
-    return lower.zip_with(values - lower < upper - values, upper)

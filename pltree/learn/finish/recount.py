@@ -1,39 +1,37 @@
-"""The figures of a finished tree's nodes on some rows. This serves `validation=`, editing and refitting alike."""
+"""A finished tree's statistics on some rows. This serves `validation=`, dictated splits, edits and refitting alike.
 
-from collections.abc import Callable, Iterator, Sequence
+A recount is growth in which every split is dictated and nothing is searched.
+"""
+
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
+from polars import col
 
 from pltree import source
 from pltree.columns import present
 from pltree.errors import PltreeError, listing
 from pltree.export.scoring import scorable
-from pltree.learn.encode.census import take_census
-from pltree.learn.encode.folds import Folds
-from pltree.learn.encode.outcomes import fixed_point_outcomes
-from pltree.learn.encode.outliers import Fences
-from pltree.learn.encode.survey import take_survey
-from pltree.learn.encode.table import Table
-from pltree.learn.finish.assemble import without_gaps
-from pltree.learn.finish.bottom_up import class_impurity, joined, with_gain
-from pltree.learn.prepare import with_leaves
-from pltree.learn.queries import loaded, run, table_of
+from pltree.learn.finish.decode import decode_tree
+from pltree.learn.finish.shrinkage import SURE_NATS, Shrinkage, of_parent
+from pltree.learn.grow.builder import Forest, grow
+from pltree.learn.grow.nodes import statistics
+from pltree.learn.grow.plan import Plan
+from pltree.learn.options import Options
+from pltree.learn.prepare.profile import Profile, describe
+from pltree.learn.prepare.response import encode_target, label_of
+from pltree.learn.problem import leaf_bins, leaf_positions, roots, with_rows_of
+from pltree.learn.queries import loaded
 from pltree.learn.roles import Roles, assign_roles
+from pltree.learn.store.budget import memory_budget
 from pltree.learn.store.place import Place
 from pltree.learn.store.rows import Shard
-from pltree.learn.totals import node_totals, true_figures
 from pltree.report.truth import Truth, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import class_names
-from pltree.tree.model import Model, Node
-
-
-@dataclass(frozen=True)
-class Recount:
-    nodes: list[Node]  # the model's, with `rows`, `weight`, `counted`, `impurity`, `missing_rows` and `gain` anew
-    strangers: list[str]  # classes that the model lacks. Their shares follow the model's in `counted`
+from pltree.tree.model import Model
 
 
 def labelled(model: Model, data: source.Data, target: Truth) -> tuple[pl.LazyFrame, pl.Expr]:
@@ -46,134 +44,118 @@ def labelled(model: Model, data: source.Data, target: Truth) -> tuple[pl.LazyFra
 def roles_in(frame: pl.LazyFrame, labels: pl.Expr, model: Model, features: Sequence[str]) -> Roles:
     """As in the model's training."""
     nominal = [feature.name for feature in model.features if feature.name in features and feature.kind == "nominal"]
-    schema, task = frame.collect_schema(), model.target.task
-    weight, exposure = model.training.weight, model.training.exposure
-    return assign_roles(schema, labels, features=features, nominal=nominal, task=task, weight=weight, exposure=exposure)
+    schema, task, weight, exposure = (
+        frame.collect_schema(),
+        model.target.task,
+        model.training.weight,
+        model.training.exposure,
+    )
+    return assign_roles(
+        schema,
+        labels,
+        features=features,
+        nominal=nominal,
+        task=task,
+        weight=weight,
+        exposure=exposure,
+        needs_features=False,
+    )
 
 
 @contextmanager
-def table_for(model: Model, data: source.Data, target: Truth, place: Place) -> Iterator[Table]:
-    """With the features that the model uses."""
-    frame, labels = labelled(model, data, target)
-    features = [feature.name for feature in model.used_features]
-    if not features:  # roles need one, so make one up, under a name that no column has
-        features = ["not " + max(frame.collect_schema().names(), key=len)]
-        frame = frame.with_columns(pl.lit(True).alias(features[0]))
-    with source.reading(data), ExitStack() as cleanup:
-        roles = roles_in(frame, labels, model, features)
-        rows, census = take_census(replace(place, client=None).rows(frame, roles, cleanup), roles)
-        if model.training.criterion == "poisson" and census.lowest < 0:
-            raise PltreeError(f"Poisson needs counts, and {roles.target_name!r} is below 0 in some rows. Mend them.")
-        yield Table(rows, roles, census, take_survey(rows, census, len(features)))
+def profile_for(model: Model, data: source.Data, target: Truth, place: Place) -> Iterator[Profile]:
+    """Of the user's rows, with the features that the model uses."""
+    with ExitStack() as cleanup:
+        with source.reading(data):
+            frame, labels = labelled(model, data, target)
+            roles = roles_in(frame, labels, model, [feature.name for feature in model.used_features])
+            profile = describe(replace(place, client=None).rows(frame, roles, cleanup), roles)
+        yield profile
 
 
-def fold_rows(table: Table, folds: Folds, tree: int, *, held: bool) -> Table:
-    """The rows that one validation tree holds out, or those that it is grown on."""
-    part = partial(_fold_part, folds=folds, starts=table.census.starts, tree=tree, held=held)
-    return replace(table, rows=table.rows.map(part))
-
-
-def recount(model: Model, table: Table, fences: Fences | None = None) -> Recount:
-    """Amounts beyond the `fences` count as on them."""
-    return recounter(model, table)(fences)
-
-
-def counted(model: Model, table: Table, fences: Fences | None = None) -> Model:
-    """The model with the figures of these rows, and estimates that are not shrunk."""
-    return counter(model, table)(fences)
-
-
-def counter(model: Model, table: Table) -> Callable[[Fences | None], Model]:
-    """`counted`, for any fences, as `recounter` is."""
-    recount_within = recounter(model, table)
-
-    def count(fences: Fences | None) -> Model:
-        found = recount_within(fences)
-        if found.strangers:
-            raise PltreeError(
-                f"These rows have classes that the tree lacks: {listing(found.strangers)}. "
-                "Filter them out, or fit with start=tree."
-            )
-        return replace(model, nodes=tuple(without_gaps([replace(node, estimate=node.counted) for node in found.nodes])))
-
-    return count
-
-
-def recounter(model: Model, table: Table) -> Callable[[Fences | None], Recount]:
-    """`recount`, for any fences. The rows are sent down the tree only once."""
-    placed = replace(table, rows=with_leaves(table.rows, model, table.roles, "leaf"))
-    return partial(_recount_placed, model, placed, _missing_in_leaves(model, placed))
-
-
-def _recount_placed(model: Model, placed: Table, missing: dict[str, list[int]], fences: Fences | None) -> Recount:
-    leaves, strangers = _counted_leaves(model, placed, fences), list[str]()
+def regrown(model: Model, profile: Profile) -> tuple[Forest, list[str]]:
+    """The model's nodes on these rows, and the classes that it lacks. Their shares follow those of its own."""
+    strangers, factors = list[str](), model.target.class_weights
     if model.target.classes:
-        leaves, strangers = _in_class_order(model, leaves, placed.census.classes)
-    nodes = {leaf.id: leaf for leaf in leaves}
-    for node in reversed(model.nodes):
-        if node.split:
-            children, span = [nodes[child] for child in node.children], model.leaf_spans[node.id]
-            missing_rows = sum(missing[node.split.feature][span.start : span.stop])
-            parent = joined(model, replace(node, missing_rows=missing_rows), children)
-            nodes[node.id] = with_gain(model, parent, children)
-    return Recount([nodes[node.id] for node in model.nodes], strangers)
+        names, found = class_names(model), name_labels(model, profile.classes).to_list()
+        place = {name: at for at, name in enumerate(dict.fromkeys([*names, *found]))}
+        target = pl.lit(pl.Series([place[name] for name in found])).gather(label_of(profile.classes))
+        rows = profile.rows.map(partial(Shard.with_columns, columns={"target": target}))
+        profile, strangers = (
+            replace(profile, rows=rows, classes=pl.Series(range(len(place)))),
+            list(place)[len(names) :],
+        )
+        factors += (1.0,) * len(strangers) if factors else ()
+    copies = model.training.design_effect if model.training.weight is None else 1.0
+    response = encode_target(profile, with_rows_of(profile, model.training, copies), factors, copies)
+    settings = Options(algorithm="cart", criterion=model.training.criterion).settings(model.target.task, profile.count)
+    plan = Plan(settings, response, [leaf_bins(model)], [], memory_budget(None), start=model)
+    return Forest.of(grow(roots(profile, plan))), strangers
 
 
-def _counted_leaves(model: Model, placed: Table, fences: Fences | None) -> list[Node]:
-    criterion = model.training.criterion
-    outcomes = fixed_point_outcomes(placed, fences=fences, is_poisson=criterion == "poisson")
-    rows = placed.rows.map(partial(_as_level, columns=outcomes.columns))
-    totals = node_totals(rows, len(model.leaves), outcomes, criterion)
-    weights, shares = true_figures(totals, outcomes)
-    figures = zip(model.leaves, totals["rows"], weights, shares.to_list(), totals["impurity"], strict=True)
-    return [
-        replace(leaf, rows=rows, weight=weight, counted=tuple(means), impurity=impurity)
-        if rows
-        else replace(leaf, rows=0, weight=0.0, counted=(0.0,) * len(means), impurity=0.0)
-        for leaf, rows, weight, means, impurity in figures
-    ]
+def in_model_order(model: Model, forest: Forest) -> pl.DataFrame:
+    """The `statistics` of a regrown model."""
+    numbers = dict(forest.nodes.select("dictated", "node").iter_rows())
+    return statistics(forest.nodes, forest.plan.response)[[numbers[node.id] for node in model.nodes]]
 
 
-def _in_class_order(model: Model, leaves: list[Node], labels: pl.Series) -> tuple[list[Node], list[str]]:
-    """From the shares of the rows' `labels` to those of the model's classes, and then of the strangers."""
-    names, found = class_names(model), name_labels(model, labels).to_list()
-    place = {name: at for at, name in enumerate(dict.fromkeys([*names, *found]))}
-    ordered = []
-    for leaf in leaves:
-        shares = [0.0] * len(place)
-        for name, share in zip(found, leaf.counted, strict=True):
-            shares[place[name]] += share
-        leaf = replace(leaf, counted=tuple(shares))
-        ordered.append(replace(leaf, impurity=class_impurity(model, leaf)))
-    return ordered, list(place)[len(names) :]
+def recounted(model: Model, profile: Profile) -> Model:
+    """The same rules with the statistics of these rows, and with estimates that are shrunk as in training.
+
+    But a step that these rows leave in no doubt is taken in full, however unsure the rows of training were.
+    """
+    forest, strangers = regrown(model, profile)
+    if strangers:
+        raise PltreeError(
+            f"These rows have classes that the tree lacks: {listing(strangers)}. Filter them out, or fit with start=tree."
+        )
+    estimates, training = None, forest.plan.response.training
+    if training.shrinkage:
+        nodes = statistics(forest.nodes, forest.plan.response).with_columns(forest.nodes["parent"])
+        below = (forest.nodes["loss"] * (forest.nodes["parent"] != forest.nodes["node"])).alias("below")
+        nats = forest.nodes.with_columns(below).select(
+            (of_parent(col("loss")) - col("below").sum().over("parent")) / of_parent(col("nat"))
+        )
+        sure = (1 - SURE_NATS / nats.to_series().clip(SURE_NATS)).fill_nan(0.0)
+        estimates = Shrinkage.of(nodes, forest.depth, training).estimates(training.shrinkage, sure)
+    missing = _missing_rows(model, profile)
+    counted = zip(decode_tree(forest, estimates=estimates).values(), model.nodes, strict=True)
+    kept = (
+        replace(
+            new,
+            id=old.id,
+            children=old.children,
+            origin=old.origin,
+            quantiles=old.quantiles,
+            missing_rows=missing.get(old.id, 0),
+        )
+        for new, old in counted
+    )
+    return replace(model, nodes=tuple(kept), training=training)
 
 
-def _missing_in_leaves(model: Model, placed: Table) -> dict[str, list[int]]:
-    """For each used feature, how many rows of each leaf lack it."""
-    leaves, columns = len(model.leaves), {feature.name: placed.column(feature.name) for feature in model.used_features}
-    missing = {feature: [0] * leaves for feature in columns}
-    if gappy := [name for name in columns.values() if placed.survey.extents[name].missing]:
-        counts = run(pl.concat(placed.rows.ask(partial(_count_missing, names=gappy))).lazy().group_by("leaf").sum())
-        for feature, name in columns.items():
-            if name in gappy:
-                missing[feature] = table_of(leaves, counts["leaf"], counts[name]).to_list()
-    return missing
+def _missing_rows(model: Model, profile: Profile) -> dict[int, int]:
+    """For each split, how many of its rows lack its feature."""
+    columns = {feature.name: profile.roles.column(feature.name) for feature in model.used_features}
+    gappy = {name: column for name, column in columns.items() if profile.extents[column].missing}
+    if not gappy:
+        return {}
+    counts = pl.concat(
+        profile.rows.ask(partial(_count_missing, model=model, roles=profile.roles, columns=list(gappy.values())))
+    )
+    every = pl.DataFrame({"leaf": range(len(model.leaves))}, {"leaf": pl.UInt32})
+    by_leaf = every.join(counts.group_by("leaf").sum(), on="leaf", how="left", maintain_order="left").to_dict(
+        as_series=False
+    )
+    spans = ((node, model.leaf_spans[node.id]) for node in model.nodes if node.split and node.split.feature in gappy)
+    return {
+        node.id: sum(filter(None, by_leaf[gappy[node.split.feature]][span.start : span.stop]))
+        for node, span in spans
+        if node.split
+    }
 
 
-def _count_missing(shard: Shard, names: list[str]) -> pl.DataFrame:
-    table = loaded(shard.table.select("leaf", *names))
-    counts = (present(pl.col(name), table[name].dtype).null_count().cast(pl.Int64) for name in names)
-    return run(table.lazy().group_by("leaf").agg(counts))
-
-
-def _fold_part(shard: Shard, folds: Folds, starts: tuple[int, ...], tree: int, held: bool) -> Shard:
-    rows, start = loaded(shard.table), starts[shard.number]
-    marks = folds.marks(rows, pl.int_range(start, start + rows.height, eager=True))
-    return replace(shard, table=folds.divided(rows, marks.to_series(tree))[held])
-
-
-def _as_level(shard: Shard, columns: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Shard:
-    """As growth would hold the rows if the leaves were the nodes of one level."""
-    names = [name for name in ("leaf", "target", "weight", "exposure") if name in shard.table.collect_schema()]
-    table = loaded(shard.table.select(names)).sort("leaf")
-    return Shard(shard.number, training=run(columns(table.lazy())).hstack([table["leaf"].alias("node")]).rechunk())
+def _count_missing(shard: Shard, model: Model, roles: Roles, columns: list[str]) -> pl.DataFrame:
+    table = loaded(shard.table)
+    gaps = (present(col(name), table[name].dtype).null_count().cast(pl.Int64) for name in columns)
+    return table.with_columns(leaf_positions(table, model, roles)).group_by("leaf").agg(gaps)

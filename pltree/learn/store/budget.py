@@ -10,7 +10,7 @@ from numbers import Real
 from pathlib import Path
 
 from pltree.errors import PltreeError
-from pltree.learn.threads import threads
+from pltree.learn.queries import threads
 
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _FEWEST_ROWS = 2_000
@@ -18,7 +18,8 @@ _UNSHARDED_ROWS = 120_000  # up to here, adding up the counts of two shards cost
 _MOST_SHARD_ROWS = 500_000  # more would outgrow the cache, and fewer would repeat each question's fixed cost
 _CACHED_CELLS = 200_000  # and likewise a count matrix
 _MOST_SHARD_CELLS = 2**28  # well within the 32 bits with which Polars indexes a column
-_CELL_BYTES = 250  # of a count matrix, with all that a search adds to it
+_CELL_BYTES, _CLASS_BYTES = 250, 50  # of a row of a count matrix, with all that a search adds to it
+_THREAD_CELLS = 20_000  # fewer are not worth a thread of their own
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,19 @@ class Budget:
         rows = self.limit // threads() // (2 * row_size + 30 * columns + 200)
         return min(max(rows, _FEWEST_ROWS), most, _MOST_SHARD_CELLS // columns)
 
-    @property
-    def most_cells(self) -> int:
-        """How many cells of a count matrix one thread may hold."""
-        return min(max(self.limit // 3, 2**25) // threads() // _CELL_BYTES, 2_000_000)
+    def most_cells(self, classes: int) -> int:
+        """How many rows of a count matrix one thread may hold."""
+        return min(max(self.limit // 3, 2**25) // threads(), 2**29) // (_CELL_BYTES + _CLASS_BYTES * classes)
+
+    def cached_cells(self, classes: int) -> int:
+        return _CACHED_CELLS
+
+    def least_cells(self, classes: int) -> int:
+        return _THREAD_CELLS
 
     @property
-    def batch_cells(self) -> int:
-        """How many it likes to search at once."""
-        return min(self.most_cells, _CACHED_CELLS)
-
-    @property
-    def histogram_cells(self) -> int:
-        """How many cells the histograms of a whole level may have."""
+    def kept_cells(self) -> int:
+        """How many cells a level may keep for the next one to subtract from."""
         return min(max(self.limit // 4, 2**24) // 100, 2**24)
 
 

@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -16,10 +15,9 @@ import polars as pl
 from pltree.atomic import FilePath
 from pltree.columns import column
 from pltree.errors import PltreeError
-from pltree.learn.queries import Frame, run
+from pltree.learn.queries import Frame, collected, in_parallel
 from pltree.learn.roles import Roles
 from pltree.learn.store.budget import Budget
-from pltree.learn.threads import in_parallel
 from pltree.scratch import private_folder
 
 Answer = TypeVar("Answer")
@@ -31,19 +29,25 @@ class Shard:
 
     number: int
     table: Frame = field(default_factory=pl.DataFrame)  # as read, or a scan; empty once encoded
-    height: int = 0  # of the table that was encoded
-    codes: pl.DataFrame = field(default_factory=pl.DataFrame)  # one column: each row's bin for feature 0, then 1...
-    keys: pl.DataFrame = field(default_factory=pl.DataFrame)  # likewise their order keys, where bins may be opened
-    # The rows in the nodes of the present level, sorted by `node`: their `row` in the table, and `Outcomes.columns`.
-    training: pl.DataFrame = field(default_factory=pl.DataFrame)
-    held: pl.DataFrame = field(default_factory=pl.DataFrame)  # the same for the rows that validation holds out
+    start: int = 0  # the position of its first row among all, once it is encoded
+    height: int = 0
+    bins: pl.DataFrame = field(default_factory=pl.DataFrame)  # one column: each row's bin for feature 0, then 1...
+    keys: pl.DataFrame = field(default_factory=pl.DataFrame)  # likewise their order keys, for the coarse features
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)  # those in the present level, in order of `node`
 
-    @cached_property
-    def all_bins(self) -> pl.Series:
-        return self.codes.to_series()
+    def bin(self, feature: int | pl.Expr) -> pl.Expr:
+        """Of each `row`."""
+        if isinstance(feature, int):
+            return pl.lit(self.bins.to_series().slice(feature * self.height, self.height)).gather("row")
+        return pl.lit(self.bins.to_series()).gather(feature * self.height + pl.col("row"))
 
-    def bins(self, feature: int) -> pl.Series:
-        return self.all_bins.slice(feature * self.height, self.height)
+    def key(self, key_column: pl.Expr) -> pl.Expr:
+        return pl.lit(self.keys.to_series()).gather(key_column * self.height + pl.col("row"))
+
+    def rows_of(self, first: int, last: int) -> pl.DataFrame:
+        """Those of the nodes from the one to the other."""
+        nodes = self.rows["node"]
+        return self.rows[nodes.search_sorted(first, "left") : nodes.search_sorted(last, "right")]
 
     def with_columns(self, columns: dict[str, pl.Expr]) -> "Shard":
         return replace(self, table=self.table.with_columns(**columns))
@@ -204,7 +208,7 @@ def _batches(frame: pl.LazyFrame, roles: Roles, height: int) -> Iterator[pl.Data
     needed = [name for name in names if name in roles.sources]
     read = frame if needed == names else frame.select(map(column, needed))
     for batch in read.collect_batches(chunk_size=height):
-        yield run(roles.select(batch.lazy()))
+        yield collected(roles.select(batch.lazy()))
 
 
 def _emptying(read: list[pl.DataFrame], batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

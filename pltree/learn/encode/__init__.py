@@ -1,1 +1,0 @@
-"""From values to small integer codes."""

@@ -1,0 +1,1 @@
+"""Growth: count, scan, choose and filter, a level at a time. Start with `builder.py`."""

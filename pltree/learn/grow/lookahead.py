@@ -1,0 +1,84 @@
+"""Judge a node's best few splits by the best splits below them too. Each is made, looked at and forgotten."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+
+import polars as pl
+from polars import col
+
+from pltree.learn.grow.builder import Forest, Level, grow
+from pltree.learn.grow.search import Search, Split
+from pltree.learn.queries import collected, scrambled
+from pltree.learn.store.rows import Shard
+
+SAMPLE_ROWS = 20_000  # of a level, on which splits are tried
+EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
+# A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
+DISCOUNT = 0.95
+LEAST_WORTH = 0.15  # of `alpha`, that a split must have for growth to go on below it
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """A `Chooser`. It tries the best cut of so many `features`, and a cut through the middle of as many as `middles`.
+
+    Where two features only matter together, the best cut of either is a fluke near one end.
+    """
+
+    features: int
+    middles: int = 0
+    levels: int = 1  # of greedy splits below each try
+    alpha: float = 0.0  # what a split below must score to count at all
+
+    def __call__(self, level: Level, search: Search) -> list[Split]:
+        settings = search.plan.settings
+        if level.depth + 1 in (settings.max_depth, (settings.max_leaves or 0) - 1):
+            return search.best_splits()
+        tries = _best_few(search.feature_splits(), self.features)
+        if self.middles and not settings.c45_gain:  # whose corrections are defined for a feature's best cut only
+            even = pl.max_horizontal("least_rows", (col("rows") * EVEN_SHARE).cast(pl.Int64))
+            evenly = Search(
+                search.counter, search.nodes.with_columns(least_rows=even), replace(search.plan, penalty=None)
+            )
+            tries += _best_few(evenly.feature_splits(), self.middles)
+        best = dict[int, tuple[float, Split]]()
+        for split, below in zip(tries, self._scores_below(tries, level), strict=True):
+            worth = split.score + below
+            if split.node not in best or worth > best[split.node][0] + 1e-12 * abs(worth):
+                best[split.node] = worth, split
+        return [split for worth, split in best.values() if not self.alpha or worth >= LEAST_WORTH * self.alpha]
+
+    def _scores_below(self, tries: list[Split], level: Level) -> list[float]:
+        """All tries are made at once, since the filter's join gives each its own copy of the node's rows."""
+        if not tries:
+            return []
+        every = -(-int(level.nodes["rows"].sum()) // SAMPLE_ROWS)
+        settings = level.plan.settings
+        deepest = min(level.depth + 1 + self.levels, settings.max_depth or 2**31)
+        sizes = {name: -(-getattr(settings, name) // every) for name in ("min_leaf_rows", "min_split_rows")}
+        plan = replace(level.plan, settings=replace(settings, max_depth=deepest, **sizes))
+        sample = replace(level, rows=level.rows.map(partial(_sampled, every=every)), plan=plan)
+        forest = Forest.of(grow(sample.below(tries, None), guards=[_between_bins]))
+        parents, children = forest.nodes["parent"].to_list(), sum(split.branches for split in tries)
+        worth = [0.0] * forest.nodes.height
+        for node, split in reversed(forest.splits.items()):
+            worth[node] = DISCOUNT * max(worth[node] + split.score * every - self.alpha * (split.branches - 1), 0.0)
+            if node >= children:
+                worth[parents[node]] += worth[node]
+        of_children = iter(worth)
+        return [sum(next(of_children) for _ in range(split.branches)) for split in tries]
+
+
+def _best_few(splits: list[Split], count: int) -> list[Split]:
+    by_node = groupby(splits, lambda split: split.node)
+    return [split for _, rivals in by_node for split in sorted(rivals, key=lambda split: -split.score)[:count]]
+
+
+def _between_bins(level: Level, _splits: list[Split]) -> Level:
+    return replace(level, nodes=level.nodes.with_columns(is_exact=False))
+
+
+def _sampled(shard: Shard, every: int) -> Shard:
+    is_sampled = scrambled(col("row").cast(pl.Int64) + shard.start, 0) % every == 0
+    return replace(shard, rows=collected(shard.rows.lazy().filter(~col("held") & is_sampled)))

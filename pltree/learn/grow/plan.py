@@ -1,0 +1,104 @@
+"""Everything that growth needs to know, fixed before it starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal
+
+import polars as pl
+from polars import col
+
+from pltree.learn.criteria import ForAmounts
+from pltree.learn.options import Settings
+from pltree.learn.prepare.bins import Bins, key_dtype
+from pltree.learn.prepare.response import Response
+from pltree.learn.queries import Dtype
+from pltree.learn.store.budget import Budget
+from pltree.tree.model import Model
+
+Style = Literal["threshold", "subsets", "multiway"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A feature's number is its position in `features`."""
+
+    settings: Settings
+    response: Response
+    features: list[Bins]
+    searched: list[int]  # the features that may win
+    budget: Budget
+    start: Model | None = None  # the splits to make first. The last feature is then each row's leaf in that tree
+    rising: int = 1  # -1 if monotone directions are about the first of two classes
+    penalty: Callable[["Plan"], pl.Expr] | None = None  # for each row of a count matrix, what comes off its gains
+
+    @cached_property
+    def styles(self) -> list[Style]:
+        """How each feature is split."""
+
+        def style(bins: Bins) -> Style:
+            kind, settings = bins.feature.kind, self.settings
+            if settings.multiway and (kind != "continuous" or settings.discretize) and not bins.feature.monotone:
+                return "multiway"
+            return "subsets" if kind == "nominal" else "threshold"
+
+        return list(map(style, self.features))
+
+    def split_by(self, style: Style) -> list[int]:
+        return [feature for feature in self.searched if self.styles[feature] == style]
+
+    def where(self, test: Callable[[Bins], object]) -> list[int]:
+        return [feature for feature in self.searched if test(self.features[feature])]
+
+    def only(self, features: list[int], counts: pl.LazyFrame) -> pl.LazyFrame:
+        return counts if len(features) == len(self.searched) else counts.filter(is_among(features))
+
+    @cached_property
+    def coarse(self) -> list[int]:
+        """The features whose bins may be opened."""
+        return self.where(lambda bins: bins.is_coarse)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether some feature with thresholds has missing values."""
+        return any(self.features[feature].feature.missing_share for feature in self.split_by("threshold"))
+
+    @cached_property
+    def has_squares(self) -> bool:
+        """Whether count matrices have that column, which bounds the gain inside a bin of amounts."""
+        return any(bins.is_coarse for bins in self.features) and isinstance(self.response.criterion, ForAmounts)
+
+    @cached_property
+    def first_bins(self) -> list[int]:
+        """Where each feature starts if all their bins are numbered along one line, and where that line ends."""
+        return list(accumulate((bins.count for bins in self.features), initial=0))
+
+    @cached_property
+    def key_columns(self) -> list[int | None]:
+        """For each feature that is coarse, its place among the order keys of a shard."""
+        places = accumulate(bins.is_coarse for bins in self.features)
+        return [place - 1 if bins.is_coarse else None for place, bins in zip(places, self.features, strict=True)]
+
+    @cached_property
+    def key_dtype(self) -> Dtype:
+        return key_dtype([bins for bins in self.features if bins.is_coarse])
+
+    @cached_property
+    def bins(self) -> pl.DataFrame:
+        """A row for each bin on that line: its `feature`, its number as `bin`, and whether it holds several values."""
+        is_coarse = list[bool]()
+        for own in self.features:
+            is_coarse += [False, *(own.lows != own.highs)] if own.is_coarse else [False] * own.count
+        counts = pl.LazyFrame({"count": [bins.count for bins in self.features]}).with_row_index("feature")
+        bins = counts.select(col("feature").cast(pl.UInt32), bin=pl.int_ranges("count", dtype=pl.UInt32))
+        return bins.explode("bin", empty_as_null=False).collect().with_columns(is_coarse=pl.Series(is_coarse))
+
+    @cached_property
+    def gain(self) -> pl.Expr:
+        """Of a cut."""
+        return self.response.criterion.gain(*map(self.response.side, ("left_", "right_", "node_")))
+
+
+def is_among(features: list[int]) -> pl.Expr:
+    return col("feature").is_in(features) if features else pl.lit(False)

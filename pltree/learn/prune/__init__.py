@@ -1,1 +1,0 @@
-"""From grown trees to one tree of the right size."""

@@ -1,1 +1,0 @@
-"""From count matrices to the best split of each node."""
