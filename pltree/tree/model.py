@@ -228,8 +228,6 @@ class Model:
             return node.effective_rows
         return node.weight if self.training.weights_are_counts else node.rows / self.training.design_effect
 
-    evidence = effective_rows
-
     def loss(self, node: Node) -> float:
         """What the node would add, as a leaf, to the tree's impurity."""
         return node.impurity * self.mass(node) / self.mass(self.root)

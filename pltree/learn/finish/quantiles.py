@@ -37,7 +37,7 @@ def calibrated(model: Model, fold_models: Sequence[Model], problem: Problem, giv
         if parts["held"].n_unique() == 2:
             scores.append(_scores(tree, *(_rows(tree, parts.filter(held=held), roles) for held in (False, True))))
     found = _in_sample(model, rows, model.nodes)
-    for name, level in zip(_names(model), levels, strict=True) if scores else ():
+    for name in _names(model) if scores else ():
         multiple = _quantiles(pl.concat(scores).select("weight", group=0, value=name), model)[name].item()
         found = found.with_columns(col(name) + col("standard_error") * multiple)
     model = _with_quantiles(model, found.select(_names(model)), seen)

@@ -101,4 +101,4 @@ class Plan:
 
 
 def is_among(features: list[int]) -> pl.Expr:
-    return col("feature").is_in(features) if features else pl.lit(False)
+    return col("feature").is_in(features)
