@@ -14,9 +14,9 @@ from pltree.picture import charts, diagram, page
 from pltree.report import comparison, drift, evaluation, rules, summary, tally
 from pltree.report.gate.check import check
 from pltree.report.gate.verdict import Verdict
-from pltree.report.truth import Truth
-from pltree.report.weighting import Weight
+from pltree.report.tally import Weight
 from pltree.source import Data
+from pltree.source.labels import Truth
 from pltree.tree import file, pruning
 from pltree.tree.classes import with_positive
 from pltree.tree.model import Model

@@ -13,9 +13,9 @@ from pltree.cli.output import note
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import Unseen, read_batch, unseen_values
 from pltree.fitted import Tree, load
-from pltree.report.truth import label_dtypes, sql_expression
-from pltree.report.weighting import Weight
+from pltree.report.tally import Weight
 from pltree.source import Dtypes
+from pltree.source.labels import label_dtypes, sql_expression
 from pltree.source.paths import find_files, format_of, named_format
 from pltree.tree import model as saved
 

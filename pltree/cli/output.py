@@ -12,7 +12,7 @@ import polars as pl
 
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError
-from pltree.report.formats import figure, percent, printable, table
+from pltree.formats import figure, percent, printable, table
 from pltree.source.paths import find_files
 
 # The reports' columns that hold a share of a whole.

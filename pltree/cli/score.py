@@ -15,7 +15,7 @@ from pltree.cli.output import as_json, check_destination, emit, emit_json, emit_
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema, feature_dtypes, require_exact_spelling
-from pltree.report.weighting import weight_dtypes
+from pltree.report.tally import weight_dtypes
 from pltree.source import reading
 from pltree.source.paths import FORMATS
 from pltree.source.schema import require_readable, unreadable_columns

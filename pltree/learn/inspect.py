@@ -25,10 +25,10 @@ from pltree.learn.problem import Problem, prepare, roots
 from pltree.learn.roles import Columns, assign_roles, names_among
 from pltree.learn.steer.constraints import with_constraints
 from pltree.learn.store.place import Place
-from pltree.report.wording import Wording
 from pltree.tree.classes import as_names
 from pltree.tree.conditions import branch_condition
 from pltree.tree.model import TIE, Algorithm, Criterion, Feature, Node, Task, ThresholdSplit, WeightType
+from pltree.tree.wording import Wording
 
 
 def split_table(

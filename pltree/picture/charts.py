@@ -9,15 +9,14 @@ import polars as pl
 import pltree
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError, import_extra
+from pltree.formats import count, figure, percent, printable, shorten
 from pltree.picture.scene import BLUE, INK, MUTED, ORANGE
 from pltree.report import summary
 from pltree.report.evaluation import pruning_curve
-from pltree.report.formats import count, figure, percent, printable, shorten
 from pltree.report.rules import importances
-from pltree.report.tally import tally
-from pltree.report.truth import Truth
-from pltree.report.weighting import Weight
+from pltree.report.tally import Weight, tally
 from pltree.source import Data, reading
+from pltree.source.labels import Truth
 from pltree.tree.model import Model
 from pltree.tree.values import to_values, value_text
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pltree.errors import require_choice
+from pltree.formats import amount, count, figure, printable, shorten, wrapped
 from pltree.picture.palette import GAUGE_HEIGHT, Gauge, Palette
 from pltree.picture.scene import (
     CAPTION,
@@ -26,15 +27,14 @@ from pltree.picture.scene import (
     Stroke,
 )
 from pltree.report import summary
-from pltree.report.formats import amount, count, figure, printable, shorten, wrapped
 from pltree.report.rates import rate_name
 from pltree.report.summary import (
     Outline,
     Reading,
     outline,
 )
-from pltree.report.wording import Wording
 from pltree.tree.model import Model, Node
+from pltree.tree.wording import Wording
 
 LONGEST_NAME, LONGEST_EVENT = 48, 16
 BRANCH_LINE, CONDITION_LINE = 22, 42

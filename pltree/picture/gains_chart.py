@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from pltree.formats import percent, printable, shorten
 from pltree.picture.diagram import LONGEST_EVENT
 from pltree.picture.palette import Palette
 from pltree.picture.scene import BLUE, LINE, MUTED, NOTE, ORANGE, SMALL, TRACK, Measure, Scene, Stroke
 from pltree.report import summary
-from pltree.report.formats import percent, printable, shorten
 from pltree.report.rates import followed_class, in_training
 from pltree.report.tally import Tally, accumulated, gains_on
 from pltree.tree.classes import class_names

@@ -7,24 +7,23 @@ from importlib.resources import files
 from typing import Any
 
 from pltree.atomic import FilePath, write_text
+from pltree.formats import level_name, printable, width
 from pltree.picture.diagram import Diagram
 from pltree.picture.gains_chart import gains_chart
 from pltree.picture.palette import Palette
 from pltree.picture.scene import Html, svg_width, tag, to_svg
 from pltree.report import summary
 from pltree.report.evaluation import as_tables, evaluation_of, loss_on
-from pltree.report.formats import level_name, printable, width
 from pltree.report.rates import followed_class, rate_name
 from pltree.report.summary import OVERVIEW_TIPS, Outline, Reading, columns, outline, readings
-from pltree.report.tally import Tally, tally
-from pltree.report.truth import Truth
-from pltree.report.weighting import Weight
-from pltree.report.wording import ROOM, Wording
+from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
+from pltree.source.labels import Truth
 from pltree.tree.classes import with_positive
 from pltree.tree.conditions import walk
 from pltree.tree.file import encode
 from pltree.tree.model import Model
+from pltree.tree.wording import ROOM, Wording
 
 DRAWN_TIPS, MOST_TIPS, MOST_FEATURES = 32, 2_000, 50
 DEEPEST = 40  # indentation would leave no room, and browsers stop nesting at some depth

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Literal
 
-from pltree.report.formats import width
+from pltree.formats import width
 
 # Okabe and Ito's palette, which stays distinct under each common kind of colour blindness.
 CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")

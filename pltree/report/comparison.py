@@ -15,16 +15,16 @@ from pltree.export.scoring import (
     suspicion,
     unseen_values,
 )
+from pltree.formats import count, percent, printable, table
 from pltree.report import summary
-from pltree.report.formats import count, percent, printable, table
 from pltree.report.rates import followed, followed_class
 from pltree.report.rules import leaf_rules
-from pltree.report.weighting import Weight, Weighting, is_bad, weight_dtypes, weighting
-from pltree.report.wording import ROOM, Wording
+from pltree.report.tally import Weight, Weighting, is_bad, weight_dtypes, weighting
 from pltree.source import Data, reading
 from pltree.tree.classes import class_names, with_positive
 from pltree.tree.conditions import step_to
 from pltree.tree.model import Model
+from pltree.tree.wording import ROOM, Wording
 
 PRINTED_MOVES = 3
 CHANGE, SHARE = pl.col("change"), pl.col("share")

@@ -10,10 +10,9 @@ from pltree.export.scoring import scorable
 from pltree.report import unusual
 from pltree.report.rates import followed, in_training, multiple, observed_columns, rate_name
 from pltree.report.rules import leaf_rules
-from pltree.report.tally import By, grouping, tally
-from pltree.report.truth import Truth
-from pltree.report.weighting import Weight
+from pltree.report.tally import By, Weight, grouping, tally
 from pltree.source import Data, reading
+from pltree.source.labels import Truth
 from pltree.tree.model import Feature, Model
 
 FEATURE_COLUMNS = {

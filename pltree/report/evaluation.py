@@ -13,12 +13,11 @@ from typing import Any
 import polars as pl
 
 from pltree.errors import PltreeError
-from pltree.report.formats import count, figure, level_name, percent, printable, shorten, table
+from pltree.formats import count, figure, level_name, percent, printable, shorten, table
 from pltree.report.rates import followed_class, is_poisson
-from pltree.report.tally import Tally, tally
-from pltree.report.truth import Truth
-from pltree.report.weighting import Weight
+from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
+from pltree.source.labels import Truth
 from pltree.tree.classes import class_names
 from pltree.tree.model import MAX_CLASSES, Model, Node
 from pltree.tree.pruning import prune, pruning_path

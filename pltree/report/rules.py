@@ -12,12 +12,12 @@ from pltree.export.routing import by_leaf, once
 from pltree.export.scoring import scorable
 from pltree.report.rates import followed, in_training, observed_columns, rate_name
 from pltree.report.unusual import has_fraction, is_missing, is_unseen
-from pltree.report.wording import Wording
 from pltree.source import Data, reading
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import Condition, Interval, Step, steps_below, walk
 from pltree.tree.model import CategorySplit, Feature, Model, Node, Split, ThresholdSplit
 from pltree.tree.values import to_series, to_values, value_text
+from pltree.tree.wording import Wording
 
 Path = dict[str, Condition]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pltree.errors import PltreeError
-from pltree.report.formats import (
+from pltree.formats import (
     amount,
     count,
     figure,
@@ -20,10 +20,10 @@ from pltree.report.formats import (
 )
 from pltree.report.rates import followed, followed_class, in_training, is_poisson, rate_name
 from pltree.report.rules import importances
-from pltree.report.wording import ROOM, Wording
 from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Feature, Model, Node
 from pltree.tree.values import Value, value_text
+from pltree.tree.wording import ROOM, Wording
 
 TOP_FEATURES = 5
 MOST_NAMES = 8

@@ -1,4 +1,4 @@
-"""One schema for files that were not all written alike."""
+"""One schema, and one spelling of each category, for files that were not all written alike."""
 
 import json
 import os
@@ -126,3 +126,20 @@ def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
     if all(dtype.is_numeric() for dtype in pair):
         return pl.concat([pl.DataFrame(schema={"x": dtype}) for dtype in pair], how="vertical_relaxed").dtypes[0]
     return None
+
+
+def respelled(values: pl.Expr, categories: pl.Series, decimal_mark: str = ".") -> pl.Expr:
+    """The one category that each value stands for, if any: `Gold` for `gold` or ` Gold`, and `1` for `1.0`."""
+    keys = pl.DataFrame({"category": categories}).with_columns(key=_plain_spelling(pl.col("category"), "."))
+    keys = keys.filter(pl.col("key").is_unique())
+    return _plain_spelling(values, decimal_mark).replace_strict(keys["key"], keys["category"], default=None)
+
+
+def whole_number(decimal_mark: str) -> str:
+    """The pattern of a code that was written as a float. `1.000` is none, since it may be a thousand."""
+    return rf"^(-?\d+)[.{decimal_mark}]00?$"
+
+
+def _plain_spelling(values: pl.Expr, decimal_mark: str) -> pl.Expr:
+    bare = values.str.strip_chars().str.replace(r"^'(.*)'$", "$1")  # some writers put text in single quotes
+    return bare.str.normalize("NFC").str.to_lowercase().str.replace(whole_number(decimal_mark), "$1")

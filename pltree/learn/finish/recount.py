@@ -29,7 +29,7 @@ from pltree.learn.roles import Roles, assign_roles
 from pltree.learn.store.budget import memory_budget
 from pltree.learn.store.place import Place
 from pltree.learn.store.rows import Shard
-from pltree.report.truth import Truth, label_dtypes, name_labels, require_labels
+from pltree.source.labels import Truth, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import class_names
 from pltree.tree.model import Model
 

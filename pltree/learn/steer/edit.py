@@ -18,7 +18,7 @@ from pltree.learn.problem import require_suitable_target
 from pltree.learn.steer.constraints import require_feature
 from pltree.learn.steer.start import best_stump, grafted, split_at
 from pltree.learn.store.place import Place
-from pltree.report.truth import Truth
+from pltree.source.labels import Truth
 from pltree.tree.classes import class_names, positive_index
 from pltree.tree.model import CategorySplit, Feature, Model, Node, Split, ThresholdSplit
 from pltree.tree.monotone import made_monotone, runs_backwards

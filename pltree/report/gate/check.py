@@ -15,14 +15,14 @@ from pltree.columns import column
 from pltree.errors import PltreeError, SpoiledColumnsError, listing
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import MOST_NEAR_MISSES, read_batch, schema_problems, unseen_values
+from pltree.formats import percent
 from pltree.report import unusual
-from pltree.report.formats import percent
 from pltree.report.gate.verdict import PROBLEM_COLUMNS, Problem, Verdict, angle_between, differ, exceeds, highest
-from pltree.report.wording import ROOM, Wording
 from pltree.source import Data, reading
 from pltree.tree.conditions import step_to
 from pltree.tree.model import CsvOptions, Feature, Model, Node, ThresholdSplit
 from pltree.tree.values import Number, value_text
+from pltree.tree.wording import ROOM, Wording
 
 # The limits, as angles.
 GAPS = 0.15  # missing and unseen values: from none to 2%

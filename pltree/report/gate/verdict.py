@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from pltree.errors import PltreeError
-from pltree.report.formats import count, printable
+from pltree.formats import count, printable
 
 # Chance alone fails a test of independent rows at most once in exp(12). The rows of a real day are not independent.
 SURPRISE = 12.0

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import polars as pl
 
 from pltree.columns import column, is_text
-from pltree.source.categories import respelled, whole_number
+from pltree.source.schema import respelled, whole_number
 from pltree.tree.model import CsvOptions
 
 # What a person would call a number, however it is written: 1.5, 1,5, 1 234, $12, (3.50), 40%, <0.1, 12 kg.

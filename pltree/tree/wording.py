@@ -17,7 +17,7 @@ from itertools import accumulate
 
 import polars as pl
 
-from pltree.report.formats import printable, shorten
+from pltree.formats import printable, shorten
 from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model, ThresholdSplit
 from pltree.tree.values import Number, Value, value_text

@@ -6,9 +6,9 @@ import polars as pl
 
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.report.formats import formula
+from pltree.formats import formula
 from pltree.source import Dtypes, with_levels
-from pltree.source.categories import respelled
+from pltree.source.schema import respelled
 from pltree.tree.classes import as_names, class_names
 from pltree.tree.model import Model, Target
 from pltree.tree.values import to_series
