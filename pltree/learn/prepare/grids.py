@@ -29,13 +29,13 @@ def grid_numbers(feature: Feature, values: pl.Expr) -> pl.Expr:
     if feature.dtype.is_float():
         return _of_floats(feature, values.cast(pl.Float64).fill_nan(None))
     if _is_calendar(feature):
-        return _period_ends(feature, values.cast(feature.dtype)).to_physical().cast(pl.Int64)
+        return _period_ends(feature, values)
     whole = values.to_physical().cast(pl.Int128)
     if feature.cuts:
         edges = [max(min(math.floor(Fraction(cut) * _scale(feature)), 2**127 - 1), -(2**127)) for cut in feature.cuts]
         return pl.when(whole.is_not_null()).then(pl.lit(pl.Series(edges, dtype=pl.Int128)).search_sorted(whole))
     step = _step(feature) * _scale(feature)
-    return (whole * pl.lit(step.denominator, pl.Int128) - 1) // pl.lit(step.numerator, pl.Int128) + 1
+    return ((whole + _lead(feature)) * pl.lit(step.denominator, pl.Int128) - 1) // pl.lit(step.numerator, pl.Int128) + 1
 
 
 def on_grid(feature: Feature, below: pl.Series, above: pl.Series) -> list[Number]:
@@ -55,6 +55,11 @@ def is_on_grid(feature: Feature, cut: Number) -> bool:
     if _is_calendar(feature):
         return bool(pl.select(grid_numbers(feature, pl.lit(cut, pl.Int64))).item() == cut)
     return not feature.round_to or _multiple(feature, round(Fraction(cut) / _step(feature))) == cut
+
+
+def as_float(number: float, feature: Feature) -> float:
+    """A threshold as a Polars filter takes it: on a Float32 column, 0.3 means the Float32 nearest to 0.3."""
+    return float(pl.Series([number]).cast(feature.dtype).item()) if feature.dtype.is_float() else number
 
 
 def require_step(feature: Feature) -> None:
@@ -83,6 +88,7 @@ def _of_floats(feature: Feature, values: pl.Expr) -> pl.Expr:
     nearest = (values / float(step)).round().clip(-_FAR, _FAR)
     # A true division, since Polars multiplies by the inverse of a constant, and 3 * 0.1 is not 0.3.
     threshold = nearest * float(step.numerator) / (nearest * 0.0 + float(step.denominator))
+    threshold = threshold.cast(feature.dtype).cast(pl.Float64)  # as a filter on the column would take it
     return (nearest + (values > threshold)).clip(-_FAR, _FAR).cast(pl.Int64)
 
 
@@ -94,11 +100,14 @@ def _is_calendar(feature: Feature) -> bool:
 
 
 def _period_ends(feature: Feature, values: pl.Expr) -> pl.Expr:
-    """A period ends on its last day, or at the midnight after it."""
+    """A period ends on its last day, or at its last instant. Midnight belongs to the period that it starts."""
     step = str(feature.round_to)
-    if isinstance(feature.dtype, pl.Datetime):
-        return values.dt.offset_by(f"-1{feature.dtype.time_unit}").dt.truncate(step).dt.offset_by(step)
-    return values.dt.truncate(step).dt.offset_by(step).dt.offset_by("-1d")
+    return values.cast(feature.dtype).dt.truncate(step).dt.offset_by(step).to_physical().cast(pl.Int64) - 1
+
+
+def _lead(feature: Feature) -> int:
+    """How many units before a multiple of the step a threshold lies."""
+    return int(feature.dtype == pl.Datetime)
 
 
 def _step(feature: Feature) -> Fraction:
@@ -116,7 +125,7 @@ def _scale(feature: Feature) -> int:
 
 
 def _multiple(feature: Feature, number: int) -> Number:
-    cut = number * _step(feature)
+    cut = number * _step(feature) - _lead(feature)
     if feature.dtype.is_decimal():
         return Decimal(str(feature.round_to)) * number
-    return cut.numerator if cut.denominator == 1 and not feature.dtype.is_float() else float(cut)
+    return cut.numerator if cut.denominator == 1 and not feature.dtype.is_float() else as_float(float(cut), feature)

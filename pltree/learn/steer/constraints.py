@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from pltree.errors import PltreeError, listing
-from pltree.learn.prepare.grids import is_on_grid, require_step
+from pltree.learn.prepare.grids import as_float, is_on_grid, require_step
 from pltree.learn.roles import Roles
 from pltree.tree.classes import class_position
 from pltree.tree.model import CategorySplit, Feature, Split, ThresholdSplit
@@ -26,7 +26,9 @@ def named_split(feature: Feature, at: Any) -> Split:
                 f"{feature.name!r} is continuous, so give one threshold, not a list. "
                 "To list its values, name it in nominal=."
             )
-        return ThresholdSplit(feature.name, (as_cut(at, feature),), 1)
+        cut = as_cut(at, feature)
+        starts_period = feature.dtype == pl.Datetime and feature.round_to and is_on_grid(feature, cut - 1)
+        return ThresholdSplit(feature.name, (cut - 1 if starts_period else cut,), 1)
     known, given = to_series(feature.categories, feature.dtype), several(at)
     places = set[int]()
     for value in (value for value in given if value is not None):
@@ -80,7 +82,7 @@ def as_cut(given: Any, feature: Feature) -> Number:
         number = Decimal(str(value))
         if number.is_finite() and math.isfinite(number):
             is_whole = dtype.is_integer() and number == number.to_integral_value()
-            return number if dtype.is_decimal() else int(number) if is_whole else float(number)
+            return number if dtype.is_decimal() else int(number) if is_whole else as_float(float(number), feature)
     except (TypeError, ValueError, InvalidOperation, pl.exceptions.PolarsError):
         pass
     wanted = 'such a value, or text as in "2024-01-31"' if dtype.is_temporal() else "a finite number"
