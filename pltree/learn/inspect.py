@@ -15,7 +15,7 @@ from pltree.learn.criteria import TINY, ForClasses, split_information
 from pltree.learn.finish.decode import decode_splits
 from pltree.learn.grow import splits
 from pltree.learn.grow.builder import Level
-from pltree.learn.grow.counts import by_class, count_matrix
+from pltree.learn.grow.counts import count_matrix
 from pltree.learn.grow.plan import Plan
 from pltree.learn.grow.search import Split, context, first_best
 from pltree.learn.options import Bins, ClassWeight, Options, criterion_with
@@ -71,8 +71,10 @@ def split_table(
         if plan.searched and plan.settings.bins and (bins := plan.features[0]).edges is not None:
             value = pl.when(value.is_not_null()).then(pl.lit(bins.edges).search_sorted(value.cast(bins.edges.dtype)))
         rows = plan.response.encoded(usable(roles.select(frame)).lazy().with_columns(value=value), "value")
-        keys = ["value", "label"] if plan.response.labels > 1 else ["value"]
-        counts = by_class(count_matrix(rows, keys, plan.response.summands), ["value"], plan.response)
+        weight, sums = col("weight") if plan.response.is_weighted else pl.lit(1, pl.Int64), plan.response.sums
+        if plan.response.labels > 1:
+            rows = rows.with_columns(**{name: weight * (col("label") == at) for at, name in enumerate(sums)})
+        counts = count_matrix(rows, ["value"], plan.response.counts[1:])
         counts = counts.join(context(root.nodes, plan), how="cross")
         if own.kind == "nominal":
             return _by_value(counts.sort("value", nulls_last=True), own, root)
@@ -103,7 +105,11 @@ def _by_threshold(counts: pl.LazyFrame, feature: Feature, bins: FeatureBins | No
     if bins:
         low, high = pl.lit(bins.highs).gather(low), pl.lit(bins.lows).gather(high)
     counts = counts.with_columns(
-        bin=col("value").is_not_null().cum_sum(), pair=0, feature=0, threshold=_threshold(low, high, feature)
+        bin=col("value").is_not_null().cum_sum(),
+        pair=0,
+        is_cut=True,
+        feature=0,
+        threshold=_threshold(low, high, feature),
     )
     cuts = splits.scan(splits.threshold_runs(counts, plan), plan).filter(col("score") > splits.NEVER)
     cuts = cuts.filter(col("score") >= col("score").max().over("bin") - col("node_tolerance"))

@@ -34,7 +34,9 @@ class Shrinkage:
         if training.is_rate or training.weight_type == "precision":  # twice the usual weight then tells twice as much
             size = col("weight") / col("weight").first() * size.first()
         # In a multiway split, the two sides are the node and all its siblings.
-        others = (size * (col("parent") != pl.int_range(pl.len()))).sum().over("parent") - size
+        nodes = nodes.with_columns(size=size, is_child=col("parent") != pl.int_range(pl.len()))
+        size = col("size")
+        others = (size * col("is_child")).sum().over("parent") - size
         steps = nodes.lazy().select(
             "parent",
             "counted",

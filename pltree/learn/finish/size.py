@@ -33,7 +33,7 @@ RARE_LEAF_NATS, RARE_ROOT_NATS = 0.25, 100
 TOLERANCE = 0.015  # the winner is the smallest tree that gives up no more than this share of the loss saved, or left
 TREE_NATS = 1.5  # what a tree must save beyond the cost of its leaves, to beat no model clearly
 # A split that scores so much, and also saves this share of all loss, needs no held-out rows to confirm it.
-CERTAIN_NATS, CERTAIN_SHARE = 25, 0.1
+CERTAIN_NATS, CERTAIN_SHARE = 25, 0.5
 
 
 def losses(rows: pl.DataFrame, estimates: pl.Series, training: Training, by_log: bool = False) -> pl.Series:

@@ -7,7 +7,7 @@ the open nodes of a level at once:
 2. *Scan* (`splits.py`): a cumulative sum along each feature's bins gives both sides of every cut, and so its gain.
 3. *Open* (`exact.py`): the few bins that could hide a better cut are replaced by their values, and scanned again.
 4. *Choose* (`search.py`, which leads these four): each node takes its best cut.
-5. *Filter* (here): keep the rows whose node was split, and tag each with its child.
+5. *Filter* (`route.py`): keep the rows whose node was split, and tag each with its child.
 
 The next step goes on with the rows that are left. That is the textbook recursion, written as a loop so that Python's
 call stack sets no limit. Validation trees are more roots in the first level.
@@ -24,7 +24,7 @@ A level numbers its nodes from 0.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import polars as pl
 from polars import col
@@ -34,13 +34,16 @@ from pltree.learn.grow import c45
 from pltree.learn.grow.counts import Counter
 from pltree.learn.grow.nodes import node_totals
 from pltree.learn.grow.plan import Plan
+from pltree.learn.grow.route import Routes
 from pltree.learn.grow.search import Search, Split
 from pltree.learn.queries import collected
 from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import MAX_DEPTH, MAX_NODES
 
 ANY_SCORE = -1e300
-EXACT_NODES = 16  # in a wider level, a validation tree cuts between bins, which is near enough to size a tree
+EXACT_DEPTH = 4  # below it, a validation tree cuts between bins, and the default opens only those beside the best cut
+
+Child = tuple[int, int, int | None, int | None]  # a node's tree, parent, sibling and dictated id
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class Level:
         dictated        the id of the node that it stands for in `Plan.start`, if any
         least_rows      on each side of its split
         least_score     of its split. A guard that stops growth raises this
-        is_exact        whether its coarse bins may be opened
+        opens           whether its coarse bins are opened,
+        is_exact        and whether all that could hide a better cut are, or only those beside the best
         """
         dictated = plan.start.root.id if plan.start else None
         return cls._of(rows, [(tree, tree, None, dictated) for tree in range(trees)], plan, 0)
@@ -92,20 +96,24 @@ class Level:
         return found
 
     def below(self, splits: list[Split], counter: Counter | None) -> "Level":
-        """The level of the splits' children, which are numbered in the order of the splits."""
+        """The level of the splits' children."""
         trees, dictated, start = self.nodes["tree"].to_list(), self.nodes["dictated"].to_list(), self.plan.start
-        children = list[tuple[int, int, int | None, int | None]]()
-        for split in splits:
+        routes = Routes.of(splits, self.nodes.height, self.plan)
+        children = list[Child]([(0, 0, None, None)]) * sum(split.branches for split in splits)
+        for split, first in zip(splits, routes.first_children, strict=True):
             given = start.node[dictated[split.node]].children if start and dictated[split.node] is not None else ()
-            first = len(children)
             for branch in range(split.branches):
-                sibling = first + 1 - branch if split.branches == 2 else None
-                children.append((trees[split.node], split.node, sibling, given[branch] if given else None))
-        rows = self.rows.map(partial(_filtered, tests=_tests(splits, self.plan), members=_members(splits)))
-        return replace(self._of(rows, children, self.plan, self.depth + 1), above=counter)
+                sibling = first + (1 - branch) * routes.step if split.branches == 2 else None
+                children[first + branch * routes.step] = (
+                    trees[split.node],
+                    split.node,
+                    sibling,
+                    given[branch] if given else None,
+                )
+        return replace(self._of(self.rows.map(routes.filtered), children, self.plan, self.depth + 1), above=counter)
 
     @classmethod
-    def _of(cls, rows: Rows, lineage: list[tuple[int, int, int | None, int | None]], plan: Plan, depth: int) -> "Level":
+    def _of(cls, rows: Rows, lineage: list[Child], plan: Plan, depth: int) -> "Level":
         totals, held = node_totals(rows, len(lineage), plan.response)
         schema = {"tree": pl.UInt32, "parent": pl.UInt32, "sibling": pl.UInt32, "dictated": pl.Int64}
         nodes = (
@@ -117,7 +125,8 @@ class Level:
                     c45.least_rows(plan) if plan.settings.c45_rows else pl.lit(plan.settings.min_leaf_rows)
                 ).cast(pl.Int64),
                 least_score=0.0 if plan.settings.c45_gain else ANY_SCORE,
-                is_exact=(col("tree") == 0) | (2**depth <= EXACT_NODES),
+                opens=(col("tree") == 0) | (depth <= EXACT_DEPTH),
+                is_exact=pl.lit(not plan.settings.guarded or depth <= EXACT_DEPTH),
             )
         )
         return cls(rows, collected(nodes), held, plan, depth)
@@ -157,56 +166,6 @@ def grow(level: Level, choose: Chooser = greedily, guards: Iterable[Guard] = ())
 
 def _of_first_tree(shard: Shard) -> Shard:
     return replace(shard, rows=shard.rows_of(0, 0))
-
-
-def _filtered(shard: Shard, tests: pl.DataFrame, members: pl.DataFrame) -> Shard:
-    """The filter: the rows whose node was split, each with its child as its `node`, and in order of that."""
-    rows = (
-        shard.rows.lazy()
-        .join(tests.lazy(), on="node", maintain_order="left")
-        .with_columns(bin=shard.bin(col("feature")))
-    )
-    goes_right = col("bin") > col("last_bin")
-    if "key_column" in tests:
-        goes_right |= (col("bin") == col("last_bin")) & (shard.key(col("key_column")) > col("last_key")).fill_null(
-            False
-        )
-    branch = goes_right.cast(pl.UInt32)
-    if members.height:
-        member = (col("child").cast(pl.Int64) * 2**32 + col("bin")).replace_strict(
-            members["member"], members["branch"], default=None
-        )
-        branch = pl.coalesce(branch, member, "other")
-    child = col("child") + pl.when(col("bin") == 0).then("missing").otherwise(branch)
-    moved = rows.with_columns(node=child).select(shard.rows.columns)
-    return replace(shard, rows=collected(moved.sort("node", maintain_order=True)).rechunk())
-
-
-def _tests(splits: list[Split], plan: Plan) -> pl.DataFrame:
-    """For each split: its first `child`, and for a threshold, the last bin and the last order key that go left.
-
-    Held-out rows may fall between the two values that a threshold parts, so it is put in the middle.
-    """
-    tests, child = [], 0
-    for split in splits:
-        last_bin = None if split.members is not None else (split.bin + split.next_bin) // 2 if split.next_bin else 2**31
-        is_inside = split.next_bin == split.bin and split.value is not None and split.next_value is not None
-        key = (plan.key_columns[split.feature], (split.value + split.next_value) // 2) if is_inside else (None, None)  # type: ignore[operator]
-        tests.append((split.node, split.feature, child, split.missing, split.other, last_bin, *key))
-        child += split.branches
-    names = "node", "feature", "child", "missing", "other", "last_bin", "key_column"
-    frame = pl.DataFrame(tests, dict.fromkeys(names, pl.UInt32) | {"last_key": plan.key_dtype}, orient="row")
-    return frame if frame["key_column"].count() else frame.drop("key_column", "last_key")
-
-
-def _members(splits: list[Split]) -> pl.DataFrame:
-    """The `branch` of each listed category, by a `member` that packs its split's first child with its bin."""
-    members, branches, child = list[int](), list[int](), 0
-    for split in splits:
-        members += [child * 2**32 + bin_ for bin_ in split.members or ()]
-        branches += (split.members or {}).values()
-        child += split.branches
-    return pl.DataFrame({"member": members, "branch": branches}, {"member": pl.Int64, "branch": pl.UInt32})
 
 
 @dataclass(frozen=True)

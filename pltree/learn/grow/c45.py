@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 from polars import col
 
-from pltree.learn.grow.exact import count_by_value
+from pltree.learn.grow.exact import Opening
 from pltree.learn.grow.plan import Plan, is_among
 from pltree.learn.queries import batches, collected
 from pltree.learn.store.rows import Rows
@@ -51,21 +51,18 @@ def with_thresholds(counts: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFram
     coarse = bins.filter("is_coarse")
     for part in batches(coarse["rows"].to_list(), plan.budget.most_cells(1)):
         wanted = coarse[part.start : part.stop].with_columns(opened=pl.int_range(pl.len(), dtype=pl.UInt32))
-        values = (
-            collected(
-                count_by_value(wanted, rows, plan).group_by("opened", "value").agg(size=col("rows").sum()),
-                int(wanted["rows"].sum()),
-            )
-            if plan.response.labels > 1
-            else collected(count_by_value(wanted, rows, plan).rename({"rows": "size"}))
-        )
+        values = pl.concat(rows.ask(Opening.of(wanted, plan).rows_in)).lazy().select("opened", "value")
         # Every value of a bin is a threshold, unless the bin lies near an end.
         is_inner = (col("below") - col("rows") >= least) & (col("above") >= least)
-        distinct = values.lazy().group_by("opened").agg(thresholds=pl.len().cast(pl.Int64))
+        distinct = values.group_by("opened").agg(thresholds=col("value").n_unique().cast(pl.Int64))
         found.append(
             collected(wanted.lazy().filter(is_inner).join(distinct, on="opened").select("pair", "thresholds")).lazy()
         )
-        ends = values.lazy().join(wanted.lazy().filter(~is_inner), on="opened").sort("opened", "value")
+        outer = wanted.filter(~is_inner)
+        ends = (
+            values.filter(col("opened").is_in(outer["opened"].implode())).group_by("opened", "value").agg(size=pl.len())
+        )
+        ends = ends.join(outer.lazy(), on="opened").sort("opened", "value")
         rest = col("rows") - col("size").cum_sum().over("opened")
         found.append(
             collected(

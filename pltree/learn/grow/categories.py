@@ -61,7 +61,7 @@ def effective_rows(plan: Plan) -> pl.Expr:
 
 def subset_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     response, first = plan.response, pl.lit(0, pl.UInt8)
-    counts = counts.with_columns(is_cut=True, place=pl.lit(0, pl.UInt32))
+    counts = counts.with_columns(place=pl.lit(0, pl.UInt32))
     if response.labels == 1:
         return _by_rate(counts.with_columns(order=first), col("sum"), col("node_sum"), plan)
     of_node = [f"node_{name}" for name in response.sums]
@@ -129,7 +129,7 @@ def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     )
     kept = "node", "feature", "node_tolerance", "node_least_score", f"node_{response.weight}"
     splits = branches.group_by("pair").agg(
-        col(*kept, *(["penalty"] if plan.penalty else [])).first(),
+        col(*kept, "penalty").first(),
         col("gain", "information", "is_large").sum(),
         branches=pl.len(),
     )
@@ -142,6 +142,6 @@ def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
         splits = splits.filter(gains_enough(col("gain"), col("information"), plan))
     return splits.select(
         *("node", "pair", "feature", "gain", "score", "node_tolerance"),
-        penalty=col("penalty") if plan.penalty else 0.0,
+        penalty="penalty",
         information=col("information") if settings.criterion == "gain_ratio" else 1.0,
     )

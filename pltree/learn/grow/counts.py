@@ -6,8 +6,8 @@ large table, it has two shortcuts to the same counts: sibling subtraction and `h
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from operator import add
 
 import polars as pl
@@ -15,25 +15,18 @@ from polars import col
 
 from pltree.learn.grow.plan import Plan
 from pltree.learn.prepare.response import Response
-from pltree.learn.queries import collected
+from pltree.learn.queries import collected, table_of
 from pltree.learn.store.rows import Rows, Shard
 
-HIST_ROWS = 100_000  # above which a table of unweighted classes has its large nodes counted by `hist`
-LARGE_NODE = 2  # values for each of its cells
-MANY_ROWS = 5_000  # from which a query for each feature beats one cross join
+SUBTRACTION_ROWS = 20_000  # in a table, above which the counts of its large nodes are kept for the next level
+HIST_ROWS = 100_000  # and above which those are counted by `hist`, if the rows are unweighted classes
+LARGE_NODE = 1  # values for each of its cells
+MANY_ROWS = 10_000  # from which a query for each feature beats one cross join
 
 
 def count_matrix(rows: pl.LazyFrame, by: Sequence[str], summands: Sequence[str]) -> pl.LazyFrame:
     """The group-by that all learning rests on."""
     return rows.group_by(by).agg(pl.len().cast(pl.Int64).alias("rows"), *(col(name).sum() for name in summands))
-
-
-def by_class(counts: pl.LazyFrame, by: Sequence[str], response: Response) -> pl.LazyFrame:
-    """From a row for each `label` to a column for each class."""
-    if response.labels == 1:
-        return counts
-    classes = {name: (col(response.weight) * (col("label") == at)).sum() for at, name in enumerate(response.sums)}
-    return counts.group_by(by, maintain_order=True).agg(pl.exclude("label").sum(), **classes)
 
 
 def added_up(matrices: Iterable[pl.DataFrame], by: Sequence[str]) -> pl.DataFrame:
@@ -51,138 +44,145 @@ def added_up(matrices: Iterable[pl.DataFrame], by: Sequence[str]) -> pl.DataFram
     return total(pending)
 
 
+def by_class(counts: pl.LazyFrame, key: str, response: Response) -> pl.LazyFrame:
+    """From a row for each `label` to a column for each class. The rows of one `key` must be neighbours."""
+    if response.labels == 1:
+        return counts
+    long = collected(counts.with_columns(place=col(key).rle_id().cast(pl.Int64).set_sorted()))
+    totals = long.lazy().group_by("place", maintain_order=True).agg(col(key).first(), pl.exclude(key, "label").sum())
+    wide = collected(totals.drop("place"))
+    # A pivot, at a cost that follows the counts that are there.
+    classes = table_of(
+        wide.height * response.labels,
+        long["label"].cast(pl.Int64) * wide.height + long["place"],
+        long[response.weight],
+        0,
+    )
+    return wide.hstack(
+        [classes.slice(at * wide.height, wide.height).alias(name) for at, name in enumerate(response.sums)]
+    ).lazy()
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a shard needs to know to count some nodes. Cells are numbered as if these were the nodes from 0."""
+
+    nodes: list[int]  # rising
+    first_bins: dict[int, int]  # of the features to count
+    bins: int  # of all features
+    labels: int
+    summands: list[str]
+
+    @classmethod
+    def of(cls, nodes: list[int], features: list[int], plan: Plan) -> "Request":
+        first_bins, summands = plan.first_bins, plan.response.summands + ["squares"] * plan.has_squares
+        return cls(nodes, {at: first_bins[at] for at in features}, first_bins[-1], plan.response.labels, summands)
+
+    def unpivoted(self, shard: Shard, label: str = "label") -> pl.DataFrame:
+        """The `cell` and the summands of each training row, for each feature."""
+        nodes = pl.Series(self.nodes) - self.nodes[0]
+        places = table_of(nodes[-1] + 1, nodes, pl.Series(range(len(nodes)), dtype=pl.UInt32))
+        first = pl.lit(places * (self.bins * self.labels)).gather(col("node") - self.nodes[0])
+        first += col(label).cast(pl.UInt32) * self.bins if self.labels > 1 else 0
+        rows = shard.rows_of(self.nodes[0], self.nodes[-1]).lazy().select("row", "held", *self.summands, first=first)
+        wanted = collected(rows.filter(col("first").is_not_null() & ~col("held")).drop("held"))
+        if wanted.height < MANY_ROWS:
+            features = pl.LazyFrame(
+                list(self.first_bins.items()), dict.fromkeys(("feature", "offset"), pl.UInt32), orient="row"
+            )
+            cell = col("first") + col("offset") + shard.bin(col("feature"))
+            return collected(features.join(wanted.lazy(), how="cross").select(*self.summands, cell=cell))
+        cells = (col("first") + offset + shard.bin(feature) for feature, offset in self.first_bins.items())
+        return collected(pl.concat((wanted.lazy().select(*self.summands, cell=cell) for cell in cells), parallel=False))
+
+    def group_by(self, shard: Shard) -> pl.DataFrame:
+        values = self.unpivoted(shard)
+        return collected(count_matrix(values.lazy(), ["cell"], self.summands), values.height)
+
+    def hist(self, shard: Shard) -> pl.Series:
+        """Unweighted classes need only the number of rows in each cell, which `hist` finds without a hash table."""
+        labels = max(self.labels, 2)  # so two classes have a cell each here
+        size = len(self.nodes) * labels * self.bins
+        cells = replace(self, labels=labels, summands=[]).unpivoted(shard, "label" if self.labels > 1 else "sum")[
+            "cell"
+        ]
+        # `hist` spans its values, and its first bar takes the two lowest. Two more values pin the bars to the integers.
+        pinned = cells.reinterpret(signed=True).append(pl.Series([-2, size], dtype=pl.Int32))
+        bars = collected(pinned.to_frame().lazy().select(col("cell").hist(bin_count=size + 2).slice(1, size)))["cell"]
+        # Polars calls `hist` unstable, and other edges would give a wrong tree. So check that each cell is where it was.
+        if len(bars) != size or ((bars * pl.int_range(size, dtype=bars.dtype, eager=True)).sum() - cells.sum()) % 2**32:
+            raise AssertionError(f"`hist` counts otherwise in Polars {pl.__version__}. Use an earlier version.")
+        return bars
+
+
 @dataclass(frozen=True)
 class Counter:
     """Gives the count matrices of a level's nodes."""
 
     rows: Rows
     plan: Plan
-    large: dict[int, pl.DataFrame]  # the cells of the large nodes, each numbered as if it were node 0
+    large: dict[int, pl.DataFrame]  # for each large node, a row for every cell, empty or not
 
     @classmethod
     def of(cls, rows: Rows, nodes: pl.DataFrame, wanted: pl.Series, above: "Counter | None", plan: Plan) -> "Counter":
         """Count the large ones among the `wanted` nodes now, and keep them for the next level to subtract from."""
-        cells = _node_cells(plan)
-        is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= LARGE_NODE * cells)
-        if plan.response.training_rows <= HIST_ROWS // 5:
+        if plan.response.training_rows <= SUBTRACTION_ROWS:
             return cls(rows, plan, {})
-        large = nodes.filter(is_large).top_k(plan.budget.kept_cells // cells, by=["rows", "node"])
+        is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= LARGE_NODE * plan.cells)
+        large = nodes.filter(is_large).top_k(plan.budget.kept_cells // plan.cells, by=["rows", "node"])
         # Of two siblings, only the smaller is counted. The larger has its parent's counts less those.
-        sizes, smaller = nodes["rows"].to_list(), dict[int, tuple[int, int]]()
+        sizes, parents, derived = nodes["rows"].to_list(), above.large if above else {}, dict[int, tuple[int, int]]()
         for node, parent, sibling in large.select("node", "parent", "sibling").iter_rows():
-            if (
-                above
-                and parent in above.large
-                and sibling is not None
-                and (sizes[sibling], sibling) < (sizes[node], node)
-            ):
-                smaller[node] = parent, sibling
-        counted = sorted({smaller[node][1] if node in smaller else node for node in large["node"]})
-        matrices = _dense_cells(rows, counted, plan) if counted else {}
-        for node, (parent, sibling) in smaller.items():
-            matrices[node] = above.large[parent] - matrices[sibling]  # type: ignore[union-attr]
-        return cls(rows, plan, matrices)
+            if parent in parents and sibling is not None and (sizes[sibling], sibling) < (sizes[node], node):
+                derived[node] = parent, sibling
+        counted = sorted({derived[node][1] if node in derived else node for node in large["node"]})
+        matrices = _every_cell(rows, counted, plan) if counted else {}
+        return cls(
+            rows,
+            plan,
+            matrices | {node: parents[parent] - matrices[sibling] for node, (parent, sibling) in derived.items()},
+        )
 
     def counts(self, nodes: list[int], features: list[int]) -> pl.LazyFrame:
         """In order of `pair`, which is one number for a node and a feature, and then of `bin`."""
-        plan, labels, size = self.plan, self.plan.response.labels, self.plan.first_bins[-1]
+        plan, labels, bins = self.plan, self.plan.response.labels, self.plan.first_bins[-1]
         large, small = (
             [node for node in nodes if node in self.large],
             [node for node in nodes if node not in self.large],
         )
         parts = []
         if large:
-            dense = pl.concat(self.large[node] for node in large).lazy()
+            dense = pl.concat([self.large[node] for node in large], rechunk=True).lazy()
             parts.append(
                 dense.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("cell"), pl.all()).filter(col("rows") > 0)
             )
         if small:
-            sparse = added_up(self.rows.ask(partial(_group_by, nodes=small, features=features, plan=plan)), ["cell"])
-            parts.append(sparse.lazy().sort("cell").with_columns(col("cell") + len(large) * size * labels))
+            sparse = added_up(self.rows.ask(Request.of(small, features, plan).group_by), ["cell"])
+            parts.append(sparse.lazy().with_columns(col("cell") + len(large) * plan.cells))
         cells = pl.concat(parts)
         if labels > 1:
-            cells = cells.with_columns(label=col("cell") % labels, cell=col("cell") // labels)
-            cells = by_class(cells.set_sorted("cell"), ["cell"], plan.response)
-        counts = cells.with_columns(place=col("cell") // size, line=col("cell") % size).with_columns(
+            cells = cells.with_columns(
+                label=col("cell") // bins % labels, cell=col("cell") // plan.cells * bins + col("cell") % bins
+            )
+        cells = by_class(cells.sort("cell") if small or labels > 1 else cells, "cell", plan.response)
+        counts = cells.with_columns(place=col("cell") // bins, line=col("cell") % bins).with_columns(
             *(pl.lit(of_bins).gather("line") for of_bins in plan.bins),
             node=pl.lit(pl.Series(large + small, dtype=pl.UInt32)).gather("place"),
         )
         counts = counts.with_columns(pair=col("place") * len(plan.features) + col("feature")).drop(
             "cell", "place", "line"
         )
-        return counts if len(features) == len(plan.searched) else counts.filter(col("feature").is_in(features))
+        return plan.only(features, counts)
 
 
-def most_nodes(plan: Plan) -> int:
-    """How many nodes' cells can be numbered in 32 bits."""
-    return max(2**31 // _node_cells(plan), 1)
-
-
-def _node_cells(plan: Plan) -> int:
-    return plan.first_bins[-1] * plan.response.labels
-
-
-def _summands(plan: Plan) -> list[str]:
-    return plan.response.summands + ["squares"] * plan.has_squares
-
-
-def _unpivoted(
-    shard: Shard, nodes: list[int], features: list[int], plan: Plan, is_second: bool = False
-) -> pl.LazyFrame:
-    """A `cell` for each training row of these nodes and each feature. The nodes are numbered from 0."""
-    labels, summands = plan.response.labels, [] if is_second else _summands(plan)
-    places = pl.Series(range(len(nodes)), dtype=pl.UInt32)
-    place = pl.repeat(None, nodes[-1] - nodes[0] + 1, dtype=pl.UInt32, eager=True).scatter(
-        [n - nodes[0] for n in nodes], places
-    )
-    rows = shard.rows_of(nodes[0], nodes[-1]).lazy().with_columns(place=pl.lit(place).gather(col("node") - nodes[0]))
-    first = col("place") * _node_cells(plan)
-    if is_second:
-        first, labels = first * 2 + col("sum").cast(pl.UInt32), 2
-    elif labels > 1:
-        first += col("label")
-    rows = collected(rows.filter(col("place").is_not_null() & ~col("held")).select("row", *summands, first=first))
-    if rows.height < MANY_ROWS:
-        offsets = {"feature": features, "offset": [plan.first_bins[feature] for feature in features]}
-        pairs = pl.LazyFrame(offsets, dict.fromkeys(offsets, pl.UInt32)).join(rows.lazy(), how="cross")
-        return pairs.select(*summands, cell=col("first") + (col("offset") + shard.bin(col("feature"))) * labels)
-    cells = (col("first") + (shard.bin(f).cast(pl.UInt32) + plan.first_bins[f]) * labels for f in features)
-    return pl.concat(rows.lazy().select(*summands, cell=cell) for cell in cells)
-
-
-def _group_by(shard: Shard, nodes: list[int], features: list[int], plan: Plan) -> pl.DataFrame:
-    values = collected(_unpivoted(shard, nodes, features, plan))
-    return collected(count_matrix(values.lazy(), ["cell"], _summands(plan)), values.height)
-
-
-def _dense_cells(rows: Rows, nodes: list[int], plan: Plan) -> dict[int, pl.DataFrame]:
-    """For each node, a row for every cell, empty or not."""
-    response, cells = plan.response, _node_cells(plan)
-    if response.training_rows > HIST_ROWS and len(response.classes) and not response.is_weighted:
-        dense = reduce(add, rows.ask(partial(_hist, nodes=nodes, plan=plan)))
+def _every_cell(rows: Rows, nodes: list[int], plan: Plan) -> dict[int, pl.DataFrame]:
+    response, request, bins = plan.response, Request.of(nodes, plan.searched, plan), plan.first_bins[-1]
+    if response.training_rows <= HIST_ROWS or response.classes.is_empty() or response.is_weighted:
+        sparse = added_up(rows.ask(request.group_by), ["cell"])
+        dense = pl.DataFrame([table_of(len(nodes) * plan.cells, sparse["cell"], own, 0) for own in sparse.drop("cell")])
     else:
-        sparse = added_up(rows.ask(partial(_group_by, nodes=nodes, features=plan.searched, plan=plan)), ["cell"])
-        every = pl.LazyFrame().select(cell=pl.int_range(len(nodes) * cells, dtype=pl.UInt32))
-        dense = collected(
-            every.join(sparse.lazy(), on="cell", how="left", maintain_order="left").drop("cell").fill_null(0)
-        )
-    return {node: dense.slice(place * cells, cells) for place, node in enumerate(nodes)}
-
-
-def _hist(shard: Shard, nodes: list[int], plan: Plan) -> pl.DataFrame:
-    """Unweighted classes need only the number of rows in each cell, which `hist` finds without a hash table."""
-    has_two = plan.response.labels == 1  # and then each gets a cell of its own here
-    size = len(nodes) * _node_cells(plan) * (1 + has_two)
-    cells = collected(_unpivoted(shard, nodes, plan.searched, plan, has_two))["cell"]
-    # `hist` spans its values, and its first bar takes the two lowest. Two more values pin the bars to the integers.
-    pinned = (cells.cast(pl.Int32, wrap_numerical=True)).append(pl.Series([-2, size], dtype=pl.Int32))
-    bars = collected(
-        pinned.to_frame().lazy().select(col("cell").hist(bin_count=size + 2).slice(1, size).cast(pl.Int64))
-    )
-    # Polars calls `hist` unstable, and other edges would give a wrong tree. So check that each cell is where it was.
-    if bars.select(col("cell").dot(pl.int_range(size)) % 2**32).item() != int(cells.sum()) % 2**32:
-        raise AssertionError(f"`hist` counts otherwise in Polars {pl.__version__}. Use an earlier version.")
-    if not has_two:
-        return bars.rename({"cell": "rows"})
-    first, second = col("cell").gather_every(2), col("cell").gather_every(2, offset=1)
-    return bars.select(rows=first + second, sum=second)
+        dense = reduce(add, (bars.cast(pl.Int64) for bars in rows.ask(request.hist))).to_frame("rows")
+        if response.labels == 1:
+            first, second = (dense.filter(pl.int_range(pl.len()) // bins % 2 == label)["rows"] for label in range(2))
+            dense = pl.DataFrame({"rows": first + second, "sum": second})
+    return {node: dense.slice(place * plan.cells, plan.cells) for place, node in enumerate(nodes)}

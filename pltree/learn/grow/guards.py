@@ -9,7 +9,7 @@ from polars import col
 
 from pltree.learn.criteria import TINY
 from pltree.learn.grow.builder import ANY_SCORE, Level
-from pltree.learn.grow.plan import Plan, is_among
+from pltree.learn.grow.plan import Plan, is_among, once
 from pltree.learn.grow.search import Split
 from pltree.learn.queries import collected
 
@@ -22,6 +22,7 @@ NEGLIGIBLE_ROWS = 4  # a split of amounts is weak if it saves less than the loss
 STANDARD_ERRORS = 1.5  # by which splits have clearly harmed the held-out rows
 
 
+@once
 def penalty_for_luck(plan: Plan) -> pl.Expr:
     """The best of many candidates gains something by luck alone: about half the log of their number, in nats.
 
@@ -51,7 +52,8 @@ class EarlyStopping:
     def __call__(self, level: Level, splits: list[Split]) -> Level:
         response, nodes = level.plan.response, level.nodes
         means = pl.concat_arr(total / (response.side().weight + TINY) for total in response.side().sums)
-        made_by = [split for split in splits for _ in range(split.branches)]
+        by_node = {split.node: split for split in splits}
+        made_by = [by_node[parent] for parent in nodes["parent"]] if splits else []
         scores = pl.Series("score", [split.score for split in made_by] or [math.inf] * nodes.height, pl.Float64)
         own, weak = collected(nodes.lazy().select(means)).to_series(), 0.0
         if splits:
@@ -105,8 +107,10 @@ class LeafLimit:
         if not splits:
             self.strengths = [math.inf] * len(trees)
             return level
-        self.strengths = [min(self.strengths[split.node], split.gain) for split in splits for _ in range(2)]
-        for tree, strength in zip(trees[::2], self.strengths[::2], strict=True):
+        self.strengths = [
+            min(self.strengths[split.node], split.gain) for split in splits
+        ] * 2  # left children come first
+        for tree, strength in zip(trees[: len(splits)], self.strengths, strict=False):
             heap = self.strongest.setdefault(tree, [])
             (heapq.heappush if len(heap) < self.room else heapq.heappushpop)(heap, strength)
         least = [self.strongest[tree][0] * (1 - 1e-9) * (len(self.strongest[tree]) == self.room) for tree in trees]

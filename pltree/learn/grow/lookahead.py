@@ -35,6 +35,8 @@ class Lookahead:
         settings = search.plan.settings
         if level.depth + 1 in (settings.max_depth, (settings.max_leaves or 0) - 1):
             return search.best_splits()
+        if settings.guarded:  # bounds would open most bins of every weak feature
+            search = replace(search, nodes=search.nodes.with_columns(is_exact=False))
         tries = _best_few(search.feature_splits(), self.features)
         if self.middles and not settings.c45_gain:  # whose corrections are defined for a feature's best cut only
             even = pl.max_horizontal("least_rows", (col("rows") * EVEN_SHARE).cast(pl.Int64))
@@ -50,7 +52,7 @@ class Lookahead:
         return [split for worth, split in best.values() if not self.alpha or worth >= LEAST_WORTH * self.alpha]
 
     def _scores_below(self, tries: list[Split], level: Level) -> list[float]:
-        """All tries are made at once, since the filter's join gives each its own copy of the node's rows."""
+        """All tries are made at once, each on its own copy of a sample of its node's rows."""
         if not tries:
             return []
         every = -(-int(level.nodes["rows"].sum()) // SAMPLE_ROWS)
@@ -58,16 +60,20 @@ class Lookahead:
         deepest = min(level.depth + 1 + self.levels, settings.max_depth or 2**31)
         sizes = {name: -(-getattr(settings, name) // every) for name in ("min_leaf_rows", "min_split_rows")}
         plan = replace(level.plan, settings=replace(settings, max_depth=deepest, **sizes))
-        sample = replace(level, rows=level.rows.map(partial(_sampled, every=every)), plan=plan)
-        forest = Forest.of(grow(sample.below(tries, None), guards=[_between_bins]))
-        parents, children = forest.nodes["parent"].to_list(), sum(split.branches for split in tries)
+        copies = pl.DataFrame(
+            {"node": [split.node for split in tries], "copy": range(len(tries))},
+            dict.fromkeys(("node", "copy"), pl.UInt32),
+        )
+        rows = level.rows.map(partial(_sampled, every=every, copies=copies))
+        sample = replace(level, rows=rows, nodes=level.nodes[copies["node"]], plan=plan)
+        children = sample.below([split._replace(node=copy) for copy, split in enumerate(tries)], None)
+        forest = Forest.of(grow(children, guards=[_between_bins]))
+        parents, below = forest.nodes["parent"].to_list(), [0.0] * len(tries)
         worth = [0.0] * forest.nodes.height
         for node, split in reversed(forest.splits.items()):
             worth[node] = DISCOUNT * max(worth[node] + split.score * every - self.alpha * (split.branches - 1), 0.0)
-            if node >= children:
-                worth[parents[node]] += worth[node]
-        of_children = iter(worth)
-        return [sum(next(of_children) for _ in range(split.branches)) for split in tries]
+            (worth if node >= children.nodes.height else below)[parents[node]] += worth[node]
+        return below
 
 
 def _best_few(splits: list[Split], count: int) -> list[Split]:
@@ -76,9 +82,12 @@ def _best_few(splits: list[Split], count: int) -> list[Split]:
 
 
 def _between_bins(level: Level, _splits: list[Split]) -> Level:
-    return replace(level, nodes=level.nodes.with_columns(is_exact=False))
+    return replace(level, nodes=level.nodes.with_columns(opens=False))
 
 
-def _sampled(shard: Shard, every: int) -> Shard:
+def _sampled(shard: Shard, every: int, copies: pl.DataFrame) -> Shard:
     is_sampled = scrambled(col("row").cast(pl.Int64) + shard.start, 0) % every == 0
-    return replace(shard, rows=collected(shard.rows.lazy().filter(~col("held") & is_sampled)))
+    rows = copies.lazy().join(
+        shard.rows.lazy().filter(~col("held") & is_sampled), on="node", maintain_order="left_right"
+    )
+    return replace(shard, rows=collected(rows.with_columns(node="copy").select(shard.rows.columns)).rechunk())

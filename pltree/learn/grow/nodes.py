@@ -29,7 +29,12 @@ def node_totals(rows: Rows, count: int, response: Response) -> tuple[pl.DataFram
     keys = ["slot", "label"] if response.labels > 1 else ["slot"]
     sums = _merged(rows.ask(partial(_sums, count=count, keys=keys, response=response)), keys)
     slots = pl.LazyFrame().select(slot=pl.int_range(2 * count, dtype=pl.UInt32))
-    totals = slots.join(by_class(sums, ["slot"], response), on="slot", how="left", maintain_order="left").fill_null(0)
+    totals = slots.join(
+        by_class(sums.sort("slot") if response.labels > 1 else sums, "slot", response),
+        on="slot",
+        how="left",
+        maintain_order="left",
+    ).fill_null(0)
     totals = totals.with_columns(effective_rows=_effective_rows(response))
     if isinstance(criterion, ForClasses):
         largest = pl.max_horizontal(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import accumulate
-from typing import Literal
+from operator import ne
+from typing import Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 import polars as pl
 from polars import col
@@ -18,9 +20,10 @@ from pltree.learn.store.budget import Budget
 from pltree.tree.model import Model
 
 Style = Literal["threshold", "subsets", "multiway"]
+Built = TypeVar("Built")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """A feature's number is its position in `features`."""
 
@@ -52,7 +55,7 @@ class Plan:
         return [feature for feature in self.searched if test(self.features[feature])]
 
     def only(self, features: list[int], counts: pl.LazyFrame) -> pl.LazyFrame:
-        return counts if len(features) == len(self.searched) else counts.filter(is_among(features))
+        return counts if len(features) == len(self.features) else counts.filter(is_among(features))
 
     @cached_property
     def coarse(self) -> list[int]:
@@ -75,6 +78,11 @@ class Plan:
         return list(accumulate((bins.count for bins in self.features), initial=0))
 
     @cached_property
+    def cells(self) -> int:
+        """How many a node's count matrix has, if none is empty."""
+        return self.first_bins[-1] * self.response.labels
+
+    @cached_property
     def key_columns(self) -> list[int | None]:
         """For each feature that is coarse, its place among the order keys of a shard."""
         places = accumulate(bins.is_coarse for bins in self.features)
@@ -82,22 +90,41 @@ class Plan:
 
     @cached_property
     def key_dtype(self) -> Dtype:
-        return key_dtype([bins for bins in self.features if bins.is_coarse])
+        return key_dtype(self.features)
 
     @cached_property
     def bins(self) -> pl.DataFrame:
         """A row for each bin on that line: its `feature`, its number as `bin`, and whether it holds several values."""
         is_coarse = list[bool]()
         for own in self.features:
-            is_coarse += [False, *(own.lows != own.highs)] if own.is_coarse else [False] * own.count
+            is_coarse += [False, *map(ne, *own.key_spans)] if own.is_coarse else [False] * own.count
         counts = pl.LazyFrame({"count": [bins.count for bins in self.features]}).with_row_index("feature")
         bins = counts.select(col("feature").cast(pl.UInt32), bin=pl.int_ranges("count", dtype=pl.UInt32))
         return bins.explode("bin", empty_as_null=False).collect().with_columns(is_coarse=pl.Series(is_coarse))
 
     @cached_property
-    def gain(self) -> pl.Expr:
-        """Of a cut."""
-        return self.response.criterion.gain(*map(self.response.side, ("left_", "right_", "node_")))
+    def key_spans(self) -> pl.DataFrame:
+        """For each bin on that line: its feature's `key_column`, and its `first_key` and `last_key` as floats."""
+        spans = list[tuple[int | None, float, float]]()
+        for own, place in zip(self.features, self.key_columns, strict=True):
+            keys = zip(*own.key_spans, strict=True) if own.is_coarse else [(0, 0)] * (own.count - 1)
+            spans += [(place, 0.0, 0.0), *((place, float(first), float(last)) for first, last in keys)]
+        return pl.DataFrame(
+            spans, {"key_column": pl.UInt32, "first_key": pl.Float64, "last_key": pl.Float64}, orient="row"
+        )
+
+
+def once(build: Callable[[Plan], Built]) -> Callable[[Plan], Built]:
+    """For expressions, which take as long to build as to run on a small table."""
+    built = WeakKeyDictionary[Plan, Built]()
+
+    @wraps(build)
+    def remembered(plan: Plan) -> Built:
+        if plan not in built:
+            built[plan] = build(plan)
+        return built[plan]
+
+    return remembered
 
 
 def is_among(features: list[int]) -> pl.Expr:

@@ -10,8 +10,8 @@ from polars import col
 
 from pltree.learn.criteria import TINY
 from pltree.learn.grow import c45, categories, exact, splits
-from pltree.learn.grow.counts import Counter, most_nodes
-from pltree.learn.grow.plan import Plan, is_among
+from pltree.learn.grow.counts import Counter
+from pltree.learn.grow.plan import Plan, is_among, once
 from pltree.learn.grow.splits import Contest
 from pltree.learn.queries import batches, collected, in_parallel, threads
 from pltree.tree.model import TIE
@@ -65,32 +65,26 @@ class Search:
 
     def _search(self, nodes: pl.DataFrame, features: list[int], contest: Contest) -> list[Split]:
         plan, rows = self.plan, self.counter.rows
-        counted = self.counter.counts(nodes["node"].to_list(), features)
-        counted = counted.join(context(nodes, plan), on="node", how="left", maintain_order="left")
-        counted = counted.with_columns(
-            is_coarse=col("is_coarse") & col("node_is_exact"), value=pl.lit(None, plan.key_dtype)
+        about = collected(context(nodes, plan))
+        counted = self.counter.counts(nodes["node"].to_list(), features).join(
+            about.lazy(), on="node", maintain_order="left"
         )
-        grouped = collected(categories.with_groups(counted, plan))
+        grouped = collected(categories.with_groups(counted.with_columns_seq(_unopened(plan)), plan))
         counts = categories.regrouped(grouped.lazy(), plan)
         if plan.settings.c45_gain:
             counts = c45.with_thresholds(collected(counts), rows, plan)
-        counts = collected(counts.with_columns(penalty=plan.penalty(plan)) if plan.penalty else counts)
+        if plan.penalty:
+            counts = collected(counts.with_columns(penalty=plan.penalty(plan))).lazy()
 
-        def scanned(*runs: pl.LazyFrame) -> pl.LazyFrame:
-            steps = pl.concat(runs, how="diagonal").with_row_index("step")
-            return splits.with_floor(splits.scan(steps, plan), contest)
-
-        runs = [splits.threshold_runs(plan.only(plan.split_by("threshold"), counts.lazy()), plan)]
+        runs = [splits.threshold_runs(plan.only(plan.split_by("threshold"), counts), plan)]
         if plan.split_by("subsets"):
-            runs.append(categories.subset_runs(plan.only(plan.split_by("subsets"), counts.lazy()), plan))
-        cuts = collected(scanned(*runs))
+            runs.append(categories.subset_runs(plan.only(plan.split_by("subsets"), counts), plan))
+        cuts = collected(splits.with_floor(splits.scan(pl.concat(runs, how="diagonal"), plan), contest))
         candidates = [splits.leaders(cuts.lazy(), plan)]
         if plan.coarse:
-            promising = collected(exact.promising_bins(cuts.lazy(), plan))
-            for finer in exact.opened(counts, promising, rows, plan):
-                candidates.append(collected(splits.leaders(scanned(splits.threshold_runs(finer, plan)), plan)).lazy())
+            candidates += exact.leaders_inside(collected(counts), cuts, about, rows, contest, plan)
         if plan.split_by("multiway"):
-            candidates.append(categories.multiway_candidates(plan.only(plan.split_by("multiway"), counts.lazy()), plan))
+            candidates.append(categories.multiway_candidates(plan.only(plan.split_by("multiway"), counts), plan))
         winners = collected(splits.best(pl.concat(candidates, how="diagonal"), contest))
         return _described(winners, grouped, cuts, plan)
 
@@ -110,12 +104,18 @@ class Search:
         size = min(
             room, max(costs.sum() / threads() * 1.1, plan.budget.least_cells(labels)), plan.budget.cached_cells(labels)
         )
-        for part in batches(costs.clip(lower_bound=size / most_nodes(plan)).to_list(), size):
+        for part in batches(costs.clip(lower_bound=size * plan.cells / 2**31).to_list(), size):
             shares = [range(len(bins))]
             if costs[part.start] > room:
                 shares = batches([bins[feature] + steps.get(feature, 0) for feature in bins], room)
             for share in shares:
                 yield self.nodes.slice(part.start, len(part)), plan.searched[share.start : share.stop]
+
+
+@once
+def _unopened(plan: Plan) -> list[pl.Expr]:
+    starting = {"value": pl.lit(None, plan.key_dtype), "is_cut": pl.lit(True), "penalty": pl.lit(0.0)}
+    return [col("is_coarse") & col("node_opens"), *(value.alias(name) for name, value in starting.items())]
 
 
 def first_best(rivals: list[Split], tolerance: float) -> Split:
@@ -125,8 +125,16 @@ def first_best(rivals: list[Split], tolerance: float) -> Split:
 
 def context(nodes: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
     """What the expressions of a search need to know about each node, in columns that start with `node_`."""
+    return nodes.lazy().select_seq(_context_columns(plan))
+
+
+@once
+def _context_columns(plan: Plan) -> list[pl.Expr]:
     response, node = plan.response, plan.response.side()
-    columns = [col(*response.counts, "least_rows", "least_score", "is_exact"), (col("loss") * TIE).alias("tolerance")]
+    columns = [
+        col(*response.counts, "least_rows", "least_score", "opens", "is_exact"),
+        (col("loss") * TIE).alias("tolerance"),
+    ]
     if plan.penalty or plan.settings.rare_rows:
         columns.append(col("nat", "effective_rows"))
     if response.classes.is_empty():
@@ -138,7 +146,7 @@ def context(nodes: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
             pl.element().arg_sort(descending=True).head(categories.MOST_ORDERS)
         )
         columns += by_size.alias("ranking"), pl.sum_horizontal(col(response.sums) > 0).alias("classes")
-    return nodes.lazy().select("node", *columns).select("node", pl.exclude("node").name.prefix("node_"))
+    return [col("node"), *(column.name.prefix("node_") for column in columns)]
 
 
 def _described(winners: pl.DataFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> list[Split]:

@@ -11,7 +11,7 @@ import polars as pl
 from polars import col
 
 from pltree.learn.criteria import TINY, split_information
-from pltree.learn.grow.plan import Plan, is_among
+from pltree.learn.grow.plan import Plan, is_among, once
 
 Contest = Literal["node", "pair"]  # whether one split is wanted for each node, or one for each of its features
 
@@ -25,37 +25,36 @@ def threshold_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 
     A second run without that bin leaves them on the right. Its last cut asks "missing or not".
     """
-    runs = counts.with_columns(order=pl.lit(0, pl.UInt8), is_cut=col("bin") > 0, place="bin")
+    runs = counts.with_columns_seq(order=pl.lit(0, pl.UInt8), is_cut=col("is_cut") & (col("bin") > 0), place="bin")
     if not plan.has_gaps:
         return runs
-    again = runs.filter(col("is_cut") & (col("bin").min().over("pair") == 0))
-    return pl.concat([runs, again.with_columns(order=pl.lit(1, pl.UInt8))])
+    again = runs.filter((col("bin") > 0) & (col("bin").min().over("pair") == 0))
+    return pl.concat([runs, again.with_columns(col("order") + 1)])
 
 
 def scan(runs: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """For the cut after each bin: the sums on its two sides, its `gain`, and the `score` that ranks it."""
-    counts = plan.response.counts
-    starts = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
-    return (
-        runs.with_columns(starts_run=starts)
-        .pipe(cum_sum_over_runs, counts)
-        .with_columns((col(f"node_{name}") - col(f"left_{name}")).alias(f"right_{name}") for name in counts)
-        .with_columns(gain=plan.gain)
-        .with_columns(
-            score=pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER)
-        )
-    )
+    cuts = runs.with_row_index("step")
+    for columns in _scan_columns(plan):
+        cuts = cuts.with_columns_seq(columns)
+    return cuts
 
 
-def cum_sum_over_runs(runs: pl.LazyFrame, names: list[str]) -> pl.LazyFrame:
-    """`col(name).cum_sum().over("pair", "order")` as `left_name`, in a twentieth of the time where runs are short.
-
-    One sum goes on through all runs, and each run takes off what came before it. That is exact even if it wraps.
-    """
-    before = {name: pl.when("starts_run").then(col(f"left_{name}") - col(name)).forward_fill() for name in names}
-    return runs.with_columns(col(name).cum_sum().alias(f"left_{name}") for name in names).with_columns(
-        col(f"left_{name}") - before[name] for name in names
-    )
+@once
+def _scan_columns(plan: Plan) -> list[list[pl.Expr]]:
+    """The left side of a cut is `col(name).cum_sum().over("pair", "order")`. But that takes twenty times as long
+    where runs are short. So one sum goes on through all runs, and each run takes off what came before it."""
+    names, response = plan.response.counts, plan.response
+    starts_run = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
+    gain = response.criterion.gain(*map(response.side, ("left_", "right_", "node_")))
+    return [
+        [starts_run.alias("starts_run"), *(col(name).cum_sum().alias(f"left_{name}") for name in names)],
+        [(col("step") * col("starts_run")).cum_max().alias("start")],
+        [col(f"left_{name}") - (col(f"left_{name}") - col(name)).gather("start") for name in names],
+        [(col(f"node_{name}") - col(f"left_{name}")).alias(f"right_{name}") for name in names],
+        [gain.alias("gain")],
+        [pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER).alias("score")],
+    ]
 
 
 def score(gain: pl.Expr, information: pl.Expr, plan: Plan) -> pl.Expr:
@@ -100,16 +99,24 @@ def with_floor(cuts: pl.LazyFrame, contest: Contest) -> pl.LazyFrame:
 
 def leaders(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """The cuts that reach their floor, each with the bin that follows it. Those beside a coarse bin must wait."""
-    is_last = col("starts_run").shift(-1, fill_value=True)
-    following = col("bin", "value", "is_coarse").shift(-1).name.prefix("next_")
-    leads = cuts.with_columns(following, is_last=is_last).filter(col("score") >= col("floor"))
-    return leads.filter(~col("is_coarse") & (col("is_last") | ~col("next_is_coarse"))).select(
-        *("node", "pair", "order", *TIE_ORDER, "gain", "score", "node_tolerance", "bin", "next_value"),
-        next_bin=pl.when(~col("is_last")).then("next_bin"),
-        penalty=col("penalty") if plan.penalty else 0.0,
-        information=information(plan) if plan.settings.criterion == "gain_ratio" else 1.0,
-        left_share=plan.response.side("left_").weight / plan.response.side("node_").weight,
-    )
+    following, leads, columns = _leader_columns(plan)
+    return cuts.with_columns_seq(following).filter(leads).select_seq(columns)
+
+
+@once
+def _leader_columns(plan: Plan) -> tuple[list[pl.Expr], pl.Expr, list[pl.Expr]]:
+    following = [
+        col("bin", "value", "is_coarse").shift(-1).name.prefix("next_"),
+        col("starts_run").shift(-1, fill_value=True).alias("is_last"),
+    ]
+    leads = (col("score") >= col("floor")) & ~col("is_coarse") & (col("is_last") | ~col("next_is_coarse"))
+    columns = [
+        col("node", "pair", "order", *TIE_ORDER, "gain", "penalty", "score", "node_tolerance", "bin", "next_value"),
+        pl.when(~col("is_last")).then("next_bin"),
+        (information(plan) if plan.settings.criterion == "gain_ratio" else pl.lit(1.0)).alias("information"),
+        (plan.response.side("left_").weight / plan.response.side("node_").weight).alias("left_share"),
+    ]
+    return following, leads, columns
 
 
 def best(candidates: pl.LazyFrame, contest: Contest) -> pl.LazyFrame:

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 
 import polars as pl
 from polars import col
@@ -20,6 +21,7 @@ from pltree.tree.model import Feature
 from pltree.tree.values import Value, midpoint
 
 MOST_COARSE_BINS = 255  # with fewer, more rows are opened; with more, there is more to count and scan
+GUARDED_BINS = 63  # for the default, which bounds the gain inside bins only in its large nodes
 # A bin for every value is quicker for a feature with so few values, or in a table with so few rows or numbers in all.
 FEW_VALUES, FEW_ROWS, FEW_NUMBERS = 1_000, 3_000, 100_000
 
@@ -33,7 +35,11 @@ class Bins:
     lows: pl.Series
     highs: pl.Series
     edges: pl.Series | None = None  # the upper ends of all bins but the last, unless each value has its own
-    is_coarse: bool = False  # whether the search may look inside them
+    key_spans: tuple[list[int], ...] = ()  # if the search may look inside them: the first and last order key of each
+
+    @property
+    def is_coarse(self) -> bool:
+        return bool(self.key_spans)
 
     @property
     def count(self) -> int:
@@ -73,7 +79,7 @@ def choose_bins(features: dict[str, Feature], profile: Profile, settings: Settin
         if rows <= FEW_ROWS or rows * len(numbers) <= FEW_NUMBERS or profile.sample[column].dtype == pl.UInt128:
             return None  # the last is too wide for an order key
         sample = _sample_with_ends(profile, column, min(max(rows // 50, 4_000), 20_000))
-        count = min(math.isqrt(rows) // 4 + 8, MOST_COARSE_BINS)
+        count = min(math.isqrt(rows) // 4 + 8, GUARDED_BINS if settings.guarded else MOST_COARSE_BINS)
         return None if _has_few_values(sample, rows) else _coarse_bins(feature, column, sample, count)
 
     chosen = {bins.column: bins for bins in in_parallel(ranges, numbers) if bins}
@@ -131,20 +137,18 @@ def _quantile_bins(feature: Feature, column: str, sample: pl.Series, count: int)
 def _coarse_bins(feature: Feature, column: str, sample: pl.Series, count: int) -> Bins:
     """Bins with about equally many rows. A common value gets one to itself, which never needs opening."""
 
-    def marks(keys: pl.Series, parts: int) -> pl.Series:
-        step = len(keys) // max(parts, 1) + 1
-        return keys.gather_every(step, step - 1)
+    def marks(keys: list[int], parts: int) -> list[int]:
+        return [keys[len(keys) * part // parts] for part in range(1, parts)] if keys else []
 
-    keys = order_keys(sample)
-    common = marks(keys, count).filter(marks(keys, count).is_duplicated()).unique()
-    others = marks(keys.filter(~keys.is_in(common.implode())), count - 2 * len(common))
-    lowest, highest = keys[0], keys[-1]
-    ends = sorted({end for end in (*others, *common, *(key - 1 for key in common)) if lowest <= end < highest})
-    lows, highs = (
-        from_order_keys(pl.Series(own, dtype=keys.dtype), sample.dtype)
-        for own in ([lowest, *(end + 1 for end in ends)], [*ends, highest])
+    keys = order_keys(sample).to_list()
+    common = {key for key, following in pairwise(marks(keys, count)) if key == following}
+    others = marks([key for key in keys if key not in common] if common else keys, count - 2 * len(common))
+    ends = sorted({end for end in (*others, *common, *(key - 1 for key in common)) if keys[0] <= end < keys[-1]})
+    firsts, lasts = [keys[0], *(end + 1 for end in ends)], [*ends, keys[-1]]
+    values = from_order_keys(pl.Series(firsts + lasts, dtype=pl.Int128), sample.dtype)
+    return Bins(
+        feature, column, values[: len(firsts)], values[len(firsts) :], values[len(firsts) : -1], (firsts, lasts)
     )
-    return Bins(feature, column, lows, highs, highs[:-1], is_coarse=True)
 
 
 def order_key(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -169,10 +173,11 @@ def from_order_keys(keys: pl.Series, dtype: pl.DataType) -> pl.Series:
     return collected(keys.to_frame().lazy().select(values)).to_series()
 
 
-def key_dtype(coarse: list[Bins]) -> Dtype:
+def key_dtype(features: list[Bins]) -> Dtype:
     """The narrowest that holds the order keys of all these."""
-    ends = (order_keys(pl.concat([bins.lows[:1], bins.highs[-1:]])) for bins in coarse)
-    farthest = max((abs(key) for keys in ends for key in keys), default=0)
+    farthest = max(
+        (max(-bins.key_spans[0][0], bins.key_spans[1][-1]) for bins in features if bins.is_coarse), default=0
+    )
     return pl.Int32 if farthest < 2**31 else pl.Int64 if farthest < 2**63 else pl.Int128
 
 
