@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+A, B, ROW = pl.col("a"), pl.col("b"), pl.int_range(pl.len())
+
 
 def mixed_table(rows, seed=0):
     """Every kind of feature, with missing values, and three targets: `flag`, `kind` and `amount`."""
@@ -57,14 +59,15 @@ def assert_counts_match_scoring(tree, data):
 
 
 def awkward_table(rows, outcome, seed=0):
-    """Numbers that are hard on a threshold search. The target `y` has `outcome` classes, or is an amount or a count."""
+    """Numbers that are hard on a threshold search. `y` has `outcome` classes, or suits the criterion of that name."""
     rng = np.random.default_rng(seed)
     smooth, tied, wild = rng.normal(size=rows), rng.integers(-4, 5, rows) * 1000, rng.standard_cauchy(rows)
     rare = rng.normal(size=rows) * (rng.random(rows) < 0.25)
     signal = np.sin(3 * smooth) + (tied > 1000) + 2 * (rare > 0.3) + (abs(wild) < 0.4) + rng.normal(size=rows) * 0.6
     wild = np.where(rng.random(rows) < 0.3, rng.choice([np.nan, np.nan, np.inf, -np.inf, 0.0, -0.0], rows), wild)
-    if outcome in ("amount", "count"):
-        y = signal if outcome == "amount" else rng.poisson(np.exp(signal - 1))
+    if isinstance(outcome, str):
+        events, size = rng.poisson(np.exp(signal - 1)), rng.gamma(2, np.exp(signal / 2))
+        y = {"squared_error": signal, "poisson": events, "gamma": size, "tweedie": events * size}[outcome]
     else:
         y = np.array([f"c{label}" for label in signal.argsort().argsort() * outcome // rows])
     table = pl.DataFrame({"smooth": smooth, "tied": tied, "rare": rare.astype(np.float32), "wild": wild, "y": y})
@@ -76,3 +79,16 @@ def noise_table(rows, seed=0, columns=4):
     rng = np.random.default_rng(seed)
     features = pl.DataFrame(rng.normal(size=(rows, columns)), list("abcdefghij")[:columns], orient="row")
     return features.with_columns(y=rng.random(rows) < 0.5)
+
+
+def small_columns(rows, columns, values, seed=0):
+    numbers = np.random.default_rng(seed).integers(0, values, (rows, columns))
+    return pl.DataFrame(numbers, list("abcdefghij")[:columns], orient="row")
+
+
+def with_chance(data, rate, seed=0):
+    return data.with_columns(y=pl.Series(np.random.default_rng(seed + 1000).random(data.height)) < rate)
+
+
+def notes(tree):
+    return " ".join(tree.model.training.notes)
