@@ -65,12 +65,3 @@ def assert_true_counts(tree, data, target=None):
         if node.rows:
             means = (((outcome * weight).sum() / mass.sum()).alias(str(at)) for at, outcome in enumerate(outcomes))
             assert (node.weight, *node.counted) == pytest.approx(rows.select(mass.sum(), *means).row(0), abs=1e-6)
-
-
-def worst_step(tree, data, name, sign, label=None):
-    """The largest move against the direction, as one feature runs through its values and the others stay."""
-    steps = data[name].drop_nulls().unique().sort()
-    steps = steps.gather_every(len(steps) // 150 + 1)
-    grid = data.drop(name).head(120).join(steps.to_frame(), how="cross", maintain_order="left_right")
-    estimates = values(grid, tree.proba_expr(label) if tree.classes else tree.expr())
-    return -(sign * np.diff(estimates.reshape(-1, len(steps)))).min()

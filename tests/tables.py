@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 A, B, ROW = pl.col("a"), pl.col("b"), pl.int_range(pl.len())
+STUMP = {"prune": "none", "max_depth": 1}
 
 
 def mixed_table(rows, seed=0):

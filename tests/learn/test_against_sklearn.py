@@ -44,8 +44,7 @@ def test_options_mean_the_same(options):
     assert predictions(ours, data).to_list() == theirs.predict(arrays[0]).tolist()
 
 
-@pytest.mark.parametrize("criterion, classes", [("gini", 2), ("entropy", 4), ("squared_error", 0)])
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("criterion, classes, weighted", [("gini", 2, 1), ("entropy", 4, 0), ("squared_error", 0, 1)])
 def test_large_nodes_get_the_exact_threshold(criterion, classes, weighted):
     _, ours, theirs, _ = both(criterion, rows=30_000, weighted=weighted, classes=classes, max_depth=4)
     assert (

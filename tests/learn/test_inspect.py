@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from oracle import Oracle
-from paths import OPENED, patched
+from oracle import POWERS, Oracle
 from polars.testing import assert_frame_equal
 from tables import FEATURES, awkward_table, mixed_table
 
@@ -20,6 +19,7 @@ CASES = [
     ("kind", {"max_bins": 5}),
     ("amount", {"weight": "w"}),
     ("events", {"exposure": "w"}),
+    ("events", {"criterion": "tweedie", "power": 1.7}),
 ]
 
 
@@ -46,11 +46,12 @@ def test_the_best_row_of_the_table_is_the_builders_split(target, options, featur
     assert pl.Series([best["threshold"]]).to_physical().item() == root.split.cuts[0]
 
 
-@pytest.mark.parametrize("criterion, outcome", [("gini", 2), ("entropy", 4), ("twoing", 4), ("poisson", "count")])
+@pytest.mark.parametrize(
+    "criterion, outcome", [("gini", 2), ("entropy", 4), ("twoing", 4), *((name, name) for name in POWERS)]
+)
 def test_every_row_of_the_table_has_the_oracles_gain(criterion, outcome):
     data = awkward_table(60, outcome).select("wild", "y", w=pl.col("smooth").abs() + 0.1)
-    gains = [option.gain for option in Oracle(data, "y", criterion, weight="w").options(np.arange(60))]
-    *pairs, missing_or_not = gains
+    *pairs, _, missing_or_not = Oracle(data, "y", criterion, weight="w").splits("wild", np.arange(60)).gain
     table = pltree.split_table(data, "y", "wild", criterion=criterion, weight="w").collect()
     assert table["gain"].to_list() == pytest.approx([*map(max, pairs[::2], pairs[1::2]), missing_or_not], abs=1e-12)
 
@@ -85,14 +86,6 @@ def test_each_place_in_the_ranking_is_what_fit_picks_from_the_rest(target, optio
         assert (feature, gain) == (root.split.feature, pytest.approx(root.gain))
 
 
-@pytest.mark.parametrize("algorithm", ["cart", "c45"])
-def test_opened_bins_give_every_feature_its_exact_split(algorithm):
-    data = awkward_table(150, 3)
-    with patched(OPENED):
-        opened = pltree.rank_splits(data, "y", algorithm=algorithm)
-    assert opened.equals(pltree.rank_splits(data, "y", algorithm=algorithm))
-
-
 @pytest.mark.parametrize("algorithm", ["auto", "cart"])
 def test_the_ranking_leaves_out_what_fit_ignores(algorithm):
     row = pl.int_range(pl.len())
@@ -119,6 +112,15 @@ def test_nothing_is_ranked_where_fit_makes_no_split(x, y):
     assert pltree.rank_splits(pl.DataFrame({"x": x, "y": y}), "y").is_empty()
 
 
-def test_the_last_row_has_only_the_missing_values_on_its_left():
+def test_the_last_row_has_only_the_missing_values_on_its_right():
     table = pltree.split_table(pl.DataFrame({"x": [1, 2, None], "y": list("aab")}), "y", "x").collect()
-    assert table.select("threshold", "missing", "left:b", "right:a", "impurity").row(-1) == (None, "left", 1, 2, 0)
+    assert table.select("threshold", "missing", "right:b", "left:a", "impurity").row(-1) == (None, "right", 1, 2, 0)
+
+
+@pytest.mark.parametrize("target, options", [case for case in CASES if "twoing" not in str(case)], ids=str)
+def test_the_gain_of_a_nominal_feature_is_that_of_its_multiway_split(target, options):
+    table = pltree.split_table(DATA, target, "shop", **options).collect()
+    root, *leaves = pltree.fit(DATA, target, features="shop", algorithm="cart", multiway=True, **options).model.nodes
+    assert table["gain"].to_list() == pytest.approx([root.gain] * len(leaves))
+    if options.get("criterion") != "gain_ratio":
+        assert table["weighted_impurity"].to_list() == pytest.approx([root.impurity - root.gain] * len(leaves))

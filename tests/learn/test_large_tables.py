@@ -91,7 +91,9 @@ def test_ties_go_to_the_earlier_column_the_lower_threshold_and_missing_values_on
 @pytest.mark.parametrize("x", RISING.values(), ids=RISING)
 def test_a_cut_inside_a_bin_is_exact_for_every_dtype(x):
     data = pl.select(step=pl.int_range(0, 120_000, 29))
-    data = data.select(other=STEP * 7919 % 4099 / 3, x=pl.when(STEP % 13 > 0).then(x), y=STEP.is_between(31_234, 90_000))
+    data = data.select(
+        other=STEP * 7919 % 4099 / 3, x=pl.when(STEP % 13 > 0).then(x), y=STEP.is_between(31_234, 90_000)
+    )
     assert "x" in assert_best(padded(data), "gini").used_features
 
 
@@ -124,7 +126,9 @@ def with_text(classes):
     return awkward_table(HIST_ROWS, classes).drop("wild").with_columns(text=pl.col("smooth").round().cast(pl.String))
 
 
-@pytest.mark.parametrize("criterion, classes, memory_limit", [("gini", 2, None), ("entropy", 4, "20MB"), ("c45", 2, None)])
+@pytest.mark.parametrize(
+    "criterion, classes, memory_limit", [("gini", 2, None), ("entropy", 4, "20MB"), ("c45", 2, None)]
+)
 def test_hist_counts_as_the_group_by_does(criterion, classes, memory_limit):
     with mock.patch.object(pl.Expr, "hist", autospec=True, side_effect=pl.Expr.hist) as hist:
         assert_best(with_text(classes), criterion, memory_limit=memory_limit)

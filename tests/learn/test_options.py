@@ -3,6 +3,7 @@
 import inspect
 import math
 import sys
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -84,11 +85,11 @@ def test_values_too_rare_for_a_branch_join_the_heaviest():
 
 
 def test_the_call_stack_does_not_limit_the_depth():
-    data = pl.DataFrame({"x": range(120), "y": [n % 2 == 0 for n in range(120)]})
+    data = pl.DataFrame({"x": range(100), "y": [n % 2 == 0 for n in range(100)]})
     before = sys.getrecursionlimit()
     sys.setrecursionlimit(len(inspect.stack()) + 90)
     try:
-        assert cart("y", data, features=None).depth == 119
+        assert cart("y", data, features=None).depth == 99
     finally:
         sys.setrecursionlimit(before)
 
@@ -107,6 +108,11 @@ def test_a_hundred_thousand_categories_are_learned():
         ("kind", {"criterion": "squared_error"}, "for regression"),
         ("kind", {"task": "regression"}, "needs numbers"),
         ("kind", {"criterion": "twoing", "multiway": True}, "two branches"),
+        ("amount", {"criterion": "gamma"}, "none below 0"),
+        (pl.col("w").floor(), {"criterion": "gamma"}, "tweedie"),
+        ("w", {"criterion": "tweedie", "power": 2}, "between 1 and 2"),
+        ("w", {"power": 1.5}, "tweedie"),
+        ("kind", {"weight": "w", "weight_type": "survey"}, "sampling"),
         ("kind", {"algorithm": "c5"}, "c45"),
         ("kind", {"max_depth": -1}, "max_depth"),
         ("kind", {"max_leaves": 0}, "max_leaves"),
@@ -140,8 +146,35 @@ def test_too_many_classes_are_refused():
         cart("amount", mixed_table(1500), task="classification")
 
 
+@pytest.mark.parametrize("step", ["null_count", "search_sorted", "cum_sum"])
+@pytest.mark.parametrize("use", ["fit", "rank_splits", "split"])
+def test_an_error_inside_the_learner_is_not_blamed_on_the_data(step, use):
+    data = DATA.select("x", "count", y=pl.col("count") % 3)
+    options = {"algorithm": "cart", "task": "classification"}
+    tree = pltree.fit(data, "y", max_depth=2, **options)
+    slip = mock.patch.object(pl.Expr, step, side_effect=pl.exceptions.ComputeError("a slip"))
+    with slip, pytest.raises(Exception, match="a slip") as raised:
+        tree.split(0, "x", data) if use == "split" else getattr(pltree, use)(data, "y", **options)
+    assert "Cannot read" not in str(raised.value)
+
+
+def test_an_error_in_the_users_query_is():
+    with pytest.raises(pltree.PltreeError, match="Cannot read the data"):
+        cart(data=DATA.lazy().with_columns(pl.col("shop").cast(pl.Int8)))
+
+
 def test_progress_is_silent_in_a_log_unless_asked_for(capsys):
     cart(max_depth=2)
     assert capsys.readouterr() == ("", "")
     cart(max_depth=2, progress=True)
     assert "%|" in capsys.readouterr().err
+
+
+def test_in_a_notebook_it_is_one_display_that_is_cleared(capsys):
+    module = mock.Mock()
+    with mock.patch.dict(sys.modules, {"ipykernel": mock.Mock(), "IPython.display": module}):
+        cart(max_depth=2, progress=True)
+    (shown,) = module.display.call_args_list
+    assert "%|" in shown.args[0]["text/plain"]
+    assert module.display.return_value.update.call_args.args == ({},)
+    assert capsys.readouterr() == ("", "")

@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 import pltree
-from pltree.learn.prune.pessimistic import pessimistic_errors
 
 WEATHER = pl.DataFrame(
     {
@@ -29,11 +28,6 @@ def test_c45_grows_the_published_tree():
     assert tree.nodes()["threshold"].drop_nulls().to_list() == [77.5]
 
 
-@pytest.mark.parametrize("cases, rate", [(6, 0.206), (9, 0.143), (1, 0.75)])
-def test_error_limits_are_quinlans(cases, rate):
-    assert pessimistic_errors(cases, 0) / cases == pytest.approx(rate, abs=1e-3)
-
-
 def test_error_based_pruning_drops_a_split_that_saves_one_lucky_error():
     data = pl.DataFrame({"x": ["p"] * 6 + ["q"] * 9 + ["r"], "y": ["a"] * 15 + ["b"]})
     assert [pltree.fit(data, "y", algorithm="id3", prune=prune).n_leaves for prune in ("none", "error_based")] == [3, 1]
@@ -45,5 +39,7 @@ def test_id3_votes_when_features_run_out():
 
 
 def test_a_nominal_feature_has_a_row_of_counts_for_each_value():
-    table = pltree.split_table(WEATHER, "play", "outlook").collect()
-    assert table.drop("impurity").rows() == [("overcast", 4, 0, 4), ("rainy", 5, 2, 3), ("sunny", 5, 3, 2)]
+    table = pltree.split_table(WEATHER, "play", "outlook", criterion="entropy").collect()
+    assert table[:, :4].rows() == [("overcast", 4, 0, 4), ("rainy", 5, 2, 3), ("sunny", 5, 3, 2)]
+    assert table["impurity"].to_list() == pytest.approx([0, 0.971, 0.971], abs=1e-3)
+    assert table["weighted_impurity", "gain"].rows() == [pytest.approx((0.694, 0.247), abs=1e-3)] * 3

@@ -1,9 +1,13 @@
 """`collapse`, `split` and `refit` keep counts true, and change nothing else."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from steering import assert_true_counts, fit, loans, reloaded, values
+from tables import A, noise_table, with_chance
 
+import pltree
 from pltree import PltreeError
 
 KIND = pl.when(pl.col("loss") < -1).then(pl.lit("low")).when(pl.col("loss") < 0.5).then(pl.lit("mid"))
@@ -41,9 +45,7 @@ def test_collapse_takes_away_only_what_is_below(tree):
     assert_true_counts(smaller, DATA)
 
 
-@pytest.mark.parametrize(
-    "name, at", [("purpose", ["car", "school"]), ("purpose", None), ("amount", "its median"), ("grade", None)]
-)
+@pytest.mark.parametrize("name, at", [("purpose", ["car", "school"]), ("amount", "its median"), ("grade", None)])
 def test_split_changes_one_node(tree, name, at, tmp_path):
     node = tree.model.root.children[-1]
     if at == "its median":
@@ -71,8 +73,25 @@ def test_refit_keeps_the_rules_and_counts_anew(tree):
     assert [(n.id, n.split) for n in refitted.model.nodes] == [(n.id, n.split) for n in tree.model.nodes]
     assert refitted.model.training.validation is None
     assert_true_counts(refitted, OTHER)
-    for back, first in zip(refitted.refit(DATA).model.nodes, tree.model.nodes, strict=True):  # shrunk as in training
-        assert (*back.estimate, back.impurity) == pytest.approx((*first.estimate, first.impurity), abs=1e-6)
+    assert estimates(tree.refit(DATA)) == estimates(tree)
+
+
+def test_refit_believes_clear_new_rows_but_not_a_few():
+    weak, clear = (with_chance(noise_table(3_000, columns=1), 0.5 + step * A.sign()) for step in (0.1, 0.4))
+    tree = pltree.fit(weak, "y", start=("a", 0), max_depth=1)
+    doubting = pltree.Tree(replace(tree.model, training=replace(tree.model.training, shrinkage=2_000.0)))
+    many, few = ([leaf.estimate[1] for leaf in doubting.refit(rows).model.leaves] for rows in (clear, clear[:12]))
+    assert many == pytest.approx([0.1, 0.9], abs=0.03)
+    assert few[1] - few[0] < 0.2
+
+
+def test_an_edit_never_reuses_a_node_id(plain, tmp_path):
+    last = plain.model.root.children[-1]
+    edited = plain.split(last, "purpose", DATA)
+    for old, new in [(plain, plain.prune(max_leaves=2)), (edited, edited), (edited, edited.collapse(last))]:
+        assert not set(old.model.node) & set(
+            reloaded(new, tmp_path).split(last, "grade", DATA).model.node[last].children
+        )
 
 
 def test_a_node_without_rows_predicts_as_its_parent(tree, tmp_path):

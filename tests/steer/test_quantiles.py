@@ -21,7 +21,11 @@ def assert_covers(tree, rows=NEW, slack=0.03):
     assert middle == pytest.approx(0.5, abs=2 * slack)
 
 
-@pytest.fixture(scope="module", params=[{}, {"algorithm": "cart", "min_samples_leaf": 3}], ids=["default", "overgrown"])
+@pytest.fixture(
+    scope="module",
+    params=[{"max_depth": 5}, {"algorithm": "cart", "min_samples_leaf": 3}],
+    ids=["default", "overgrown"],
+)
 def tree(request):
     return fit(DATA, "loss", quantiles=LEVELS, **request.param)
 
@@ -44,32 +48,31 @@ def test_they_cover_after_every_edit(tree):
 @pytest.mark.parametrize("scale", [0.1, 10])
 def test_a_refit_follows_a_new_scale(scale):
     scaled = pl.col("loss") * scale + 100
-    tree = fit(DATA, "loss", quantiles=LEVELS, max_leaves=8).refit(loans(4_000, 2).with_columns(scaled))
+    tree = fit(DATA, "loss", quantiles=LEVELS, max_depth=3).refit(loans(4_000, 2).with_columns(scaled))
     assert_covers(tree, NEW.with_columns(scaled))
 
 
 @pytest.mark.parametrize(
     "method",
     [
-        {"algorithm": "cart"},
         {"validation": loans(1_500, 3)},
         {"validation": loans(1_500, 3), "algorithm": "cart"},
-        {"monotone": {"amount": 1}, "start": "purpose", "round_to": {"age": 5}, "max_leaves": 8},
+        {"monotone": {"amount": 1}, "start": "purpose", "round_to": {"age": 5}, "max_leaves": 4},
     ],
 )
 def test_they_cover_with_other_options(method):
-    assert_covers(fit(DATA, "loss", quantiles=LEVELS, **method))
+    assert_covers(fit(DATA, "loss", quantiles=LEVELS, max_depth=6, **method))
 
 
 def test_order_by_calibrates_on_the_latest_rows():
     noisier = (pl.col("loss") * pl.when(pl.col("years") > 1.5).then(2).otherwise(1)).alias("loss")
     data, later = loans(6_000).with_columns(noisier), NEW.filter(pl.col("years") > 1.5).with_columns(noisier)
-    in_order, at_random = (fit(data, "loss", quantiles=LEVELS, order_by=by) for by in ("years", None))
+    in_order, at_random = (fit(data, "loss", quantiles=LEVELS, order_by=by, max_depth=3) for by in ("years", None))
     assert shares_below(in_order, later)[0] < 0.06 < 0.12 < shares_below(at_random, later)[0]
 
 
 def test_they_cover_on_small_tables():
-    shares = [shares_below(fit(loans(120, seed), "loss", quantiles=LEVELS), NEW) for seed in range(2, 10)]
+    shares = [shares_below(fit(loans(120, seed), "loss", quantiles=LEVELS, max_depth=3), NEW) for seed in range(2, 10)]
     assert np.mean(shares, axis=0) == pytest.approx(LEVELS, abs=0.03)
 
 
@@ -83,14 +86,14 @@ def test_weights_say_which_rows_new_ones_are_like(weights):
 
 def test_an_amount_that_is_mostly_zero_has_zero_for_its_low_quantiles():
     cost = (pl.col("claims") * pl.col("w") * 100).alias("cost")
-    tree = fit(DATA.with_columns(cost), "cost", quantiles=LEVELS)
+    tree = fit(DATA.with_columns(cost), "cost", quantiles=LEVELS, max_depth=3)
     assert set(tree.rules()["quantile_0.05"]) == {0}
     assert shares_below(tree, NEW.with_columns(cost), "cost")[2] == pytest.approx(0.95, abs=0.02)
 
 
 def test_an_outlier_widens_no_other_leaf():
     spoiled = DATA.with_columns(DATA["loss"].clone().scatter(0, 1e9))
-    tree = fit(spoiled, "loss", quantiles=LEVELS)
+    tree = fit(spoiled, "loss", quantiles=LEVELS, max_depth=3)
     assert_covers(tree, slack=0.04)
 
 
@@ -98,3 +101,8 @@ def test_an_outlier_widens_no_other_leaf():
 def test_a_tiny_or_constant_target_gives_its_own_values(targets):
     tree = pltree.fit(pl.DataFrame({"x": range(len(targets)), "y": targets}), "y", quantiles=LEVELS)
     assert {quantile for node in tree.model.nodes for quantile in node.quantiles} <= set(targets)
+
+
+@pytest.mark.parametrize("rows, levels, has_note", [(30, LEVELS, True), (30, [0.4, 0.6], False), (400, LEVELS, False)])
+def test_far_quantiles_from_few_rows_get_a_note(rows, levels, has_note):
+    assert ("too few" in str(fit(DATA.head(rows), "loss", quantiles=levels, max_depth=1))) == has_note

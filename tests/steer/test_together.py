@@ -1,4 +1,4 @@
-"""Every kind of steering at once: in every store, saved, and in every export."""
+"""Every kind of steering at once: saved, and in every export."""
 
 import polars as pl
 import pytest
@@ -8,7 +8,7 @@ from steering import fit, loans, reloaded, values
 
 from pltree import PltreeError
 
-DATA = loans(3_000)
+DATA = loans(1_500)
 POLICY = {"monotone": {"amount": 1, "grade": 1}, "round_to": {"amount": 500}, "cuts": {"age": [25, 40, 65]}}
 JOBS = {
     "policy": ("status", {"positive": "bad", "start": ("age", 25), "max_leaves": 8, "class_weight": "balanced"}),
@@ -17,48 +17,17 @@ JOBS = {
 }
 
 
-def steered(job, data=DATA, **more):
-    target, options = JOBS[job]
-    return fit(data, target, max_depth=3, **POLICY, **options, **more)
-
-
 @pytest.fixture(scope="module", params=JOBS)
-def job(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def tree(job):
-    return steered(job)
-
-
-@pytest.fixture(scope="module")
-def client():
-    distributed = pytest.importorskip("distributed")
-    settings = {"host": "127.0.0.1", "processes": True, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        cluster.get_client() as own,
-    ):
-        yield own
-
-
-@pytest.mark.parametrize("as_file", [False, True])
-def test_rows_on_disk_give_the_same_tree(job, tree, as_file, tmp_path):
-    DATA.write_parquet(tmp_path / "rows.parquet")
-    assert steered(job, tmp_path / "rows.parquet" if as_file else DATA, memory_limit="300kB") == tree
-
-
-@pytest.mark.xdist_group("cluster")
-def test_a_cluster_gives_the_same_tree(job, tree, client, tmp_path):
-    for number, part in enumerate(DATA.iter_slices(1_600)):
-        part.write_parquet(tmp_path / f"{number}.parquet")
-    assert steered(job, tmp_path, client=client) == tree
+def tree(request):
+    target, options = JOBS[request.param]
+    return fit(DATA, target, max_depth=3, **POLICY, **options)
 
 
 def test_an_edited_tree_is_saved_and_exported_whole(tree, tmp_path):
     first, second = tree.model.root.children
-    edited = tree.collapse(second).split(second, "age", DATA, 65).split(first, "purpose", DATA)
+    edited = (
+        tree.split(second, "amount", DATA).collapse(second).split(second, "age", DATA, 65).split(first, "purpose", DATA)
+    )
     loaded, rows = reloaded(edited, tmp_path), DATA.head(400)
     assert loaded == edited
     assert loaded.to_text() == edited.to_text()
@@ -114,7 +83,11 @@ def test_the_class_of_interest_is_named_once(target, label, tmp_path):
         ("bad", {"start": ("age", 33), "cuts": {"age": [30, 40]}}, "Give one of 30, 40"),
         ("bad", {"start": "age", "max_depth": 0}, "Raise max_depth to 1"),
         ("bad", {"start": "age", "max_leaves": 1}, "Raise max_leaves to 2"),
-        ("bad", {"start": fit(DATA, "bad", start="age", max_depth=1), "nominal": "age"}, "mend nominal="),
+        (
+            "bad",
+            {"start": fit(DATA, "bad", start="age", algorithm="cart", max_depth=1), "nominal": "age"},
+            "mend nominal=",
+        ),
         ("claims", {"exposure": "years", "criterion": "gini"}, "Leave criterion out"),
         ("claims", {"exposure": "purpose"}, "Cast it to a number"),
         ("claims", {"exposure": "years", "quantiles": [0.5]}, "regression on amounts"),

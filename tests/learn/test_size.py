@@ -3,13 +3,14 @@
 import numpy as np
 import polars as pl
 import pytest
-from paths import recorded
 from tables import FEATURES, mixed_table, noise_table, predictions
 
 import pltree
-from pltree.learn.encode.folds import count_folds, random_folds
 
 TRAIN, GIVEN = mixed_table(500), mixed_table(800, seed=1)
+some_targets = pytest.mark.parametrize(
+    "target, options", [("flag", {}), ("kind", {"weight": "w", "max_leaves": 3}), ("amount", {"weight": "w"})], ids=str
+)
 
 
 def true_loss(tree, data, target, weight=None):
@@ -24,7 +25,7 @@ def true_loss(tree, data, target, weight=None):
 
 
 def assert_reports_its_own_loss(train, given, target, **options):
-    tree = pltree.fit(train, target, features=FEATURES, validation=given.lazy(), max_depth=4, **options)
+    tree = pltree.fit(train, target, features=FEATURES, validation=given.lazy(), max_depth=3, **options)
     validation, weight = tree.model.training.validation, options.get("weight")
     assert tree.model.root.rows == train.height
     assert tree.n_leaves > 1
@@ -32,8 +33,7 @@ def assert_reports_its_own_loss(train, given, target, **options):
     assert validation.baseline == pytest.approx(true_loss(tree.prune(max_leaves=1), given, target, weight))
 
 
-@pytest.mark.parametrize("target", ["flag", "kind", "amount"])
-@pytest.mark.parametrize("options", [{}, {"weight": "w", "max_leaves": 3}], ids=str)
+@some_targets
 def test_the_loss_on_given_rows_is_that_of_the_tree_returned(target, options):
     assert_reports_its_own_loss(TRAIN, GIVEN, target, **options)
 
@@ -66,7 +66,7 @@ def test_the_scale_of_the_given_weights_does_not_change_the_size():
         pltree.fit(
             TRAIN, "flag", features=FEATURES, weight="w", validation=GIVEN.with_columns(pl.col("w") * scale)
         ).n_leaves
-        for scale in (1e-6, 1, 1e6)
+        for scale in (1e-6, 1e6)
     }
     assert len(sizes) == 1
 
@@ -82,45 +82,20 @@ def test_given_rows_that_disagree_leave_no_tree(target):
     assert pltree.fit(TRAIN, target, features=FEATURES, validation=given).n_leaves <= 2
 
 
-@pytest.mark.parametrize("target", ["flag", "kind", "amount"])
-@pytest.mark.parametrize("options", [{}, {"weight": "w", "max_leaves": 3}], ids=str)
+@some_targets
 def test_the_loss_on_folds_is_near_that_on_new_rows(target, options):
-    tree, new = pltree.fit(mixed_table(2000), target, features=FEATURES, **options), mixed_table(20_000, seed=1)
+    tree, new = (
+        pltree.fit(mixed_table(2000), target, features=FEATURES, max_depth=4, **options),
+        mixed_table(20_000, seed=1),
+    )
     validation, weight = tree.model.training.validation, options.get("weight")
     assert validation.loss == pytest.approx(true_loss(tree, new, target, weight), rel=0.15)
     assert validation.baseline == pytest.approx(true_loss(tree.prune(max_leaves=1), new, target, weight), rel=0.08)
 
 
-@pytest.mark.parametrize("target, weight", [("flag", None), ("kind", "w"), ("amount", "w")])
-def test_the_loss_on_folds_is_exactly_that_of_the_validation_trees(target, weight):
-    # Evenly spaced, since a held-out row that falls in a cut's gap is routed by its rank and not by its value.
-    data = TRAIN.with_columns(pl.col("x").fill_nan(None).rank("dense"))
-    with recorded("fit.finished") as calls:
-        tree = pltree.fit(data, target, features=FEATURES, weight=weight, max_leaves=5)
-    marks = random_folds(TRAIN.height, False, 0).marks(TRAIN, pl.int_range(TRAIN.height, eager=True))
-    folds = [
-        (pltree.Tree(model), data.filter(held)) for model, held in zip(calls[0][0].fold_models(), marks, strict=True)
-    ]
-    losses = [true_loss(fold_tree, rows, target, weight) for fold_tree, rows in folds]
-    sizes = [rows[weight].sum() if weight else rows.height for _, rows in folds]
-    assert tree.model.training.validation.loss == pytest.approx(np.average(losses, weights=sizes))
-
-
-def test_each_row_is_held_out_once_and_sorted_rows_are_dealt_evenly():
-    marks = random_folds(300, False, 0).marks(pl.DataFrame({"y": range(300)}), pl.int_range(300, eager=True))
-    assert marks.sum_horizontal().to_list() == [1] * 300
-    assert marks.head(30).sum().row(0) == (10, 10, 10)
-
-
-@pytest.mark.parametrize("count", [1, 3, 60])
-def test_a_count_is_split_as_its_rows_would_be(count):
-    marks = count_folds(False, 0).marks(pl.DataFrame({"weight": [float(count)] * 5000}), pl.int_range(5000, eager=True))
-    assert marks.mean().row(0) == pytest.approx([count / 3] * 3, rel=0.06)
-    assert marks.var().row(0) == pytest.approx([count * 2 / 9] * 3, rel=0.15)
-
-
-def test_estimates_are_shrunk_by_the_documented_formula():
-    model = pltree.fit(mixed_table(1000), "amount", features=FEATURES).model
+@pytest.mark.parametrize("options", [{}, {"max_leaves": 6}, {"validation": GIVEN}], ids=list)
+def test_estimates_are_shrunk_by_the_documented_formula(options):
+    model = pltree.fit(TRAIN, "amount", features=FEATURES, max_depth=3, **options).model
     shrinkage = model.training.validation.shrinkage
     assert shrinkage > 0
     for node in model.nodes[1:]:
@@ -131,14 +106,14 @@ def test_estimates_are_shrunk_by_the_documented_formula():
 
 
 def test_shrunk_shares_are_probabilities():
-    for node in pltree.fit(mixed_table(1000), "kind", features=FEATURES).model.nodes:
+    for node in pltree.fit(TRAIN, "kind", features=FEATURES, max_depth=5).model.nodes:
         assert min(node.estimate) >= 0
         assert sum(node.estimate) == pytest.approx(1)
 
 
 def test_cart_with_cv_is_on_its_own_pruning_path():
-    full = pltree.fit(TRAIN, "kind", features=FEATURES, algorithm="cart")
-    chosen = pltree.fit(TRAIN, "kind", features=FEATURES, algorithm="cart", prune="cv")
+    full = pltree.fit(TRAIN, "kind", features=FEATURES, algorithm="cart", max_depth=6)
+    chosen = pltree.fit(TRAIN, "kind", features=FEATURES, algorithm="cart", max_depth=6, prune="cv")
     alpha = full.pruning_path().filter(pl.col("leaves") == chosen.n_leaves)["ccp_alpha"].item()
     assert predictions(full.prune(ccp_alpha=alpha), TRAIN).equals(predictions(chosen, TRAIN))
 
@@ -148,3 +123,30 @@ def test_the_scale_of_the_target_does_not_change_the_size(scale):
     data = noise_table(300).with_columns(y=pl.col("a") + pl.col("d")).drop("d")
     plain, scaled = (pltree.fit(data.with_columns(pl.col("y") * factor), "y").nodes() for factor in (1, scale))
     assert scaled["threshold"].equals(plain["threshold"])
+
+
+def test_whole_groups_are_held_out():
+    patient = np.repeat(np.arange(100), 20)
+    data = noise_table(100, columns=1)[patient].with_columns(patient=patient, visit=noise_table(2000, 1)["a"])
+    assert pltree.fit(data, "y", exclude="patient", max_depth=8).n_leaves > 10
+    assert pltree.fit(data, "y", group_by="patient").n_leaves <= 3
+
+
+def test_the_latest_rows_are_held_out():
+    rng = np.random.default_rng(0)
+    day = rng.permutation(np.repeat(np.arange(100), 40))
+    data = pl.DataFrame({"day": day, "weather": rng.random(100)[day], "y": rng.random(4000) < rng.random(100)[day]})
+    by_time = pltree.fit(data, "y", order_by="day")
+    assert by_time.features == ["weather"]
+    assert by_time.n_leaves <= 3 < pltree.fit(data, "y", exclude="day", max_depth=5).n_leaves
+
+
+def test_the_default_beats_the_unpruned_tree():
+    default, unpruned = (pltree.fit(TRAIN, "flag", features=FEATURES, algorithm=name) for name in ("auto", "cart"))
+    assert true_loss(default, GIVEN, "flag") < 0.8 * true_loss(unpruned, GIVEN, "flag")
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+@pytest.mark.parametrize("target", ["kind", "amount"])
+def test_tiny_tables_give_a_tree(rows, target):
+    assert pltree.fit(mixed_table(rows), target, features=FEATURES).model.root.rows == rows

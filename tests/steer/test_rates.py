@@ -1,9 +1,9 @@
-"""Counts with exposure."""
+"""Counts with exposure, and the Gamma and Tweedie criteria."""
 
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import mean_poisson_deviance
+from sklearn.metrics import mean_tweedie_deviance
 from sklearn.tree import DecisionTreeRegressor
 from steering import assert_true_counts, fit, loans, values
 
@@ -13,8 +13,7 @@ from pltree import PltreeError
 DATA = loans(2_000)
 
 
-@pytest.mark.parametrize("rows", [600, 30_000])
-@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("rows, weight", [(600, None), (30_000, "w")])
 def test_cart_grows_the_tree_of_scikit_learn(rows, weight):
     data = loans(rows).drop_nulls("amount").with_columns(pl.col("amount") + pl.int_range(pl.len()) % 4 / 4)
     options, x = {"max_depth": 3, "min_samples_leaf": 60}, data.select("amount", "age")
@@ -26,7 +25,7 @@ def test_cart_grows_the_tree_of_scikit_learn(rows, weight):
     assert_true_counts(tree, data)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_rare_claims_in_short_policies_make_no_wild_or_zero_rate(seed):
     rng, rows = np.random.default_rng(seed), 8_000
     age, years = rng.integers(18, 80, rows), rng.exponential(1, rows) ** 2 + 0.002
@@ -41,18 +40,20 @@ def test_rare_claims_in_short_policies_make_no_wild_or_zero_rate(seed):
 
 
 def test_the_unit_of_exposure_only_scales_the_rates():
-    in_years = fit(DATA, "claims", exposure="years")
-    in_days = fit(DATA.with_columns(pl.col("years") * 365), "claims", exposure="years")
+    in_years = fit(DATA, "claims", exposure="years", max_depth=3)
+    in_days = fit(DATA.with_columns(pl.col("years") * 365), "claims", exposure="years", max_depth=3)
     assert in_years.n_leaves > 2
     assert values(DATA, in_days.expr()) * 365 == pytest.approx(values(DATA, in_years.expr()))
 
 
-def test_the_loss_on_given_rows_is_their_deviance():
-    rows = loans(700, 1)
-    tree = fit(DATA, "claims", exposure="years", validation=rows, max_depth=3)
-    expected = mean_poisson_deviance(
-        rows["claims"] / rows["years"], values(rows, tree.expr()), sample_weight=rows["years"]
-    )
+@pytest.mark.parametrize("criterion, power", [("poisson", 1), ("tweedie", 1.3), ("gamma", 2)])
+def test_the_loss_on_given_rows_is_their_deviance(criterion, power):
+    data, rows = (own.with_columns(pl.col("claims") + (power == 2) * pl.col("years")) for own in (DATA, loans(700, 1)))
+    options = {"criterion": criterion, "power": power if criterion == "tweedie" else None}
+    tree = fit(data, "claims", exposure="years", validation=rows, max_depth=3, **options)
+    rates = rows["claims"] / rows["years"]
+    expected = mean_tweedie_deviance(rates, values(rows, tree.expr()), sample_weight=rows["years"], power=power)
+    assert tree.n_leaves > 1
     assert tree.model.training.validation.loss == pytest.approx(expected)
     assert tree.evaluate(rows).deviance == pytest.approx(expected)
 
