@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from pltree.learn.inspect import rank_splits, split_table
     from pltree.picture.charts import plot_split
     from pltree.source import read_csv, scan_csv
+    from pltree.validation import cross_validate
 
 __all__ = [
     "PltreeError",
     "Tree",
+    "cross_validate",
     "entropy",
     "fit",
     "gini",
@@ -33,6 +35,7 @@ __all__ = [
 # is ready for Ctrl-C before Polars loads.
 _HOMES = {
     "Tree": "fitted",
+    "cross_validate": "validation",
     "entropy": "learn.impurity",
     "fit": "learn.fit",
     "gini": "learn.impurity",

@@ -17,7 +17,7 @@ from pltree.report.gate.verdict import Verdict
 from pltree.report.tally import Weight
 from pltree.source import Data
 from pltree.source.labels import Truth
-from pltree.tree import file, pruning
+from pltree.tree import decision, file, pruning
 from pltree.tree.classes import with_positive
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
@@ -106,6 +106,24 @@ class Tree:
 
         return Tree(refit(self.model, data, self._truth(target)), self._target)
 
+    def decide(
+        self, *, threshold: float | None = None, costs: Mapping[Any, float] | None = None, positive: Any = None
+    ) -> "Tree":
+        """The tree with a rule for choosing the class, which is saved, and which every output follows.
+
+        With `threshold`, it predicts `positive` wherever that class is at least so likely. `costs` has the cost of
+        getting each true class wrong, and the class with the lowest expected cost is predicted.
+
+        Examples
+        --------
+        >>> import pltree
+        >>> loans = pl.DataFrame({"arrears": [True] * 3 + [False] * 3, "bad": [True] + [False] * 5})
+        >>> tree = pltree.fit(loans, "bad", algorithm="cart")
+        >>> tree.decide(threshold=0.25).predict({"arrears": [True, False]})["prediction"].to_list()
+        [True, False]
+        """
+        return Tree(decision.decide(self.model, threshold=threshold, costs=costs, positive=positive), self._target)
+
     def pruning_path(self) -> pl.DataFrame:
         """Each `ccp_alpha` at which the tree shrinks, with the `leaves` and total `impurity` that remain."""
         return pruning.pruning_path(self.model)
@@ -115,7 +133,7 @@ class Tree:
         file.save(self.model, path)
 
     def expr(self, *, positive: Any = None, threshold: float | None = None, form: Form = "auto") -> pl.Expr:
-        """The `prediction`. With `threshold`, it is `positive` wherever that class is at least so likely."""
+        """The `prediction`. A `threshold` for `positive` takes the place of the tree's own decision."""
         return expression.prediction_expr(self.model, positive=positive, threshold=threshold, form=form)
 
     def proba_expr(self, label: Any = None, *, form: Form = "auto") -> pl.Expr:
@@ -133,6 +151,10 @@ class Tree:
     def rule_expr(self, *, form: Form = "auto") -> pl.Expr:
         """The `rule`: the path to the row's leaf, in words."""
         return rules.rule_expr(self.model, form)
+
+    def reasons_expr(self, top: int = rules.TOP_REASONS, *, positive: Any = None, form: Form = "auto") -> pl.Expr:
+        """The `reasons`: a list of the conditions on the row's path that raised its estimate most, largest first."""
+        return rules.reasons_expr(self.model, top, positive, form)
 
     def node_filter(self, node: int) -> pl.Expr:
         """True for the rows that reach a node, so `frame.filter(...)` shows that node's working."""
@@ -179,9 +201,20 @@ class Tree:
         """
         return evaluation.evaluate(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
 
-    def gains(self, frame: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None) -> pl.DataFrame:
-        """Leaves from most to least likely, with cumulative share, precision, recall and lift."""
-        return tally.gains(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
+    def gains(
+        self,
+        frame: Data,
+        *,
+        value: str | pl.Expr | None = None,
+        positive: Any = None,
+        target: Truth = None,
+        weight: Weight = None,
+    ) -> pl.DataFrame:
+        """Leaves from most to least likely, with cumulative share, precision, recall and lift.
+
+        `value`, a column or an expression such as each row's profit, is added up by leaf, to choose a cut-off by.
+        """
+        return tally.gains(self.model, frame, value=value, positive=positive, target=self._truth(target), weight=weight)
 
     def leaf_report(
         self,
@@ -242,10 +275,11 @@ class Tree:
         self,
         dialect: str = "duckdb",
         *,
-        output: Literal["prediction", "probability", "quantile", "leaf", "rule"] = "prediction",
+        output: Literal["prediction", "probability", "quantile", "leaf", "rule", "reasons"] = "prediction",
         positive: Any = None,
         threshold: float | None = None,
         quantile: float | None = None,
+        top: int | None = None,
         max_bytes: int | None = None,
     ) -> str:
         """One CASE expression. `max_bytes` is the longest statement that the server takes. Needs `pltree[sql]`."""
@@ -256,6 +290,7 @@ class Tree:
             positive=positive,
             threshold=threshold,
             quantile=quantile,
+            top=top,
             max_bytes=max_bytes,
         )
 

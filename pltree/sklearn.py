@@ -18,7 +18,7 @@ from pltree.learn.options import Bins, Pruning
 from pltree.learn.roles import Columns
 from pltree.source import reading, scan
 from pltree.source.schema import unreadable_columns
-from pltree.tree.model import Algorithm, Criterion, Task
+from pltree.tree.model import Algorithm, Criterion, Task, WeightType
 
 import_extra("sklearn", "sklearn")
 
@@ -55,6 +55,7 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
     features: Columns = None
     exclude: Columns = None
     nominal: Columns = None
+    weight_type: WeightType | None = None
     monotone: Mapping[str, int] | None = None
     round_to: Mapping[str, Any] | None = None
     cuts: Mapping[str, Collection[Any]] | None = None
@@ -111,6 +112,8 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
             target = _unused(name if isinstance(name, str) and name else "target", frame)
             frame = frame.with_columns(_series(y).alias(target))
             options = self.get_params(deep=False) | changed
+            if sample_weight is None and options.get("exposure") is None:
+                options["weight_type"] = None  # one estimator may be fitted with weights and without
             if sample_weight is not None:
                 weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
                 if weights.shape != y.shape or not weights.any():
@@ -227,6 +230,7 @@ class TreeRegressor(RegressorMixin, _TreeEstimator):  # type: ignore[misc]
     """A regression tree, with the options of `pltree.fit`. The fitted `pltree.Tree` is `tree_`."""
 
     exposure: str | None = None
+    power: float | None = None
     quantiles: Collection[float] | None = None
 
     def fit(self, X: Array, y: Array, sample_weight: Array = None) -> Self:

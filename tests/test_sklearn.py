@@ -186,3 +186,11 @@ def test_quantiles_come_as_columns(penguins):
     X, y = rows.drop("body_mass_g"), rows["body_mass_g"].to_numpy()
     low, high = TreeRegressor(quantiles=[0.9, 0.1]).fit(X, y).predict_quantiles(X).T
     assert 0.75 < ((low <= y) & (y <= high)).mean() < 0.95
+
+
+def test_power_and_weight_type_reach_the_tree():
+    X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 1.0, 5.0, 7.0]
+    estimator = TreeRegressor(algorithm="cart", criterion="tweedie", power=1.2, weight_type="precision")
+    training = estimator.fit(X, y, sample_weight=[1, 2, 3, 4]).tree_.model.training
+    assert (training.power, training.weight_type) == (1.2, "precision")
+    assert estimator.fit(X, y).tree_.model.training.weight_type is None

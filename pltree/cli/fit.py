@@ -17,9 +17,10 @@ from pltree.cli.show import describe, overview
 from pltree.errors import PltreeError, import_extra
 from pltree.fitted import load
 from pltree.holdout import train_test_split
-from pltree.learn.options import Options, Pruning
+from pltree.learn.options import Pruning
 from pltree.source import is_files, reading, scan
-from pltree.tree.model import Algorithm, Criterion, Task
+from pltree.tree.model import Algorithm, Criterion, Task, WeightType
+from pltree.validation import cross_validate, for_fit_alone
 
 Dtypes = Mapping[str, pl.DataType]
 EXAMPLES = {"monotone": "duration=1 or age=-1", "round_to": "amount=500", "cuts": "duration=12,24,36"}
@@ -34,12 +35,18 @@ def bins(text: str) -> int | str:
 
 
 def class_weights(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
-    if given in ((), ("balanced",)):
-        return next(iter(given), None)
+    return "balanced" if given == ("balanced",) else _by_class(given, "'balanced', or CLASS=WEIGHT")
+
+
+def class_costs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    return _by_class(given, "CLASS=COST")
+
+
+def _by_class(given: tuple[str, ...], form: str) -> dict[str, float] | None:
     try:
-        return {label: float(weight) for label, weight in (text.rsplit("=", 1) for text in given)}
+        return {label: float(number) for label, number in (text.rsplit("=", 1) for text in given)} or None
     except ValueError:
-        raise click.BadParameter("give 'balanced', or CLASS=WEIGHT once for each class, as in yes=5.") from None
+        raise click.BadParameter(f"give {form} once for each class, as in yes=5.") from None
 
 
 @click.command(short_help="Train a tree and print it.")
@@ -51,9 +58,14 @@ def class_weights(_context: click.Context, _option: click.Parameter, given: tupl
 @click.option("--nominal", multiple=True, metavar="COLUMNS", help="Treat these as categories, such as integer codes.")
 @click.option("--task", type=click.Choice(get_args(Task)), help="Needed for an integer target.")
 @click.option("--weight", metavar="COLUMN", help="Row weights.")
+@click.option(
+    "--weight-type",
+    type=click.Choice(get_args(WeightType)),
+    help="What a weight means.  [default: frequency or sampling, by the rows]",
+)
 @click.option("--class-weight", multiple=True, callback=class_weights, help="'balanced', or CLASS=WEIGHT repeated.")
 @click.option(
-    "--exposure", metavar="COLUMN", help="Such as years insured. The target is then a count, and the tree its rate."
+    "--exposure", metavar="COLUMN", help="Such as years insured. The tree predicts the target for one unit of it."
 )
 @inputs.positive_option
 @click.option(
@@ -67,11 +79,13 @@ def class_weights(_context: click.Context, _option: click.Parameter, given: tupl
 @click.option("--quantiles", multiple=True, metavar="LEVELS", help="Keep these in each leaf, such as 0.05,0.95.")
 @click.option("--test-size", type=float, metavar="SHARE", help="Hold out this share of rows, and report on them.")
 @click.option("--stratify", is_flag=True, help="Give each class the same share of the held-out rows.")
+@click.option("--folds", type=int, metavar="K", help="Also cross-validate: K more fits, each tested on other rows.")
 @click.option("--order-by", metavar="COLUMN", help="Validate and test on the latest rows by this column.")
 @click.option("--group-by", metavar="COLUMN", help="Validate and test on whole groups.")
 @click.option("--validation", multiple=True, metavar="FILES", help="Choose the tree's size on these rows.")
 @click.option("--algorithm", type=click.Choice(get_args(Algorithm)), help="Presets the options below.  [default: auto]")
 @click.option("--criterion", type=click.Choice(get_args(Criterion)), help="How a split is scored.")
+@click.option("--power", type=float, help="Of the tweedie criterion, between 1 and 2.  [default: 1.5]")
 @click.option("--multiway/--no-multiway", default=None, help="One branch for each category.")
 @click.option("--discretize", type=int, metavar="K", help="Cut each continuous feature into K intervals.")
 @click.option("--max-depth", type=int, help="The root has depth 0.")
@@ -96,6 +110,7 @@ def fit(
     output: Path | None,
     test_size: float | None,
     stratify: bool,
+    folds: int | None,
     as_json: bool,
     csv: inputs.CsvOptions,
     **given: Any,
@@ -130,12 +145,12 @@ def fit(
     if test_size is not None:
         split = {name: options[name] for name in options.keys() & {"order_by", "group_by", "seed"}}
         train, test = train_test_split(train, test_size=test_size, stratify=truth if stratify else None, **split)
-        _leave_keys_to_the_split(options)
 
     with ExitStack() as stack:
         if "client" in options:
             options["client"] = stack.enter_context(import_extra("distributed", "dask").Client(options["client"]))
-        tree = pltree.fit(train, truth, **options)
+        validated = None if folds is None else cross_validate(train, truth, folds, **options)
+        tree = pltree.fit(train, truth, **(options if test is None and folds is None else for_fit_alone(options)))
     if not isinstance(truth, str):
         tree = replace(tree, model=replace(tree.model, target=replace(tree.model.target, sql=target)))
     if output:
@@ -144,20 +159,14 @@ def fit(
 
     evaluation = None if test is None else tree.evaluate(test, weight=options.get("weight"))
     if as_json:
-        emit_json(describe(tree) | ({} if evaluation is None else {"test": evaluation.to_dict()}))
+        results = {"cross_validation": validated, "test": evaluation}
+        emit_json(describe(tree) | {name: result.to_dict() for name, result in results.items() if result})
     else:
-        emit(overview(tree) + ("" if evaluation is None else f"\n\nOn the held-out rows\n{evaluation}"))
+        parts = [overview(tree), validated, evaluation and f"On the held-out rows\n{evaluation}"]
+        emit("\n\n".join(str(part) for part in parts if part))
 
 
-def _leave_keys_to_the_split(options: dict[str, Any]) -> None:
-    """Where nothing is validated on them, --order-by and --group-by only split. They are still no features."""
-    sizing = Options(**{name: options[name] for name in options.keys() & {"algorithm", "prune", "ccp_alpha"}})
-    if (sizing.pruning != "cv" and "quantiles" not in options) or "validation" in options:
-        keys = [options.pop(name) for name in ("order_by", "group_by") if name in options]
-        options["exclude"] = [*options.get("exclude", []), *(k for k in keys if k not in options.get("features", []))]
-
-
-@click.command(short_help="Collapse or split nodes of a saved tree, or count it anew.")
+@click.command(short_help="Change a saved tree: its nodes, its counts or its decision.")
 @inputs.model_argument
 @click.argument("files", nargs=-1)
 @click.option("-o", "--output", type=inputs.FILE, help="Save the edited model to this JSON file.")
@@ -170,6 +179,9 @@ def _leave_keys_to_the_split(options: dict[str, Any]) -> None:
     help="Split this node at a threshold, with the values a,b going left, or else at the feature's best.",
 )
 @click.option("--refit", is_flag=True, help="Keep the rules, and take counts and estimates from FILES.")
+@inputs.threshold_option
+@click.option("--costs", multiple=True, callback=class_costs, metavar="CLASS=COST", help="Of getting each class wrong.")
+@inputs.positive_option
 @inputs.truth_option
 @as_json
 @inputs.csv_options
@@ -180,6 +192,9 @@ def edit(
     collapse: tuple[int, ...],
     split: tuple[tuple[int, str], ...],
     refit: bool,
+    threshold: float | None,
+    costs: dict[str, float] | None,
+    positive: str | None,
     target: str | None,
     as_json: bool,
     csv: inputs.CsvOptions,
@@ -187,24 +202,30 @@ def edit(
     """Edit the tree in MODEL, and print the result. `pltree show --nodes` lists the nodes.
 
     Collapses come first, and then splits, each in the order given. A split counts the whole tree anew on FILES.
+    --threshold or --costs saves a decision in the model, which every other command then follows.
 
     \b
     Examples:
       pltree edit model.json --collapse 4 -o edited.json
       pltree edit model.json loans.parquet --split 3 amount=5000 -o edited.json
       pltree edit model.json this_year.parquet --refit -o refitted.json
+      pltree edit model.json --positive bad --threshold 0.25 -o policy.json
     """
-    needs_rows = bool(split or refit)
-    if not (collapse or needs_rows):
-        raise PltreeError("Say what to change, with --collapse, --split or --refit.")
+    needs_rows, decides = bool(split or refit), (threshold, costs, positive) != (None, None, None)
+    if not (collapse or needs_rows or decides):
+        raise PltreeError("Say what to change, with --collapse, --split, --refit, --threshold or --costs.")
     if needs_rows and not files:
         raise PltreeError("--split and --refit count rows. Give the files after the model.")
     if not needs_rows and (files or target or csv):
-        raise PltreeError("--collapse reads no rows. Leave the files out, or add --refit.")
+        raise PltreeError(
+            f"{'--collapse' if collapse else 'A decision'} reads no rows. Leave the files out, or add --refit."
+        )
     inputs.require_model_name(output)
     check_destination(output, [model, *files])
 
     tree = inputs.open_tree(model)
+    if decides:
+        tree = tree.decide(threshold=threshold, costs=costs, positive=positive)
     for node in collapse:
         tree = tree.collapse(node)
     if needs_rows:

@@ -130,13 +130,13 @@ def note_unseen(tree: Tree, rows: pl.LazyFrame) -> list[Unseen]:
     return unseen
 
 
-def parse_target(text: str, columns: Sequence[str]) -> str | pl.Expr:
+def parse_target(text: str, columns: Sequence[str], role: str = "the target") -> str | pl.Expr:
     """A column's name, or else an SQL expression of columns, such as `arr_delay > 15`."""
     if text not in columns and (expression := sql_expression(text)) is not None:
         sources = expression.meta.root_names()
         if sources and set(sources) <= set(columns):
             return expression
-    require_columns([text], columns, "given as the target, and no SQL expression of columns either")
+    require_columns([text], columns, f"given as {role}, and no SQL expression of columns either")
     return text
 
 

@@ -15,6 +15,7 @@ from pltree.cli.output import as_json, check_destination, emit, emit_json, emit_
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema, feature_dtypes, require_exact_spelling
+from pltree.report.rules import BETWEEN_REASONS, TOP_REASONS
 from pltree.report.tally import weight_dtypes
 from pltree.source import reading
 from pltree.source.paths import FORMATS
@@ -34,6 +35,14 @@ HARMLESS = r"^([-+]([\d.,]+([eE][-+]?\d+)?%?)|[-+=@/\s]+)$"
 @click.option("--proba", is_flag=True, help="Add probability_CLASS for each class, or for --positive alone.")
 @click.option("--leaf", is_flag=True, help="Add the leaf's id.")
 @click.option("--rule", is_flag=True, help="Add the leaf's rule, in words.")
+@click.option(
+    "--reasons",
+    type=click.IntRange(1),
+    is_flag=False,
+    flag_value=TOP_REASONS,
+    metavar="[N]",
+    help=f"Add the N conditions that raised the estimate most.  [default N: {TOP_REASONS}]",
+)
 @click.option("--quantiles", is_flag=True, help="Add quantile_LEVEL for each level that the tree keeps.")
 @click.option("--name", default="prediction", show_default=True, help="The prediction's column.")
 @click.option("--keep", multiple=True, metavar="COLUMNS", help="Copy only these input columns.  [default: all]")
@@ -47,6 +56,7 @@ def predict(
     proba: bool,
     leaf: bool,
     rule: bool,
+    reasons: int | None,
     quantiles: bool,
     name: str,
     keep: tuple[str, ...],
@@ -63,8 +73,9 @@ def predict(
       pltree predict model.json today/ --positive yes --threshold 0.2 -o calls.csv
     """
     check_destination(output, [model, *files])
-    if positive is not None and threshold is None and not proba:
-        raise PltreeError("--positive goes with --threshold or --proba.")
+    if positive is not None and threshold is None and not (proba or reasons):
+        raise PltreeError("--positive goes with --threshold, --proba or --reasons.")
+    is_csv = output is None or FORMATS.get(output.suffix.lower()) == "CSV"
     tree = inputs.open_tree(model)
     rows = inputs.open_batch(tree, files, csv, verbatim=True)
     schema = rows.collect_schema()
@@ -82,6 +93,9 @@ def predict(
         scores.append(tree.leaf_expr(form="fastest"))
     if rule:
         scores.append(tree.rule_expr(form="fastest"))
+    if reasons:
+        listed = tree.reasons_expr(reasons, positive=positive, form="fastest")
+        scores.append(listed.list.join(BETWEEN_REASONS) if is_csv else listed)
     if quantiles:
         if not tree.model.target.quantiles:
             raise PltreeError("This tree keeps no quantiles. Fit it with some, as in --quantiles 0.05,0.95.")
@@ -90,7 +104,7 @@ def predict(
     if clashes := [clash for clash, count in Counter(names).items() if count > 1]:
         raise PltreeError(f"The output would have {listing(clashes)} twice. Use --name, or --keep other columns.")
     scored = rows.select(*map(column, kept), *scores)
-    if output is None or FORMATS.get(output.suffix.lower()) == "CSV":
+    if is_csv:
         scored = _for_csv(scored, added=names[len(kept) :])
 
     with reading(files):
@@ -160,6 +174,7 @@ def _escaped(text: pl.Expr) -> pl.Expr:
     flag_value="features",
     help="Missing, never-seen and out-of-range values. Needs no labels.",
 )
+@click.option("--value", help="With --gains: a column or an SQL expression to add up by leaf, such as the profit.")
 @click.option("--by", metavar="COLUMN", help="Give either report for each value of this column.")
 @inputs.positive_option
 @as_json
@@ -171,6 +186,7 @@ def evaluate(
     weight: str | None,
     unweighted: bool,
     view: str | None,
+    value: str | None,
     by: str | None,
     positive: str | None,
     as_json: bool,
@@ -186,6 +202,8 @@ def evaluate(
     """
     if by is not None and view not in ("leaves", "features"):
         raise PltreeError("--by goes with --leaf-report or --feature-report.")
+    if value is not None and view != "gains":
+        raise PltreeError("--value goes with --gains.")
     if view == "features" and (target, weight, positive) != (None, None, None):
         raise PltreeError(
             "--feature-report counts rows and needs no labels. Leave out --target, --weight and --positive."
@@ -199,7 +217,8 @@ def evaluate(
             emit_table(tree.feature_report(rows, by=by), as_json)
             return
         if view == "gains":
-            emit_table(tree.gains(rows, **options), as_json)
+            summed = None if value is None else inputs.parse_target(value, rows.collect_schema().names(), "--value")
+            emit_table(tree.gains(rows, value=summed, **options), as_json)
         elif view == "leaves":
             emit_table(tree.leaf_report(rows, by=by, **options), as_json)
         elif as_json:

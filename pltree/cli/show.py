@@ -16,7 +16,7 @@ ENDINGS = {".sql": "sql", ".py": "python", ".dot": "dot", ".gv": "dot", ".html":
 ENDINGS |= {".png": "picture", ".svg": "picture", ".pdf": "picture", ".json": "model"}
 # The options that mean something for each kind of export. Any other is refused, not ignored.
 OPTIONS = {
-    "sql": {"dialect", "value", "positive", "threshold", "quantile", "max_bytes"},
+    "sql": {"dialect", "value", "positive", "threshold", "quantile", "top", "max_bytes"},
     "python": {"positive", "threshold"},
     "dot": {"max_depth", "positive", "title", "details"},
     "html": {"test", "target", "weight", "positive", "title", "details"},
@@ -76,6 +76,7 @@ def describe(tree: Tree) -> dict[str, Any]:
         "target": model.target.name,
         "task": model.target.task,
         "classes": tree.classes,
+        "decision": model.target.decision,
         "rows": model.root.rows,
         "n_leaves": tree.n_leaves,
         "depth": tree.depth,
@@ -96,10 +97,11 @@ def describe(tree: Tree) -> dict[str, Any]:
 @click.option("--dialect", help="SQL: such as postgres or sqlite.  [default: duckdb]")
 @click.option(
     "--value",
-    type=click.Choice(["prediction", "probability", "quantile", "leaf", "rule"]),
+    type=click.Choice(["prediction", "probability", "quantile", "leaf", "rule", "reasons"]),
     help="SQL: what it computes.",
 )
 @click.option("--quantile", type=float, metavar="LEVEL", help="SQL: this quantile of the leaf, such as 0.95.")
+@click.option("--top", type=int, metavar="N", help="SQL: at most so many reasons.  [default: 3]")
 @click.option("--max-bytes", type=int, help="SQL: the longest statement that the server takes.")
 @inputs.positive_option
 @inputs.threshold_option

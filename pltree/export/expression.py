@@ -10,6 +10,7 @@ import polars as pl
 from pltree.errors import PltreeError, listing
 from pltree.export.routing import by_leaf, once
 from pltree.tree.classes import class_index, class_names, positive_index, require_classes
+from pltree.tree.decision import decide
 from pltree.tree.model import TIE, Model, Node
 from pltree.tree.values import to_series
 
@@ -47,26 +48,13 @@ def node_predictions(model: Model, nodes: Sequence[Node]) -> pl.Series:
 
 
 def predictions(model: Model, positive: Any, threshold: float | None) -> pl.Series:
-    """With a threshold: `positive` wherever it is at least so likely, and elsewhere the best of the other classes."""
-    if positive is None and threshold is None:
-        return node_predictions(model, model.leaves)
-
-    chosen = positive_index(model, positive)
-    if threshold is None:
+    """By the tree's own decision, or by this threshold in its place."""
+    if threshold is not None:
+        model = decide(model, threshold=threshold, positive=positive)
+    elif positive is not None:
+        positive_index(model, positive)
         raise PltreeError("positive= needs a threshold= too: the probability from which that class is predicted.")
-    if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
-        raise PltreeError(f"threshold={threshold!r} is no probability. Give a number from 0 to 1.")
-    classes = model.target.classes
-    weights = model.target.class_weights or [1.0] * len(classes)
-    others = [at for at in range(len(classes)) if at != chosen] or [chosen]
-
-    def decide(chances: tuple[float, ...]) -> int:
-        if chances[chosen] >= threshold * (1 - TIE):
-            return chosen
-        enough = max(chances[at] * weights[at] for at in others) * (1 - TIE)
-        return next(at for at in others if chances[at] * weights[at] >= enough)
-
-    return to_series([classes[decide(leaf.estimate)] for leaf in model.leaves], model.target.dtype)
+    return node_predictions(model, model.leaves)
 
 
 def prediction_expr(

@@ -285,9 +285,10 @@ def _digits(value: Number) -> str:
 def _prediction(model: Model, dtype: pl.DataType) -> str:
     """Values that Python cannot write as they are go through a plainer dtype."""
     plain = pl.Int64 if dtype.is_temporal() else pl.String if is_text(dtype) or dtype.is_decimal() else dtype
+    unit = "count" if model.training.criterion == "poisson" else "amount"
     lines = [
         "def prediction() -> pl.Expr:",
-        *['    """The expected count for one unit of exposure."""'] * (model.training.exposure is not None),
+        *[f'    """The expected {unit} for one unit of exposure."""'] * (model.training.exposure is not None),
         f"    values = leaf().replace_strict(PREDICTIONS, return_dtype=pl.{plain})",
     ]
     if plain != dtype:

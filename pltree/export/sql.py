@@ -20,11 +20,12 @@ from pltree.export import expression
 from pltree.export.dialects import DIALECTS
 from pltree.export.exact import float_at_most, floats_suffice, floor, whole_below_half
 from pltree.export.nested import Chain, Link, to_chain
-from pltree.report.rules import leaf_rules
+from pltree.report.rules import BETWEEN_REASONS, TOP_REASONS, leaf_reasons, leaf_rules
 from pltree.tree.classes import positive_index
 from pltree.tree.conditions import Categories, Interval
 from pltree.tree.model import Feature, Model
 from pltree.tree.values import TICKS_PER_SECOND, Number, Value, to_values
+from pltree.tree.wording import Wording
 
 EPOCH = dt.datetime(1970, 1, 1)
 SMALL = 2**20  # every kind of number has room for the halves below this
@@ -37,6 +38,7 @@ OPTIONS = {
     "quantile": {"quantile"},
     "leaf": set(),
     "rule": set(),
+    "reasons": {"positive", "top"},
 }
 
 
@@ -48,10 +50,11 @@ def to_sql(
     positive: Any = None,
     threshold: float | None = None,
     quantile: float | None = None,
+    top: int | None = None,
     max_bytes: int | None = None,
 ) -> str:
     terms = Terms(dialect)
-    answers = _answers(model, output, positive=positive, threshold=threshold, quantile=quantile)
+    answers = _answers(model, output, positive=positive, threshold=threshold, quantile=quantile, top=top)
     literals = [terms.value(answer, answers.dtype) for answer in to_values(answers)]
     writer = _Writer(model, terms, {leaf.id: literal for leaf, literal in zip(model.leaves, literals, strict=True)})
 
@@ -90,6 +93,9 @@ def _answers(model: Model, output: str, **options: Any) -> pl.Series:
             return expression.quantiles(model, options["quantile"])
         case "rule":
             return leaf_rules(model)["rule"]
+        case "reasons":
+            top = TOP_REASONS if options["top"] is None else options["top"]
+            return leaf_reasons(Wording(model), top, options["positive"]).list.join(BETWEEN_REASONS)
     return expression.leaf_ids(model)
 
 
@@ -277,8 +283,13 @@ class _Writer:
         return " OR ".join(filter(None, ways)) or "1 = 0"
 
     def _bounds(self, feature: Feature, test: Interval) -> list[str]:
-        operand, bounds = self._operand(feature), [(">", test.low), ("<=", test.high)]
-        return [f"{operand} {sign} {self._terms.cut(feature, cut)}" for sign, cut in bounds if cut is not None]
+        bounds = []
+        for cut, sign, sign_for_next in ((test.low, ">", ">="), (test.high, "<=", "<")):
+            if cut is not None and getattr(feature.dtype, "time_unit", None) == "ns" and int(cut) % 1000 == 999:
+                cut, sign = cut + 1, sign_for_next  # the same test, in the microseconds that every engine has
+            if cut is not None:
+                bounds.append(f"{self._operand(feature)} {sign} {self._terms.cut(feature, cut)}")
+        return bounds
 
     def _membership(self, feature: Feature, test: Categories) -> list[str]:
         values: list[Any] = sorted(test.values)

@@ -37,10 +37,15 @@ from pltree.tree.model import Model, Node
 from pltree.tree.wording import Wording
 
 LONGEST_NAME, LONGEST_EVENT = 48, 16
-BRANCH_LINE, CONDITION_LINE = 22, 42
+BRANCH_LINE, CONDITION_LINE, NOTE_LINE = 22, 42, 110
 MOST_COUNTS = 8
 MOST_CARDS = 10  # tips, beyond which a tree is not even tried downward
-IMPURITIES = {"twoing": "gini", "gain_ratio": "entropy", "squared_error": "variance", "poisson": "impurity"}
+IMPURITIES = {
+    "twoing": "gini",
+    "gain_ratio": "entropy",
+    "squared_error": "variance",
+}
+IMPURITIES |= dict.fromkeys(["poisson", "tweedie", "gamma"], "impurity")
 PAGE_WIDTH = 560  # A4 or Letter, less narrow margins
 GAP, PADDING, SWATCH, GAUGE_WIDTH = 8, 5, 9, 80
 STEM, ABOVE_LABEL, BELOW_LABEL = 11, 8, 6  # of a branch that goes down
@@ -136,7 +141,8 @@ class Diagram:
         """Depth first."""
         shown, model, deck = self.shown, self.shown.model, []
         by_rate = self.palette.at is not None and bool(model.target.classes)
-        says_class = by_rate and len({model.prediction(leaf) for leaf in model.leaves}) > 1
+        is_mixed = len({model.prediction(leaf) for leaf in model.leaves}) > 1
+        says_class = by_rate and (is_mixed or model.target.decision is not None)
         found = summary.readings(model, [step.node for step in shown.steps])
         for (node, test, _), reading in zip(shown.steps, found, strict=True):
             is_tip = not shown.children(node)
@@ -151,7 +157,10 @@ class Diagram:
 
     @cached_property
     def marks(self) -> list[str]:
-        return self.wording.legend(step.branch for step in self.shown.steps)
+        """Lines under the legend: what the marks on the branches mean, and the decision."""
+        decision = summary.decision_text(self.shown.model)
+        stated = wrapped(f"Predicts {decision}", NOTE_LINE) if decision else []
+        return [*self.wording.legend(step.branch for step in self.shown.steps), *stated]
 
     @cached_property
     def palette(self) -> Palette:

@@ -9,9 +9,9 @@ from pltree.picture.diagram import LONGEST_EVENT
 from pltree.picture.palette import Palette
 from pltree.picture.scene import BLUE, LINE, MUTED, NOTE, ORANGE, SMALL, TRACK, Measure, Scene, Stroke
 from pltree.report import summary
-from pltree.report.rates import followed_class, in_training
+from pltree.report.rates import in_training
 from pltree.report.tally import Tally, accumulated, gains_on
-from pltree.tree.classes import class_names
+from pltree.tree.classes import class_names, followed_class
 from pltree.tree.model import Model
 
 LEFT, TOP, WIDTH, HEIGHT = 28, 18, 190, 118

@@ -6,20 +6,22 @@ from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
+import polars as pl
+
 from pltree.atomic import FilePath, write_text
-from pltree.formats import level_name, printable, width
+from pltree.formats import amount, level_name, percent, printable, width
 from pltree.picture.diagram import Diagram
 from pltree.picture.gains_chart import gains_chart
 from pltree.picture.palette import Palette
 from pltree.picture.scene import Html, svg_width, tag, to_svg
 from pltree.report import summary
 from pltree.report.evaluation import as_tables, evaluation_of, loss_on
-from pltree.report.rates import followed_class, rate_name
+from pltree.report.rates import followed, in_training, rate_name
 from pltree.report.summary import OVERVIEW_TIPS, Outline, Reading, columns, outline, readings
 from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
 from pltree.source.labels import Truth
-from pltree.tree.classes import with_positive
+from pltree.tree.classes import followed_class, with_positive
 from pltree.tree.conditions import walk
 from pltree.tree.file import encode
 from pltree.tree.model import Model
@@ -64,6 +66,8 @@ def to_html(
     if counted is not None:
         loss = summary.loss_text(model, loss_on(counted, model.leaves), loss_on(counted, [model.root]))
         facts.insert(0, ("On test rows", loss))
+    if model.target.decision:  # what is signed comes first
+        facts = sorted([*facts, *_effect(model, counted)], key=lambda fact: fact[0] not in ("Decision", "Its effect"))
     body = tag("body", header, _facts(facts), *parts, _approval(saved), class_="pltree")
     settings = Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">')
     head = tag("head", settings, tag("title", heading), _style("tree.css"), _style("page.css"))
@@ -92,6 +96,25 @@ def _section(name: str, *content: Html) -> Html:
 
 def _facts(facts: list[tuple[str, str]]) -> Html:
     return tag("dl", *(part for name, fact in facts for part in (tag("dt", name), tag("dd", fact))))
+
+
+def _effect(model: Model, test: Tally | None) -> list[tuple[str, str]]:
+    """Whom the decision picks out: on the test rows, or else on those of training."""
+    if (at := followed_class(model)) is None:
+        return []
+    label, ids = model.target.classes[at], pl.Series("leaf", [leaf.id for leaf in model.leaves])
+    leaves = in_training(model, followed(model, None)).with_columns(ids) if test is None else test.observed(None)
+    is_picked = pl.col("leaf").is_in([leaf.id for leaf in model.leaves if model.prediction(leaf) == label])
+    (rows, events), (all_rows, all_events) = (
+        part.select(pl.sum("weight", "events")).row(0) for part in (leaves.filter(is_picked), leaves)
+    )
+    name, where = summary.class_text(model, label), "training" if test is None else "test"
+    words = f"{amount(rows)} of the {amount(all_rows)} {where} rows ({percent(rows / all_rows)}) are predicted {name}"
+    if 0 < rows < all_rows:
+        others = percent((all_events - events) / (all_rows - rows))
+        words += f"; {percent(events / rows)} of them were {name}, against {others} of the rest"
+    is_weighted = (model.training.weight if test is None else test.weighting.weight) is not None
+    return [("Its effect", words + " (weighted)" * is_weighted)]
 
 
 def _evaluation(model: Model, test: Tally | None) -> list[Html]:

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from pltree.picture.scene import CLASS_COLOURS, INK, LINE, MUTED, OTHER, SMALL, WHITE, Box, Scene, Stroke
 from pltree.report import summary
-from pltree.report.rates import followed_class, is_poisson, rate_name
+from pltree.report.rates import rate_name
 from pltree.report.summary import Reading, range_heading
+from pltree.tree.classes import followed_class
 from pltree.tree.model import Model, Node
 
 # The ends and the middle of the scale for a rate or a mean. Dark text stays easy to read on them all.
@@ -79,7 +80,7 @@ class Palette:
             return 0.0
         if model.target.classes:
             return (_log(value) - _log(overall) + _log(1 - overall) - _log(1 - value)) / math.log(LEAST_RATIO)
-        if is_poisson(model):
+        if model.training.is_rate:
             return (_log(value) - _log(overall)) / math.log(LEAST_RATIO)
         return (value - overall) / (LEAST_DEVIATIONS * math.sqrt(max(model.root.impurity, 0)) or 1)
 

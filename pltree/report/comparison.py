@@ -17,11 +17,11 @@ from pltree.export.scoring import (
 )
 from pltree.formats import count, percent, printable, table
 from pltree.report import summary
-from pltree.report.rates import followed, followed_class
+from pltree.report.rates import followed
 from pltree.report.rules import leaf_rules
 from pltree.report.tally import Weight, Weighting, is_bad, weight_dtypes, weighting
 from pltree.source import Data, reading
-from pltree.tree.classes import class_names, with_positive
+from pltree.tree.classes import class_names, followed_class, with_positive
 from pltree.tree.conditions import step_to
 from pltree.tree.model import Model
 from pltree.tree.wording import ROOM, Wording
@@ -163,6 +163,9 @@ def _summary(model: Model, other: Model, found: Comparison, scales: Weighting) -
     lines = [("Size", f"{summary.size(model)} -> {summary.size(other)}")]
     if summary.target_name(model) != summary.target_name(other):
         lines.append(("Target", f"{summary.target_name(model)} -> {summary.target_name(other)}"))
+    decisions = [summary.decision_text(each) or "the likeliest class" for each in (model, other)]
+    if decisions[0] != decisions[1]:
+        lines.append(("Decision", " -> ".join(decisions)))
     features = {"added": found.features_added, "dropped": found.features_dropped}
     changes = [f"{verb} {printable(listing(names, summary.MOST_NAMES))}" for verb, names in features.items() if names]
     lines.append(("Features", "; ".join(changes) or "the same"))

@@ -5,7 +5,6 @@ node speaks for each leaf: the leaf itself, an ancestor after pruning, or the ro
 """
 
 import math
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +13,12 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.formats import count, figure, level_name, percent, printable, shorten, table
-from pltree.report.rates import followed_class, is_poisson
+from pltree.report import summary
+from pltree.report.rates import LEAST_ESTIMATE, rate_loss
 from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
 from pltree.source.labels import Truth
-from pltree.tree.classes import class_names
+from pltree.tree.classes import class_names, followed_class
 from pltree.tree.model import MAX_CLASSES, Model, Node
 from pltree.tree.pruning import prune, pruning_path
 
@@ -28,7 +28,8 @@ TITLES = {
     "log_loss": "log loss",
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
-    "deviance": "Poisson deviance",
+    "cost": "mean cost of mistakes",
+    "deviance": "deviance",
     "deviance_explained": "deviance explained",
     "actual_over_expected": "actual / expected",
     "rmse": "RMSE",
@@ -37,14 +38,13 @@ TITLES = {
     "r2": "R²",
     "coverage": "coverage",
 }
-SHARES, AMOUNTS = ("accuracy", "deviance_explained", "coverage"), ("rmse", "mae", "mean_error", "deviance")
+SHARES, AMOUNTS = ("accuracy", "deviance_explained", "coverage"), ("rmse", "mae", "mean_error", "deviance", "cost")
 PRINTED_CLASSES = 30
 PRINTED_MATRIX = 12
 
 Cells = list[list[str]]
 Answers = Mapping[int, Node]
 Metrics = dict[str, float | None]
-LEAST_PROBABILITY = sys.float_info.epsilon  # as in scikit-learn, or one sure mistake would cost infinity
 MOST_TREES = 40  # on a pruning curve
 WEIGHT, ESTIMATE = pl.col("weight"), pl.col("estimate")
 
@@ -83,6 +83,8 @@ class Evaluation:
     actual_over_expected: float | None = None
     coverage: float | None = None  # the share of labels from their leaf's lowest quantile to its highest
     quantiles: pl.DataFrame | None = None
+    cost: float | None = None  # of the mistakes, for each row, if the tree decides by costs
+    loss_name: str = ""  # such as "Gamma deviance"
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -147,7 +149,9 @@ def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
     heading += [f"{left_out:,} left out for {cause}" for cause, left_out in causes.items() if left_out]
     if unseen := details.get("unseen_classes"):
         heading.append(f"{count(len(unseen), 'class', 'classes')} not seen in training")
-    details |= _defined(metrics)
+    if decision := summary.decision_text(model):
+        heading.append(f"predicting {decision}")
+    details |= {"loss_name": summary.loss_name(model), **_defined(metrics)}
     return Evaluation(rows, unlabelled, scales.weight, _defined(baseline), "; ".join(heading), **details)
 
 
@@ -186,9 +190,9 @@ def _squared_loss(model: Model, answered: pl.DataFrame) -> float:
     return max(_mean(answered, pl.col("squared_error") + 2 * shift * pl.col("error") + WEIGHT * shift**2), 0.0)
 
 
-def _deviance(cells: pl.DataFrame, rate: pl.Expr) -> float:
-    """Poisson's, for one unit of exposure."""
-    half = pl.col("saturated") - pl.col("events") * (rate.clip(LEAST_PROBABILITY).log() + 1) + WEIGHT * rate
+def _deviance(model: Model, cells: pl.DataFrame, estimate: pl.Expr) -> float:
+    """For one unit of exposure."""
+    half = WEIGHT * rate_loss(model, pl.col("events") / WEIGHT, estimate) - pl.col("saturated")
     return max(2 * _mean(cells, half), 0.0)
 
 
@@ -196,10 +200,11 @@ def _regression_metrics(model: Model, cells: pl.DataFrame, answers: Answers, pre
     """`prefix` picks the tally's sums that belong to these answers."""
     cells, is_constant = _answered(model, cells, answers), cells["lowest"].min() == cells["highest"].max()
     found: Metrics = {}
-    if is_poisson(model):
+    if model.training.is_rate:
         events = pl.col("events").sum()
-        found["deviance"] = deviance = _deviance(cells, ESTIMATE)
-        found["deviance_explained"] = None if is_constant else 1 - deviance / _deviance(cells, events / WEIGHT.sum())
+        found["deviance"] = deviance = _deviance(model, cells, ESTIMATE)
+        flat = _deviance(model, cells, events / WEIGHT.sum())
+        found["deviance_explained"] = None if is_constant or not flat else 1 - deviance / flat
         found["actual_over_expected"] = cells.select(events / WEIGHT.dot(ESTIMATE)).item()
     # The variance of the labels is that within leaves plus that between them.
     bias = pl.col("error") / WEIGHT
@@ -231,10 +236,16 @@ def _class_metrics(model: Model, cells: pl.DataFrame, answers: Answers, positive
         )
 
     rankings = pl.concat(map(ranking, range(len(names)) if positive is None else [positive]))
+    is_right, cost = pl.col("label") == pl.col("guess"), {}
+    if model.target.decision and (costs := model.target.decision.costs):  # a class that is new costs the most
+        cost["cost"] = _mean(
+            cells, WEIGHT * ~is_right * pl.col("label").replace_strict(names, costs, default=max(costs))
+        )
     return {
-        "accuracy": _mean(cells, WEIGHT * (pl.col("label") == pl.col("guess"))),
+        **cost,
+        "accuracy": _mean(cells, WEIGHT * is_right),
         "brier": _squared_loss(model, cells),
-        "log_loss": _mean(cells, -WEIGHT * ESTIMATE.clip(LEAST_PROBABILITY).log()),
+        "log_loss": _mean(cells, -WEIGHT * ESTIMATE.clip(LEAST_ESTIMATE).log()),
         **rankings.fill_nan(None).mean().row(0, named=True),
     }
 
@@ -272,7 +283,7 @@ def _by_class(model: Model, cells: pl.DataFrame, weighted: bool) -> dict[str, An
 def as_tables(evaluation: Evaluation) -> list[Cells]:
     """The metrics, and then the quantiles or the classes and their confusion, as rows of text, headings first."""
     metrics = [
-        [_title(evaluation, name), *(_metric(name, value) for value in values)]
+        [metric_title(evaluation, name), *(metric_text(name, value) for value in values)]
         for name, *values in evaluation.metrics.rows()
     ]
     tables = [[["", "tree", "baseline"], *metrics]]
@@ -296,16 +307,16 @@ def as_tables(evaluation: Evaluation) -> list[Cells]:
     return [*tables, [["actual \\ predicted", *map(_name, confusion.columns[1:])], *matrix]]
 
 
-def _title(evaluation: Evaluation, name: str) -> str:
+def metric_title(evaluation: Evaluation, name: str) -> str:
     if name == "coverage" and evaluation.quantiles is not None:
         levels = evaluation.quantiles["level"]
         return f"coverage of the {level_name(levels[-1] - levels[0])} range"
     if name in ("roc_auc", "average_precision") and evaluation.positive is not None:
         return f"{TITLES[name]} ({_name(evaluation.positive)})"
-    return TITLES[name]
+    return evaluation.loss_name if name == "deviance" else TITLES[name]
 
 
-def _metric(name: str, value: float | None) -> str:
+def metric_text(name: str, value: float | None) -> str:
     if value is None:
         return "-"
     return percent(value) if name in SHARES else figure(value) if name in AMOUNTS else f"{value:z.4f}"
@@ -320,7 +331,7 @@ def loss_on(test: Tally, leaves: Iterable[Node]) -> float:
     model = test.model
     answers = {model.leaves[at].id: leaf for leaf in leaves for at in model.leaf_spans[leaf.id]}
     cells = _answered(model, test.cells.drop_nulls("label"), answers)
-    return _deviance(cells, ESTIMATE) if is_poisson(model) else _squared_loss(model, cells)
+    return _deviance(model, cells, ESTIMATE) if model.training.is_rate else _squared_loss(model, cells)
 
 
 def pruning_curve(model: Model, test: Tally | None) -> pl.DataFrame:
@@ -331,19 +342,21 @@ def pruning_curve(model: Model, test: Tally | None) -> pl.DataFrame:
     points, pruned = [], model
     for alpha in path["ccp_alpha"]:
         pruned = prune(pruned, ccp_alpha=alpha)  # each tree on the path lies within the one before
-        training = sum(leaf.weight * _training_loss(model, leaf) for leaf in pruned.leaves) / model.root.weight
-        points.append({"leaves": len(pruned.leaves), "training": training})
+        points.append({"leaves": len(pruned.leaves), "training": _training_loss(pruned)})
         if test is not None:
             points[-1]["test"] = loss_on(test, pruned.leaves)
     return pl.DataFrame(points).sort("leaves")
 
 
-def _training_loss(model: Model, node: Node) -> float:
-    """The spread within the node, plus how far shrinking moved its estimate."""
-    if is_poisson(model):  # whose impurity is half the deviance
-        (rate,), (estimate,) = node.counted, node.estimate
-        return 2 * (node.impurity + (rate and rate * math.log(rate / estimate)) - rate + estimate)
-    spread = node.impurity if model.target.task == "regression" else 1 - sum(share**2 for share in node.counted)
-    return spread + sum(
-        (estimate - counted) ** 2 for estimate, counted in zip(node.estimate, node.counted, strict=True)
-    )
+def _training_loss(model: Model) -> float:
+    """The spread within each leaf, plus how far shrinking moved its estimate."""
+    lines = [(leaf.weight, leaf.impurity, leaf.counted, leaf.estimate) for leaf in model.leaves]
+    leaves = pl.DataFrame(lines, ["weight", "impurity", "counted", "estimate"], orient="row")
+    impurity, counted = pl.col("impurity"), pl.col("counted")
+    if model.training.is_rate:  # whose impurity is half the deviance
+        rate, estimate = counted.list.first(), ESTIMATE.list.first()
+        loss = 2 * (impurity + rate_loss(model, rate, estimate) - rate_loss(model, rate, rate))
+    else:
+        spread = 1 - (counted * counted).list.sum() if model.target.classes else impurity
+        loss = spread + ((ESTIMATE - counted) * (ESTIMATE - counted)).list.sum()
+    return _mean(leaves, WEIGHT * loss)

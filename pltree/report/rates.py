@@ -1,38 +1,47 @@
-"""The one figure that a report follows through the tree: a class's rate, events per exposure, or the mean.
+"""The one figure that a report follows through the tree: a class's rate, an amount per exposure, or the mean.
 
 It is known in two ways. The `rate` is as observed, with its `events` and a 95% interval from `low` to `high`, which
-rests on so many `effective` rows, or on so much exposure. The `estimate` is what the tree predicts, which may be
-shrunk towards the node's ancestors.
+rests on so many `effective` rows or, for an amount per exposure, on its `weight` over its dispersion. The `estimate` is
+what the tree predicts, which may be shrunk towards the node's ancestors.
 """
 
 import math
+import sys
 from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
 import polars as pl
 
-from pltree.tree.classes import class_names, positive_index
-from pltree.tree.model import Model, Node
+from pltree.tree.classes import class_names, followed_class
+from pltree.tree.model import Model, Node, WeightType
 
 TAIL = 0.025
 Z = NormalDist().inv_cdf(1 - TAIL)
 MANY_EVENTS = 10_000  # from here, Wilson and Hilferty's cube is right to eight digits
+LEAST_ESTIMATE = sys.float_info.epsilon  # as in scikit-learn, or one sure mistake would cost infinity
+PRIOR_EVENTS = 10  # the dispersion of other rows leans on that of training, as if that had been seen in so many
 RATE, EFFECTIVE, VARIANCE = pl.col("rate"), pl.col("effective"), pl.col("variance")
 
 
-def is_poisson(model: Model) -> bool:
-    return model.training.criterion == "poisson"
-
-
 def rate_name(model: Model) -> str:
-    return "rate" if model.target.classes or is_poisson(model) else "mean"
+    return "rate" if model.target.classes or model.training.is_rate else "mean"
 
 
-def followed_class(model: Model, positive: Any = None) -> int | None:
-    """The position of the class of interest, or None for regression and for many classes of which none is named."""
-    is_implied = model.target.positive is not None or len(model.target.classes) == 2
-    return positive_index(model, positive) if positive is not None or is_implied else None
+def power_of(model: Model) -> float:
+    """The variance of an amount grows as this power of its mean."""
+    return model.training.power or 1.0
+
+
+def rate_loss(model: Model, rate: pl.Expr, estimate: pl.Expr) -> pl.Expr:
+    """Tweedie's loss for one unit of exposure. The deviance is twice its excess over that of a perfect estimate."""
+
+    def integral(value: pl.Expr, degree: float) -> pl.Expr:
+        return value**degree / degree if degree else value.log()
+
+    positive, power = pl.when(estimate > 0).then(estimate).otherwise(LEAST_ESTIMATE), power_of(model)
+    return integral(estimate, 2 - power) - rate * integral(positive, 1 - power)
 
 
 def followed(model: Model, positive: Any, nodes: Sequence[Node] | None = None) -> list[tuple[Node, int]]:
@@ -52,9 +61,11 @@ def in_training(model: Model, nodes: Sequence[tuple[Node, int]]) -> pl.DataFrame
     training, overall = model.training, model.root.counted
 
     def effective(node: Node) -> float:
+        if training.power is not None or node.dispersion != 1:
+            return node.weight / node.dispersion
         if training.exposure is None or training.weights_are_counts:
             return model.effective_rows(node)
-        return node.weight / (training.mean_weight * training.design_effect)
+        return node.weight / (training.mean_weight * training.design_effect)  # a Poisson model of version 2
 
     lines = [(n.weight, n.counted[at], n.estimate[at], overall[at], effective(n), n.impurity) for n, at in nodes]
     schema = dict.fromkeys(["weight", "rate", "estimate", "overall", "effective", "variance"], pl.Float64)
@@ -62,20 +73,24 @@ def in_training(model: Model, nodes: Sequence[tuple[Node, int]]) -> pl.DataFrame
     return _completed(model, figures, training.weight is not None)
 
 
-def observed(model: Model, cells: pl.DataFrame, positive: Any, weighted: bool) -> pl.DataFrame:
+def observed(model: Model, cells: pl.DataFrame, positive: Any, weight_type: WeightType | None) -> pl.DataFrame:
     """A tally's labelled rows by `group` and `leaf`: how many are `labelled`, and the columns of `in_training`.
 
     There is no estimate, and `lift` is against the whole group.
     """
     cells = cells.drop_nulls("label").rename({"rows": "labelled"})
     rates = _rates(model, cells, positive) if model.target.classes else _means(model, cells)
-    return _completed(model, rates.with_columns(effective=pl.col("weight") ** 2 / pl.col("weight_squares")), weighted)
+    kish = pl.col("weight") ** 2 / pl.col("weight_squares")
+    rates = rates.with_columns(effective=pl.col("labelled").cast(pl.Float64) if weight_type == "precision" else kish)
+    if model.training.power is not None:
+        rates = rates.with_columns(effective=pl.col("weight") / _dispersion(model, rates, weight_type))
+    return _completed(model, rates, weighted=weight_type is not None)
 
 
 def observed_columns(model: Model) -> list[pl.Expr]:
     """What was observed, under the names that reports give it."""
     name = rate_name(model)
-    counts = [pl.col("weight").alias("exposure")] * is_poisson(model) + [pl.col("events")] * (name == "rate")
+    counts = [pl.col("weight").alias("exposure")] * model.training.is_rate + [pl.col("events")] * (name == "rate")
     bounds = [pl.col(side).alias(f"{name}_{side}") for side in ("low", "high")]
     return [*counts, pl.col("rate").alias(name), *bounds]
 
@@ -89,8 +104,8 @@ def _completed(model: Model, rates: pl.DataFrame, weighted: bool) -> pl.DataFram
     events = (RATE.fill_null(0) * pl.col("weight")).round_sig_figs(12)
     if model.target.classes:
         events, bounds = events if weighted else events.round().cast(pl.Int64), _wilson()
-    elif is_poisson(model):
-        bounds = _garwood(rates)
+    elif model.training.is_rate:
+        bounds = _fay_feuer(model)
     else:
         events, bounds = pl.lit(None, pl.Float64), _student(model)
     low, high = (pl.when(EFFECTIVE > 0).then(bound) for bound in bounds)
@@ -122,6 +137,26 @@ def _rates(model: Model, cells: pl.DataFrame, positive: Any) -> pl.DataFrame:
     return rates.join(overall, ["group", "wanted"], "left", nulls_equal=True)
 
 
+def _dispersion(model: Model, rates: pl.DataFrame, weight_type: WeightType | None) -> pl.Expr:
+    """Of each leaf's rows in a tally. A few events say little about how much they vary, so it leans on training's."""
+    training, power, weight = model.training, power_of(model), pl.col("weight")
+    trained = pl.lit(pl.Series([model.node[leaf].dispersion for leaf in rates["leaf"]], dtype=pl.Float64))
+    if training.weight_type == "frequency" and training.weight is None:  # cells' totals do not show how rows vary
+        return trained * pl.col("row_weight") / pl.col("labelled") if weight_type == "sampling" else trained
+    # Weights that are no counts may be on any scale, here as in training.
+    prior = trained if training.weights_are_counts else trained / training.mean_weight
+    if weight_type != "frequency":
+        prior *= pl.sum("row_weight").over("group") / pl.sum("labelled").over("group")
+
+    rows, bias = pl.col("row_weight" if weight_type == "frequency" else "labelled"), pl.col("error") / weight
+    scatter = pl.col("scatter") - 2 * bias * pl.col("scatter_error") + bias**2 * pl.col("scatter_weight")
+    own: pl.Expr = pl.when((RATE > 0) & (rows > 1)).then(scatter.clip(0) * rows / (rows - 1) / weight / RATE**power)
+    if power == 1 and weight_type in (None, "frequency"):  # counts vary at least as Poisson's law says
+        own = own.clip(pl.when(prior > 1 - 1e-9).then(1.0).otherwise(0.0))
+    events = pl.min_horizontal(weight * RATE ** (2 - power) / prior, rows - 1).clip(0)
+    return (events * own.fill_null(prior) + PRIOR_EVENTS * prior) / (events + PRIOR_EVENTS)
+
+
 def _wilson() -> tuple[pl.Expr, pl.Expr]:
     extra = Z**2 / EFFECTIVE
     middle = (RATE + extra / 2) / (1 + extra)
@@ -145,16 +180,27 @@ def _student(model: Model) -> tuple[pl.Expr, pl.Expr]:
     return low, RATE + margin
 
 
-def _garwood(observed: pl.DataFrame) -> tuple[pl.Expr, pl.Expr]:
-    """The exact interval for a Poisson count."""
-    events = (RATE * EFFECTIVE).round(9)
-    distinct = observed.select(events.drop_nulls().unique()).to_series()
-    lows = [_gamma_quantile(count, TAIL) if count > 0 else 0.0 for count in distinct]
-    highs = [_gamma_quantile(count + 1, 1 - TAIL) for count in distinct]
-    low, high = (
-        events.replace_strict(distinct, bounds, default=None, return_dtype=pl.Float64) for bounds in (lows, highs)
-    )
-    return low / EFFECTIVE, high / EFFECTIVE
+def _fay_feuer(model: Model) -> tuple[pl.Expr, pl.Expr]:
+    """Fay and Feuer's interval for a sum of events of unequal size. For a Poisson count it is Garwood's exact one.
+
+    Each bound is a quantile of the gamma distribution with the rate's mean and variance. The upper one first adds one
+    more event, whose size leans on the overall rate, so that a leaf with no claims is not taken to be free of risk.
+    """
+    power = power_of(model)
+    variance, events = RATE**power / EFFECTIVE, RATE ** (2 - power) * EFFECTIVE
+    one_more = ((events * RATE + model.root.counted[0]) / (events + 1)) ** (power - 1) / EFFECTIVE
+
+    def quantile(mean: pl.Expr, variance: pl.Expr, level: float) -> pl.Expr:
+        shape = (mean**2 / variance).fill_nan(None).round(9)
+        standard = shape.map_batches(partial(_gamma_quantiles, level=level), return_dtype=pl.Float64)
+        return pl.when(mean == 0).then(0.0).otherwise(standard * variance / mean)
+
+    return quantile(RATE, variance, TAIL), quantile(RATE + one_more, variance + one_more**2, 1 - TAIL)
+
+
+def _gamma_quantiles(shapes: pl.Series, level: float) -> pl.Series:
+    known = {shape: _gamma_quantile(shape, level) if shape > 0 else 0.0 for shape in set(shapes.drop_nulls())}
+    return pl.Series([known.get(shape) for shape in shapes], dtype=pl.Float64)
 
 
 def _gamma_quantile(shape: float, level: float) -> float:

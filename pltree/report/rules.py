@@ -1,6 +1,8 @@
-"""The model as tables: its rules, nodes and importances, the rule beside each row, and one row's path."""
+"""The model as tables: its rules, nodes and importances, each row's rule and reasons, and one row's path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import polars as pl
@@ -15,11 +17,12 @@ from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.source import Data, reading
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import Condition, Interval, Step, steps_below, walk
-from pltree.tree.model import CategorySplit, Feature, Model, Node, Split, ThresholdSplit
+from pltree.tree.model import TIE, CategorySplit, Feature, Model, Node, Split, ThresholdSplit
 from pltree.tree.values import to_series, to_values, value_text
 from pltree.tree.wording import Wording
 
 Path = dict[str, Condition]
+TOP_REASONS, BETWEEN_REASONS = 3, "; "  # the latter where a list cannot be had, as in SQL and CSV
 
 
 def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
@@ -55,18 +58,46 @@ def leaf_rules(model: Model) -> pl.DataFrame:
 
 
 def rule_expr(model: Model, form: str) -> pl.Expr:
-    """The leaf's rule as `rules` has it, or in exact words for a row of which that would not be true."""
-    return once(model, ("rule", form), lambda: _rule_expr(model, form))
+    """The leaf's rule as `rules` has it."""
+
+    def whole_rules(wording: Wording) -> pl.Series:
+        return pl.Series([wording.rule(path.values()) for node, _, path in walk(model) if node.split is None])
+
+    return once(model, ("rule", form), lambda: _true_of_row(model, whole_rules, form).alias("rule"))
 
 
-def _rule_expr(model: Model, form: str) -> pl.Expr:
+def reasons_expr(model: Model, top: int, positive: Any, form: str) -> pl.Expr:
+    def build() -> pl.Expr:
+        return _true_of_row(model, partial(leaf_reasons, top=top, positive=positive), form).alias("reasons")
+
+    return once(model, repr(("reasons", top, positive, form)), build)
+
+
+def leaf_reasons(wording: Wording, top: int, positive: Any) -> pl.Series:
+    """For each leaf, the conditions of its rule that raised the estimate most. A feature's steps are added up."""
+    if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:
+        raise PltreeError(f"top={top!r} is no number of reasons. Give a whole number of at least 1.")
+    model, reasons = wording.model, []
+    paths = {node.id: path for node, _, path in walk(model)}
+    for leaf, at in followed(model, positive):
+        rises = dict.fromkeys(paths[leaf.id], 0.0)
+        for above, branch in model.path(leaf.id):
+            assert above.split
+            rises[above.split.feature] += model.node[above.children[branch]].estimate[at] - above.estimate[at]
+        raised = [name for name, rise in rises.items() if rise > TIE * abs(leaf.estimate[at])]
+        largest = sorted(raised, key=rises.__getitem__, reverse=True)[:top]
+        reasons.append([wording.condition(paths[leaf.id][name]) for name in largest])
+    return pl.Series(reasons, dtype=pl.List(pl.String))
+
+
+def _true_of_row(model: Model, words: Callable[[Wording], pl.Series], form: str) -> pl.Expr:
+    """The `words` for each row's leaf: the plain ones, or exact ones for a row of which those would not be true."""
     paths = [path for node, _, path in walk(model) if node.split is None]
-    wordings = Wording(model), Wording(model, exact=True)
-    texts = pl.Series([wording.rule(path.values()) for path in paths for wording in wordings])
-    leaf, exact = pl.field("position"), pl.field("exact")
-    position = by_leaf(model, pl.int_range(len(paths), eager=True), form)
-    located = _with_fit(wordings[0], paths, position)
-    return located.struct.with_fields(rule=pl.lit(texts).gather(2 * leaf + exact)).struct.field("rule")
+    plain = Wording(model)
+    texts = pl.concat([words(plain), words(Wording(model, exact=True))], rechunk=True)
+    located = _with_fit(plain, paths, by_leaf(model, pl.int_range(len(paths), eager=True), form))
+    chosen = pl.lit(texts).gather(pl.field("position") + pl.field("exact").cast(pl.Int64) * len(paths))
+    return located.struct.with_fields(words=chosen).struct.field("words")
 
 
 def _with_fit(wording: Wording, paths: list[Path], position: pl.Expr) -> pl.Expr:

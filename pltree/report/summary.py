@@ -18,11 +18,12 @@ from pltree.formats import (
     table,
     wrapped,
 )
-from pltree.report.rates import followed, followed_class, in_training, is_poisson, rate_name
+from pltree.report.rates import followed, in_training, rate_name
 from pltree.report.rules import importances
+from pltree.tree.classes import followed_class
 from pltree.tree.conditions import Step, steps_below
 from pltree.tree.model import Feature, Model, Node
-from pltree.tree.values import Value, value_text
+from pltree.tree.values import Value, cut_text, value_text
 from pltree.tree.wording import ROOM, Wording
 
 TOP_FEATURES = 5
@@ -44,8 +45,8 @@ def target_name(model: Model) -> str:
 def title(model: Model, given: str | None = None) -> str:
     if given is not None:
         return printable(str(given))
-    kind = "Poisson" if is_poisson(model) else model.target.task.capitalize()
-    return f"{kind} tree for {target_name(model)}"
+    kind = model.training.criterion if model.training.is_rate else model.target.task
+    return f"{kind.capitalize()} tree for {target_name(model)}"
 
 
 def size(model: Model) -> str:
@@ -55,11 +56,14 @@ def size(model: Model) -> str:
 def facts(model: Model, top_features: int = TOP_FEATURES) -> list[tuple[str, str]]:
     """Headings with a line each: how the tree was trained, and on what."""
     training, target = model.training, model.target
-    lines = [("Rows", _rows(model)), ("Method", f"{training.algorithm}, {training.criterion}")]
+    power = f" of power {training.power:g}" if training.criterion == "tweedie" else ""
+    lines = [("Decision", f"predicts {decision}")] if (decision := decision_text(model)) else []
+    lines += [("Rows", _rows(model)), ("Method", f"{training.algorithm}, {training.criterion}{power}")]
     if target.class_weights:
         pairs = zip(target.classes[:MOST_NAMES], target.class_weights, strict=False)
         weights = [f"{weight:.3g} for {class_text(model, label)}" for label, weight in pairs]
-        lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move predictions, not rates"))
+        moved = "splits" if target.decision else "predictions"
+        lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move {moved}, not rates"))
     if validation := training.validation:
         loss = loss_text(model, validation.loss, validation.baseline)
         lines.append(("Size", f"validated on {printable(validation.method)} ({loss})"))
@@ -73,9 +77,22 @@ def facts(model: Model, top_features: int = TOP_FEATURES) -> list[tuple[str, str
     return lines + [("Note", printable(note)) for note in training.notes]
 
 
+def decision_text(model: Model) -> str | None:
+    """To follow "predicts"."""
+    if (decision := model.target.decision) is None:
+        return None
+    names = {label: shorten(class_text(model, label), 48) for label in model.target.classes}
+    if decision.threshold is None or decision.positive is None:
+        costs = [f"{cost:.12g} for a missed {name}" for name, cost in zip(names.values(), decision.costs, strict=True)]
+        return f"the class with the lowest expected cost, at {_some(costs[:MOST_NAMES], len(costs))}"
+    chosen = names.pop(decision.positive)
+    otherwise = next(iter(names.values())) if len(names) == 1 else "the best of the other classes"
+    return f"{chosen} from an estimate of {decision.threshold * 100:.12g}%, and otherwise {otherwise}"
+
+
 def loss_name(model: Model) -> str:
-    if is_poisson(model):
-        return "Poisson deviance"
+    if model.training.is_rate:
+        return f"{model.training.criterion.capitalize()} deviance"
     return "mean squared error" if model.target.task == "regression" else "Brier score"
 
 
@@ -103,8 +120,9 @@ def event_name(model: Model) -> str | None:
 def subject(model: Model) -> str:
     """What the figures at the nodes are."""
     name, exposure = target_name(model), model.training.exposure
-    if is_poisson(model):
-        return f"rate of {name} per {'row' if exposure is None else f'unit of {printable(exposure)}'}"
+    if model.training.is_rate:
+        unit = "row" if exposure is None else f"unit of {printable(exposure)}"
+        return f"rate of {name} per {unit}" if model.training.criterion == "poisson" else f"{name} per {unit}"
     if not model.target.classes:
         return f"mean of {name}"
     if (at := followed_class(model)) is None:
@@ -116,8 +134,9 @@ def value_of(model: Model, value: float) -> str:
     """A rate, a mean or a quantile."""
     if model.target.classes:
         return percent(value)
-    if is_poisson(model):
-        return figure(value, 10 * model.root.counted[0]) if value > model.root.counted[0] / 10 else f"{value:.2g}"
+    if model.training.is_rate:
+        overall = model.root.counted[0]
+        return figure(value, 10 * overall if value > overall / 10 else 100 * value)
     # Rounded by the target's spread, so that means of 1000000001 and 1000000002 still differ.
     return figure(value, math.sqrt(max(model.root.impurity, 0)))
 
@@ -151,7 +170,7 @@ def _allowed_cuts(feature: Feature) -> str:
     if not feature.cuts:
         steps = "in steps of" if feature.dtype.is_temporal() else "at multiples of"
         return f"{printable(feature.name)} {steps} {printable(feature.round_to or '')}"
-    cuts = [value_text(cut, feature.dtype) for cut in feature.cuts[:MOST_NAMES]]
+    cuts = [cut_text(cut, feature.dtype)[0] for cut in feature.cuts[:MOST_NAMES]]
     return f"{printable(feature.name)} at {_some(cuts, len(feature.cuts))}"
 
 
@@ -159,10 +178,13 @@ def _rows(model: Model) -> str:
     training = model.training
     used = f"{model.root.rows:,} used"
     if training.weight is not None:
-        used += f", weighted by {printable(training.weight)}"
+        used += f", weighted by {printable(training.weight)} ({training.weight_type or 'sampling'} weights)"
+    elif training.weight_type == "frequency":
+        used += ", each the total of a rating cell"
     if training.exposure is not None:
         events, exposure = amount(model.root.weight * model.root.counted[0]), amount(model.root.weight)
-        used += f", with {events} events in {exposure} of exposure ({printable(training.exposure)})"
+        total = f"{events} events" if training.criterion == "poisson" else f"a total of {events}"
+        used += f", with {total} in {exposure} of exposure ({printable(training.exposure)})"
     causes = {
         "a missing target": training.rows_without_target,
         "zero weight": training.rows_without_weight,
@@ -194,7 +216,7 @@ class Reading:
     @property
     def count(self) -> str:
         """`3 of 40`, or events in so much exposure."""
-        return f"{amount(self.events or 0)} {'in' if is_poisson(self.model) else 'of'} {amount(self.weight)}"
+        return f"{amount(self.events or 0)} {'in' if self.model.training.is_rate else 'of'} {amount(self.weight)}"
 
     @property
     def rate_text(self) -> str:
@@ -259,8 +281,9 @@ def has_plain_counts(model: Model) -> bool:
 
 def count_heading(model: Model) -> str:
     weighted = "weighted" if model.training.weight is not None else "observed"
-    if is_poisson(model):
-        return f"{weighted} events" if model.training.exposure is None else "events in exposure"
+    if model.training.is_rate:
+        total = "events" if model.training.criterion == "poisson" else "total"
+        return f"{weighted} {total}" if model.training.exposure is None else f"{total} in exposure"
     return f"{weighted} {shorten(event_name(model) or '', LONGEST_EVENT)}".strip()
 
 

@@ -1,21 +1,22 @@
 """One streaming pass over a frame, summed by leaf. Every report on labelled rows starts from these few rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import polars as pl
 
 from pltree.columns import column, present, weight_column
-from pltree.errors import PltreeError, require_columns
-from pltree.export.expression import leaf_expr
+from pltree.errors import PltreeError, listing, require_columns
+from pltree.export.expression import leaf_expr, leaf_ids, node_predictions
 from pltree.export.scoring import require_exact_spelling, scorable, suspicion, unseen_values
 from pltree.formats import count, printable
-from pltree.report.rates import is_poisson, multiple, observed, observed_columns, rate_name
+from pltree.report.rates import multiple, observed, observed_columns, rate_loss, rate_name
 from pltree.report.rules import leaf_rules
 from pltree.source import Data, Dtypes, reading
 from pltree.source.labels import Truth, find_labels, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import positive_index
-from pltree.tree.model import Model
+from pltree.tree.model import Model, WeightType
 
 By = str | pl.Expr | None
 Weight = str | Literal[False] | None  # a column's name, None for that of training if the frame has it, or no weights
@@ -43,9 +44,12 @@ class Weighting:
         return column(self.exposure).cast(pl.Float64)
 
     @property
-    def are_counts(self) -> bool:
-        """Whether a weight stands for so many observed rows."""
-        return self.model.training.weights_are_counts and self.weight == self.model.training.weight
+    def weight_type(self) -> WeightType | None:
+        """That of training, for its own column. Any other holds sampling weights."""
+        training = self.model.training
+        if self.weight is None or self.weight != training.weight:
+            return None if self.weight is None else "sampling"
+        return "frequency" if training.weights_are_counts else training.weight_type or "sampling"
 
     @property
     def words(self) -> str:
@@ -90,7 +94,7 @@ def is_bad(amounts: pl.Expr) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Tally:
-    """`cells` has a row for each `group`, `leaf` and `label`, with its `rows`, their `weight` and `weight_squares`.
+    """`cells` has a row for each `group`, `leaf` and `label`, with the sums of `_weight_sums`.
 
     The label is a class's name, or True for regression, and null if missing. Where the frame has no labels, there
     is no such column. Regression adds the sums of `_error_sums`. With exposure, a row's label is its rate and its
@@ -103,13 +107,22 @@ class Tally:
     rows_without_exposure: int
 
     def observed(self, positive: Any) -> pl.DataFrame:
-        return observed(self.model, self.cells, positive, weighted=self.weighting.weight is not None)
+        return observed(self.model, self.cells, positive, self.weighting.weight_type)
 
 
 def tally(
-    model: Model, data: Data, *, target: Truth = None, weight: Weight = None, by: By = None, labels_needed: bool = True
+    model: Model,
+    data: Data,
+    *,
+    target: Truth = None,
+    weight: Weight = None,
+    by: By = None,
+    value: By = None,
+    labels_needed: bool = True,
 ) -> Tally:
-    rows, schema = scorable(model, data, {**weight_dtypes(model, weight), **label_dtypes(model, target)})
+    rows, schema = scorable(
+        model, data, {**dict.fromkeys(_sources(value)), **weight_dtypes(model, weight), **label_dtypes(model, target)}
+    )
     labels = (require_labels if labels_needed else find_labels)(model, schema, target)
     scales = weighting(model, schema, weight)
     if labels is not None and model.training.exposure is not None:
@@ -128,10 +141,13 @@ def tally(
         columns["group"] = grouping(by, schema)
         keys.append(pl.col("group"))
     with reading(data):
+        if value is not None:
+            columns["value"] = _numbers(grouping(value, schema, "value"), rows) * columns["row_weight"]
+            sums["value"] = pl.col("value").fill_null(math.nan).sum()
         if labels is not None:
             columns["label"] = _usable(labels, rows, regression)
             keys.append(pl.when(LABEL.is_not_null()).then(True).alias("label") if regression else LABEL)
-            sums |= _error_sums(model) if regression else {}
+            sums |= _error_sums(model, scales) if regression else {}
         # `with_columns` gives constants the frame's length, which `select` alone would not.
         located = rows.with_columns(**columns).select(*columns)
         if scales.weight is not None:
@@ -147,13 +163,25 @@ def tally(
     return Tally(model, _checked(model, cells, scales, labels_needed), scales, unexposed)
 
 
-def grouping(by: By, schema: pl.Schema) -> pl.Expr:
+def grouping(by: By, schema: pl.Schema, option: str = "by") -> pl.Expr:
     if by is None:
         return pl.lit(True)
     if not isinstance(by, str | pl.Expr):
-        raise PltreeError(f"by takes one column name or expression, not {type(by).__name__}. pl.struct joins several.")
-    require_columns([by] if isinstance(by, str) else by.meta.root_names(), schema.names(), "given as by")
+        advice = " pl.struct joins several." * (option == "by")
+        raise PltreeError(f"{option} takes one column name or expression, not {type(by).__name__}.{advice}")
+    require_columns(_sources(by), schema.names(), f"given as {option}")
     return column(by) if isinstance(by, str) else by
+
+
+def _sources(given: By) -> list[str]:
+    return [given] if isinstance(given, str) else given.meta.root_names() if isinstance(given, pl.Expr) else []
+
+
+def _numbers(value: pl.Expr, rows: pl.LazyFrame) -> pl.Expr:
+    dtypes = rows.select(value).collect_schema().dtypes()
+    if len(dtypes) != 1 or not (dtypes[0].is_numeric() or dtypes[0] == pl.Boolean):
+        raise PltreeError(f"The value to add up is {listing(dtypes)}. Give one column or expression of numbers.")
+    return value.cast(pl.Float64)
 
 
 def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:
@@ -179,7 +207,9 @@ def _amounts(scales: Weighting) -> pl.Expr:
 def _weight_sums(scales: Weighting) -> dict[str, pl.Expr]:
     """Weight squared over `weight_squares` is Kish's count: as many equal rows, or as much exposure, tell as much."""
     sums = {"rows": pl.len().cast(pl.Int64), "weight": WEIGHT.sum()}
-    is_plain = scales.weight is None or scales.are_counts
+    if scales.model.training.is_rate:
+        sums["row_weight"] = pl.sum("row_weight")
+    is_plain = scales.weight_type in (None, "frequency")
     sums["weight_squares"] = (WEIGHT if is_plain else WEIGHT * pl.col("row_weight")).sum()
     if scales.weight is not None:
         sums["bad_weight"] = is_bad(pl.col("row_weight")).any()
@@ -188,7 +218,7 @@ def _weight_sums(scales: Weighting) -> dict[str, pl.Expr]:
     return sums
 
 
-def _error_sums(model: Model) -> dict[str, pl.Expr]:
+def _error_sums(model: Model, scales: Weighting) -> dict[str, pl.Expr]:
     """The `lowest` and `highest` label, and weighted sums. Names with `baseline_` are for the root's answer."""
 
     def of_leaf(values: list[float]) -> pl.Expr:
@@ -202,8 +232,11 @@ def _error_sums(model: Model) -> dict[str, pl.Expr]:
         "absolute_error": error.abs(),
         "baseline_absolute_error": (LABEL - model.root.estimate[0]).abs(),
     }
-    if is_poisson(model):
-        terms |= {"events": LABEL, "saturated": pl.when(LABEL > 0).then(LABEL * LABEL.log())}
+    if model.training.is_rate:
+        terms |= {"events": LABEL, "saturated": rate_loss(model, LABEL, LABEL)}
+        # For the variance of the leaf's rate. A row that stands for many equal ones counts as each of them.
+        own = EXPOSURE if scales.weight_type == "frequency" else WEIGHT
+        terms |= {"scatter_weight": own, "scatter_error": own * error, "scatter": own * error * error}
     if levels := range(len(model.target.quantiles)):
         quantiles = [of_leaf([leaf.quantiles[at] for leaf in model.leaves]) for at in levels]
         terms |= {f"at_or_below_{at}": LABEL <= quantiles[at] for at in levels}
@@ -233,24 +266,38 @@ def _checked(model: Model, cells: pl.DataFrame, scales: Weighting, labels_needed
         raise PltreeError("There is no row to measure: the frame is empty, or every row lacks a label or a weight.")
     if "lowest" in cells and (cells["lowest"].is_infinite() | cells["highest"].is_infinite()).any():
         raise PltreeError("The labels include infinity. Drop those rows, or set their labels to null.")
-    if is_poisson(model) and "lowest" in cells and (cells["lowest"] < 0).any():
-        raise PltreeError("The labels include a negative count of events. Mend or drop those rows.")
+    if model.training.is_rate and "lowest" in cells and (cells["lowest"] < 0).any():
+        what = "count of events" if model.training.criterion == "poisson" else "amount"
+        raise PltreeError(f"The labels include a negative {what}. Mend or drop those rows.")
+    if model.training.criterion == "gamma" and "lowest" in cells and (cells["lowest"] == 0).any():
+        raise PltreeError("The labels include 0, and a Gamma tree is for amounts above 0. Filter those rows out.")
+    if "value" in counted and not counted["value"].is_finite().all():
+        raise PltreeError("The value to add up is missing or infinite in some rows. Fill it, as with fill_null(0).")
     if "label" in cells and model.target.task == "classification":
         cells = cells.with_columns(name_labels(model, cells["label"]))
     return cells.with_columns(pl.col("leaf").cast(pl.Int64)).sort("leaf")
 
 
 def gains(
-    model: Model, data: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
+    model: Model, data: Data, *, value: By = None, positive: Any = None, target: Truth = None, weight: Weight = None
 ) -> pl.DataFrame:
     """Whom to call first: what acting on the best leaves, and then the next best, would reach."""
     at = positive_index(model, positive) if model.target.classes or positive is not None else 0
-    counted = tally(model, data, target=target, weight=weight)
+    counted = tally(model, data, target=target, weight=weight, value=value)
     names = {"estimate": "probability", "running_rate": "precision", "reached": "recall"}
     if not model.target.classes:
-        reached = "share_of_events" if is_poisson(model) else "share_of_total"
+        reached = "share_of_events" if model.training.is_rate else "share_of_total"
         names = {"estimate": "prediction", "running_rate": f"cumulative_{rate_name(model)}", "reached": reached}
     table = gains_on(counted, positive, at).join(leaf_rules(model), "leaf", maintain_order="left")
+    further = [pl.col("prediction")] * (model.target.decision is not None)
+    if further:
+        decided = pl.DataFrame([leaf_ids(model).alias("leaf"), node_predictions(model, model.leaves)])
+        table = table.join(decided, "leaf", maintain_order="left")
+    if value is not None:
+        values = counted.cells.drop_nulls("label").group_by("leaf").agg(leaf_value=pl.sum("value"))
+        table = table.join(values, "leaf", "left", maintain_order="left")
+        own = pl.col("leaf_value").fill_null(0)
+        further += [own.alias("value"), own.cum_sum().alias("cumulative_value")]
     return table.select(
         "leaf",
         "rule",
@@ -261,6 +308,7 @@ def gains(
         "running_rate",
         "reached",
         multiple(pl.col("running_rate"), pl.col("running_rate").last()).alias("lift"),
+        *further,
         *counted.weighting.stated(),
     ).rename(names)
 

@@ -47,6 +47,12 @@ def positive_index(model: Model, positive: Any) -> int:
     return 1
 
 
+def followed_class(model: Model, positive: Any = None) -> int | None:
+    """The position of the class of interest, or None for regression and for many classes of which none is named."""
+    is_implied = model.target.positive is not None or len(model.target.classes) == 2
+    return positive_index(model, positive) if positive is not None or is_implied else None
+
+
 def with_positive(model: Model, positive: Any) -> Model:
     """The model as if `positive`, where one is given, had been named in training."""
     if positive is None:

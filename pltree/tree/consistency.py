@@ -33,6 +33,7 @@ def check(model: Model) -> None:
     regression = model.target.task == "regression"
     for_amounts = model.training.criterion == "squared_error" or model.training.is_rate
     _require(regression == for_amounts, "the criterion does not suit the task")
+    _check_power(model.training.criterion, model.training.power)
 
     tested: dict[str, list[Value]] = {feature.name: [] for feature in model.features}
     for node in model.nodes:
@@ -87,6 +88,20 @@ def _check_target(target: Target) -> None:
     _require(target.positive is None or target.positive in classes, "the positive class is no class")
     _require(all(low < high for low, high in pairwise(target.quantiles)), "the quantile levels do not ascend")
     _check_values(classes, target.dtype, "the target")
+    if decision := target.decision:
+        by_costs = decision.threshold is None
+        _require(bool(classes), "a regression target has a decision")
+        _require(
+            len(decision.costs) == by_costs * len(classes), "a decision needs a threshold, or a cost for each class"
+        )
+        _require(
+            decision.positive in classes or (by_costs and decision.positive is None), "the decision names no class"
+        )
+
+
+def _check_power(criterion: str, power: float | None) -> None:
+    suits = {"poisson": power in (None, 1), "tweedie": power is not None and 1 < power < 2, "gamma": power == 2}
+    _require(suits.get(criterion, power is None), "the power does not suit the criterion")
 
 
 def _check_figures(node: Node, classes: int) -> None:

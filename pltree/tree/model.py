@@ -42,6 +42,15 @@ class Feature:
 
 
 @dataclass(frozen=True, slots=True)
+class Decision:
+    """How a class is chosen from the estimates: by a `threshold` or by `costs`."""
+
+    positive: Value | None  # the class that the threshold is about, and that wins a tie
+    threshold: float | None = None  # from this estimate up, `positive` is predicted
+    costs: tuple[float, ...] = ()  # of getting each class wrong; they take the place of class weights
+
+
+@dataclass(frozen=True, slots=True)
 class Target:
     name: str
     task: Task
@@ -52,6 +61,7 @@ class Target:
     sql: str | None = None  # that expression as it was given on the command line
     positive: Value | None = None  # the class of interest, if one was named
     quantiles: tuple[float, ...] = ()  # the rising levels at which each node keeps a quantile
+    decision: Decision | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +121,7 @@ class Validation:
     """How the tree's size and shrinkage were chosen."""
 
     method: str  # in words, such as "5 random folds"
-    loss: float  # Brier score, mean squared error or mean Poisson deviance on the held-out rows
+    loss: float  # Brier score, mean squared error or mean deviance on the held-out rows
     shrinkage: float
     baseline: float | None = None  # the same loss for a tree of one leaf
 
@@ -147,7 +157,7 @@ class Training:
     shrinkage: float = 0.0  # of the estimates, in rows; kept so that an edit can shrink as training did
     notes: tuple[str, ...] = ()  # sentences for the summary, about what a reader should check
     weight_type: WeightType | None = None
-    power: float | None = None  # of a Tweedie deviance
+    power: float | None = None  # of the deviance: 1 for Poisson, 2 for Gamma; None in a Poisson model of version 2
     next_node_id: int = field(default=0, compare=False)  # above that of every node that pruning or an edit removed
     # These two tell where the rows came from, so they take no part in `==`.
     csv: CsvOptions | None = field(default=None, compare=False)
@@ -233,11 +243,17 @@ class Model:
         return node.impurity * self.mass(node) / self.mass(self.root)
 
     def prediction(self, node: Node) -> Value:
-        """The mean, or the likeliest class after class weights; ties go to the first."""
-        if self.target.task == "regression":
+        """The mean, or the class that the decision chooses: by default the likeliest after class weights."""
+        target, decision = self.target, self.target.decision or Decision(None)
+        if target.task == "regression":
             return node.estimate[0]
-        scores = node.estimate
-        if self.target.class_weights:
-            scores = tuple(s * w for s, w in zip(scores, self.target.class_weights, strict=True))
-        enough = max(scores) * (1 - TIE)
-        return next(label for label, score in zip(self.target.classes, scores, strict=True) if score >= enough)
+        weights = decision.costs or target.class_weights or [1.0] * len(target.classes)
+        chances = dict(zip(target.classes, node.estimate, strict=True))
+        scores = {label: chances[label] * weight for label, weight in zip(target.classes, weights, strict=True)}
+        if decision.threshold is not None and decision.positive is not None:
+            if chances[decision.positive] >= decision.threshold * (1 - TIE):
+                return decision.positive
+            del scores[decision.positive]
+        enough = max(scores.values()) * (1 - TIE)
+        best = [label for label, score in scores.items() if score >= enough]
+        return decision.positive if decision.positive is not None and decision.positive in best else best[0]

@@ -40,6 +40,12 @@ class Dtype(Record):
     categories: tuple[str, str, Literal["UInt8", "UInt16", "UInt32"]] | None = None
 
 
+class Decision(Record):
+    positive: bool | int | float | str | None = None
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    costs: tuple[Annotated[float, msgspec.Meta(gt=0)], ...] = ()
+
+
 class Target(Record):
     name: str
     task: m.Task
@@ -50,6 +56,7 @@ class Target(Record):
     sql: str | None = None
     positive: bool | int | float | str | None = None
     quantiles: tuple[Annotated[float, msgspec.Meta(gt=0, lt=1)], ...] = ()
+    decision: Decision | None = None
 
 
 class Feature(Record):
@@ -161,7 +168,9 @@ def to_model(document: Document) -> m.Model:
 
     dtype = _to_dtype(document.target.dtype)
     positive, *classes = _to_values((document.target.positive, *document.target.classes), dtype)
-    target = _fill(m.Target, document.target, dtype=dtype, classes=tuple(classes), positive=positive)
+    rule = document.target.decision
+    decision = rule and _fill(m.Decision, rule, positive=_to_values([rule.positive], dtype)[0])
+    target = _fill(m.Target, document.target, dtype=dtype, classes=tuple(classes), positive=positive, decision=decision)
     nodes = tuple(_to_node(node, dtypes) for node in document.nodes)
     return m.Model(target, tuple(features), nodes, _to_training(document.training))
 
@@ -180,6 +189,7 @@ def _to_training(record: Training) -> m.Training:
 
 _RECORDS: dict[type, type[Record]] = {
     m.Target: Target,
+    m.Decision: Decision,
     m.Training: Training,
     m.Validation: Validation,
     m.CsvOptions: CsvOptions,

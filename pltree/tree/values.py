@@ -5,6 +5,7 @@ A temporal value is its integer in the column's own unit, because `datetime` dro
 
 import math
 import re
+import struct
 from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Context, Decimal
 
@@ -15,6 +16,7 @@ Value = Number | str | bool
 
 HALVES_ARE_EXACT_BELOW = 2**52
 DECIMAL_DIGITS = 38
+LARGEST_FLOAT32 = 2.5e38  # with room to round up
 TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 CALENDAR_DAYS = 90_000_000  # either side of 1970; Polars panics if it is to spell a date much further off
 _WIDE = Context(prec=2 * DECIMAL_DIGITS)
@@ -62,6 +64,38 @@ def value_text(value: Value, dtype: pl.DataType) -> str:
     if isinstance(value, Decimal):
         return f"{value:f}"
     return repr(value).removesuffix(".0")
+
+
+def cut_text(cut: Number, dtype: pl.DataType) -> tuple[str, bool]:
+    """A cut as a person would type it in a filter, and whether that is with `<` and `>=`, not `<=` and `>`."""
+    if isinstance(dtype, pl.Datetime) and (int(cut) + 1) % TICKS_PER_SECOND[dtype.time_unit] == 0:
+        return value_text(cut + 1, dtype), True  # the last instant before a boundary
+    if dtype != pl.Float32 or not abs(float(cut)) < LARGEST_FLOAT32:
+        return value_text(cut, dtype), False
+    # Polars rounds the number in a filter to a Float32, so the cut is named by one of the two on either side of it.
+    (low_digits, low), (high_digits, high) = map(_shortest_float32, float32_neighbours(float(cut)))
+    return (value_text(high, dtype), True) if high_digits < low_digits - 1 else (value_text(low, dtype), False)
+
+
+def float32_neighbours(cut: float) -> tuple[float, float]:
+    """The highest Float32 that is at most `cut`, and the next one up."""
+    nearest = _float32(cut)
+    towards = -1 if nearest > cut else 1
+    # Floats are ordered as their bits, but backwards below zero.
+    [bits] = struct.unpack("I", struct.pack("f", abs(nearest)))
+    sign = math.copysign(1, nearest or towards)
+    other = sign * struct.unpack("f", struct.pack("I", bits + int(sign) * towards))[0]
+    return min(nearest, other), max(nearest, other)
+
+
+def _shortest_float32(value: float) -> tuple[int, float]:
+    """The fewest digits that round to it, and the number that they spell."""
+    roundings = ((digits, float(f"{value:z.{digits}g}")) for digits in range(1, 10))
+    return next((digits, short) for digits, short in roundings if _float32(short) == value)
+
+
+def _float32(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 def _is_off_the_calendar(ticks: int, dtype: pl.DataType) -> bool:

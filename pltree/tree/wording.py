@@ -20,7 +20,7 @@ import polars as pl
 from pltree.formats import printable, shorten
 from pltree.tree.conditions import Categories, Condition, Interval
 from pltree.tree.model import Feature, Model, ThresholdSplit
-from pltree.tree.values import Number, Value, value_text
+from pltree.tree.values import LARGEST_FLOAT32, Number, Value, cut_text, float32_neighbours, value_text
 
 FEWEST_LISTED = 3
 WHOLE = sys.maxsize
@@ -77,6 +77,8 @@ class Wording:
     def cut(self, feature: str, cut: Number) -> Number:
         """The number that stands for a cut in words. Cuts that a person chose stay as they are."""
         own = self.model.feature[feature]
+        if own.dtype == pl.Float32 and not self.exact and abs(float(cut)) < LARGEST_FLOAT32:
+            return float32_neighbours(float(cut))[0]
         if self.exact or own.cuts or own.round_to or not math.isfinite(cut):
             return cut
         if not own.dtype.is_float():
@@ -114,10 +116,18 @@ class Wording:
         low, high = (None if cut is None else self.cut(feature.name, cut) for cut in (interval.low, interval.high))
         if feature.dtype.is_integer() and not self.exact and low is not None and high == low + 1:
             return _equals(name, str(math.floor(high)))
-        above, up_to = (None if cut is None else value_text(cut, feature.dtype) for cut in (low, high))
-        if above is None or up_to is None:
-            return _join(name, f"<= {up_to}" if above is None else f"> {above}")
-        return f"> {above} and <= {up_to}" if name is None else f"{above} < {name} <= {up_to}"
+        (above, is_from), (up_to, is_below) = (self._cut_text(feature, cut) for cut in (low, high))
+        over, under = f"{'>=' if is_from else '>'} {above}", f"{'<' if is_below else '<='} {up_to}"
+        if low is None or high is None:
+            return _join(name, under if low is None else over)
+        return f"{over} and {under}" if name is None else f"{above} {'<=' if is_from else '<'} {name} {under}"
+
+    def _cut_text(self, feature: Feature, cut: Number | None) -> tuple[str, bool]:
+        if cut is None:
+            return "", False
+        if self.exact and feature.dtype.is_float():  # which must hold for a wider float too
+            return value_text(cut, feature.dtype), False
+        return cut_text(cut, feature.dtype)
 
     def _categories(self, feature: Feature, condition: Categories, name: str | None) -> list[str]:
         """The values that come this way, unless those that do not are far fewer."""

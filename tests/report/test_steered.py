@@ -202,7 +202,7 @@ def test_the_summary_says_what_a_person_decided_and_what_to_check():
         (pl.Int64, 2.5, "2.5"),
         (pl.Float64, 0.3, "0.3"),
         (pl.Float64, 500.0, "500"),
-        (pl.Float32, 1234567.89, "1234567.89"),
+        (pl.Float32, 1234567.875, "1234567.9"),
         (pl.Date, (date(2024, 3, 1) - date(1970, 1, 1)).days, "2024-03-01"),
     ],
 )

@@ -4,11 +4,13 @@ import re
 from datetime import date
 from decimal import Decimal
 
+import duckdb
 import polars as pl
 import pytest
 from random_models import LEAF, build, random_case
 from sketches import nominal, number, ordinal, sketch
 
+import pltree
 from pltree.tree.model import CategorySplit, ThresholdSplit
 
 ROWS = [1, 1]
@@ -45,7 +47,7 @@ def float32(value):
         (pl.Float64, 0.9999999876543213, "0.99999999"),
         (pl.Float64, 4e-10, "4e-10"),
         (pl.Float64, -math.inf, "-inf"),
-        (pl.Float32, (float32(1.9) + float32(3.0)) / 2, "2.45"),
+        (pl.Float32, float32(2.45), "2.45"),
         (pl.Decimal(10, 2), Decimal("0.105"), "0.105"),
         (pl.Date, (date(2024, 2, 29) - date(1970, 1, 1)).days, "2024-02-29"),
         (pl.Datetime("ns"), 1_700_000_000_000_000_001, "2023-11-14 22:13:20.000000001"),
@@ -56,6 +58,41 @@ def float32(value):
 )
 def test_a_cut_reads_as_its_dtype_would_have_it(dtype, at, text):
     assert rules(cut(at), number("x", dtype)) == [f"x <= {text}", f"x > {text}"]
+
+
+@pytest.mark.parametrize("digits", [1, 7])
+def test_a_float32_cut_pasted_into_a_filter_selects_the_rows_of_the_tree(digits):
+    rng = random.Random(0)
+    for at in [0.0, -1e-50, 1e-50, 2.45, -2.45, 0.3, 0.7, *(round(rng.uniform(-9, 9), digits) for _ in range(40))]:
+        tree = sketch(cut(at), number("x", pl.Float32))
+        rows = pl.DataFrame({"x": [at * (1 + step * 3e-8) + step * 1e-45 for step in range(-9, 10)]}, {"x": pl.Float32})
+        for leaf, rule in tree.rules().select("leaf", "rule").rows():
+            pasted = eval(rule, {"x": pl.col("x")})
+            assert rows.filter(pasted).equals(rows.filter(tree.node_filter(leaf))), rule
+        assert set(rows.select(tree.rule_expr()).to_series()) == set(tree.rules()["rule"])
+
+
+def test_a_float32_cut_just_below_a_short_number_is_named_by_it():
+    assert rules(cut((float32(1.9) + float32(3.0)) / 2), number("x", pl.Float32)) == ["x < 2.45", "x >= 2.45"]
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_steps_read_as_they_were_given(unit):
+    days = pl.datetime_range(date(2024, 5, 1), date(2024, 9, 30), "1d", time_unit=unit, eager=True).to_frame("t")
+    tree = pltree.fit(days.with_columns(y=pl.col("t").dt.month() == 7), "y", algorithm="cart", round_to={"t": "1mo"})
+    july, august = "2024-07-01 00:00:00", "2024-08-01 00:00:00"
+    assert set(tree.rules()["rule"]) == {f"t < {july}", f"{july} <= t < {august}", f"t >= {august}"}
+    if unit == "ns":  # which PostgreSQL has not
+        assert f"TIMESTAMP '{july}'" in tree.to_sql("postgres")
+    assert duckdb.sql(f"SELECT {tree.to_sql()} FROM days").pl().to_series().sum() == 31
+
+
+@pytest.mark.parametrize("at", [0.3, 0.7])
+def test_a_float32_cut_reads_as_it_was_given(at):
+    rows = pl.select(x=(pl.int_range(11) / 10).cast(pl.Float32)).with_columns(y=pl.col("x") <= at)
+    for steering in ({"cuts": {"x": [at]}}, {"round_to": {"x": 0.1}}):
+        tree = pltree.fit(rows, "y", algorithm="cart", **steering)
+        assert tree.rules().select("rule", "rate").rows() == [(f"x <= {at}", 1), (f"x > {at}", 0)]
 
 
 def test_close_cuts_read_differently():

@@ -72,6 +72,7 @@ def test_classes_keep_their_dtype(dtype, classes):
 
 def test_the_record_of_training_comes_back():
     training = Training("auto", "entropy", "w", 3, 4, (("id", "id-like"),), Validation("5 folds", 0.25, math.inf))
+    training = dataclasses.replace(training, weight_type="precision")
     tree = Tree(dataclasses.replace(small_tree().model, training=training))
     assert reopened(tree) == tree
 
@@ -81,7 +82,7 @@ def test_a_saved_file_is_plain_json_with_a_line_for_each_node(tmp_path):
     tree.save(tmp_path / "tree.json")
     text = (tmp_path / "tree.json").read_text()
     document = json.loads(text, parse_constant=pytest.fail)
-    assert (document["format"], document["version"]) == ("pltree", 2)
+    assert (document["format"], document["version"]) == ("pltree", 3)
     assert document["nodes"][0]["split"]["cuts"] == ["-Infinity", 0.1]
     assert sum('"id"' in line for line in text.splitlines()) == 5
     assert pltree.load(tmp_path / "tree.json") == tree
@@ -95,7 +96,7 @@ def test_the_deepest_and_very_wide_trees_pickle():
 @pytest.mark.parametrize(
     "path, value, mentions",
     [
-        (("version",), 3, "newer.*Upgrade"),
+        (("version",), 4, "newer.*Upgrade"),
         (("version",), 0, "version"),
         (("format",), "onnx", "no pltree model"),
         (("surprise",), 1, "surprise"),

@@ -48,10 +48,11 @@ def test_version_1_regression_on_odd_values():
     assert tree.predict(ODD)["prediction"].to_list() == ODD["y"].to_list()
 
 
-def test_version_2_models_use_every_field():
-    models = [pltree.load(path).model for path in SAVED.glob("2-*.json")]
+def test_the_saved_models_use_every_field():
+    models = [pltree.load(path).model for path in SAVED.glob("*.json")]
     for records in (
         [model.target for model in models],
+        [model.target.decision for model in models if model.target.decision],
         [model.training for model in models],
         [feature for model in models for feature in model.features],
         [node for model in models for node in model.nodes],
@@ -73,3 +74,22 @@ def test_version_2_rates_and_intervals(penguins):
     rates, intervals = (pltree.load(SAVED / f"2-{name}.json") for name in ("rates", "intervals"))
     scores = penguins.select(rates.expr(), intervals.quantile_expr(0.1), intervals.quantile_expr(0.9))
     assert scores.sum().row(0) == pytest.approx((874.251544, 1_253_400, 1_613_600))
+
+
+def test_version_2_intervals_are_as_they_were():
+    rules = pltree.load(SAVED / "2-rates.json").rules()
+    assert rules.select(pl.sum("rate_low", "rate_high")).row(0) == pytest.approx((6.642029, 9.895355))
+
+
+def test_version_3_decisions(penguins):
+    policy, costs = (pltree.load(SAVED / f"3-{name}.json") for name in ("policy", "costs"))
+    assert set(policy.predict(penguins)["prediction"]) == {"female"}  # from an estimate of 10%
+    assert costs.predict(penguins).filter(prediction="Chinstrap").height == 124
+    assert policy.split(0, "year", penguins.with_columns(w=1), 2008).nodes()["node"].to_list() == [0, 7, 8]
+
+
+def test_version_3_tweedie():
+    rules = pltree.load(SAVED / "3-tweedie.json").rules()
+    assert rules.select(pl.sum("prediction", "rate_low", "rate_high")).row(0) == pytest.approx(
+        (5864.5647, 5618.3756, 6131.7852)
+    )
