@@ -89,7 +89,8 @@ def fit(
         What a weight means: so many equal rows ("frequency"), a row's share of a population ("sampling"), or how
         exact its target is ("precision"). Without it, the rows decide between the first two.
     exposure
-        A column such as years insured. The target is then a count, and the tree predicts its rate by Poisson loss.
+        A column such as years insured. The target is then a count, or with "gamma" or "tweedie" an amount, and the tree
+        predicts it for one unit.
     positive
         The class of interest, which rates, metrics and exports then default to.
     monotone, round_to, cuts

@@ -1,4 +1,4 @@
-"""Keep estimates monotone, all else equal, whatever growth, shrinkage, pruning or an edit did to them. It needs no data.
+"""Keep estimates monotone, all else equal, whatever growth, shrinkage, pruning or an edit did to them.
 
 Two leaves are *neighbours* if they touch in a monotone feature and overlap in every other: a row can then move from
 one to the other as that feature alone rises. Neighbours that break the order are pooled to their weighted mean.

@@ -36,43 +36,43 @@ def decode_tree(
         ids[number := waiting.pop()] = len(ids)
         waiting += reversed(children.get(number, ()))
 
-    figures = statistics(forest.nodes, plan.response)
-    figures = figures.with_columns(
-        _gains(forest), forest.nodes["dictated"], estimate=col("counted") if estimates is None else estimates
-    )
+    found = statistics(forest.nodes, plan.response).hstack([_gains(forest), forest.nodes["dictated"]])[list(ids)]
+    counted = _as_tuples(found["counted"])
+    shrunk = counted if estimates is None else _as_tuples(estimates[list(ids)])
     searched = {
         number: forest.splits[number]
         for number in ids
         if number in children and forest.splits[number].feature in plan.searched
     }
     splits = dict(zip(searched, decode_splits(list(searched.values()), plan), strict=True))
-    has_kish_counts = plan.response.training.weight_type == "sampling" and plan.response.training.weight is not None
-    nodes, is_rate = dict[int, Node](), plan.response.training.is_rate
-    for number, own in zip(ids, figures[list(ids)].iter_rows(named=True), strict=True):
-        about: dict[str, Any] = {"effective_rows": own["effective_rows"]} if has_kish_counts else {}
+    training, nodes = plan.response.training, dict[int, Node]()
+    has_kish_counts = training.weight_type == "sampling" and training.weight is not None
+    columns = (
+        found[name].to_list()
+        for name in ("rows", "weight", "impurity", "gain", "dictated", "effective_rows", "dispersion")
+    )
+    for number, shares, estimate, rows, weight, impurity, gain, dictated, kish, dispersion in zip(
+        ids, counted, shrunk, *columns, strict=True
+    ):
+        about: dict[str, Any] = {"effective_rows": kish} if has_kish_counts else {}
+        if number in children:
+            about |= {"gain": gain, "children": tuple([ids[child] for child in children[number]])}
         if number in searched:
             about |= {"split": splits[number], "missing_rows": searched[number].missing_rows}
         elif number in children and plan.start:
-            given = plan.start.node[own["dictated"]]
+            given = plan.start.node[dictated]
             about |= {"split": given.split, "missing_rows": given.missing_rows, "origin": "dictated"}
-        if number in children:
-            about |= {"gain": own["gain"], "children": tuple(ids[child] for child in children[number])}
         above = nodes.get(parents[number])
-        if is_rate:
-            about["dispersion"] = _dispersion(own, above, plan)
-        if own["rows"] or above is None:
-            nodes[number] = Node(
-                ids[number],
-                own["rows"],
-                own["weight"],
-                tuple(own["counted"]),
-                tuple(own["estimate"]),
-                own["impurity"],
-                **about,
-            )
-        else:  # a node that no row reaches predicts as its parent does
-            nodes[number] = Node(ids[number], 0, 0.0, above.counted, above.estimate, 0.0, **about)
+        if training.is_rate:
+            about["dispersion"] = _blended(dispersion, weight * shares[0] ** plan.response.criterion.degree, above)
+        if not rows and above:  # a node that no row reaches predicts as its parent does
+            shares, estimate = above.counted, above.estimate
+        nodes[number] = Node(ids[number], rows, weight, shares, estimate, impurity, **about)
     return nodes
+
+
+def _as_tuples(arrays: pl.Series) -> list[tuple[float, ...]]:
+    return arrays.arr.to_struct().struct.unnest().rows()
 
 
 def _gains(forest: Forest) -> pl.Series:
@@ -104,12 +104,12 @@ def _gains(forest: Forest) -> pl.Series:
     return collected(splits.select(gain=response.true_loss(gain).fill_null(0.0).clip(0))).to_series()
 
 
-def _dispersion(own: dict[str, Any], above: Node | None, plan: Plan) -> float:
-    """A few events say little about how much they vary, and none say nothing."""
+def _blended(dispersion: float, amount: float, above: Node | None) -> float:
+    """A few events say little about how much they vary, and none say nothing. `amount` over a dispersion counts them."""
     if above is None:
-        return float(own["dispersion"]) or 1.0
-    events = own["weight"] * own["counted"][0] ** plan.response.criterion.degree / above.dispersion
-    return float((events * own["dispersion"] + PRIOR_EVENTS * above.dispersion) / (events + PRIOR_EVENTS))
+        return dispersion or 1.0
+    events = amount / above.dispersion
+    return (events * dispersion + PRIOR_EVENTS * above.dispersion) / (events + PRIOR_EVENTS)
 
 
 def decode_splits(splits: Sequence[Split], plan: Plan) -> list[model.Split]:

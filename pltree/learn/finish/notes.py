@@ -71,8 +71,8 @@ def _groups(model: Model, problem: Problem) -> str | None:
             and stretches == values.n_unique()
         ):
             return (
-                f"The rows come in groups by {feature.name!r}, and validation drew rows from every group. If the tree "
-                f"is for new groups, pass group_by={feature.name!r}; if it is for later rows, pass their time as order_by=."
+                f"Rows with one value of {feature.name!r} lie together. If those are subjects, and the tree "
+                f"is for new ones, pass group_by={feature.name!r}; if it is for later rows, pass their time as order_by=."
             )
     return None
 

@@ -1,6 +1,7 @@
 """C4.5's way to choose a split: the best gain ratio among those of at least average gain (Quinlan, 1993 and 1996)."""
 
 import math
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from polars import col
 
 from pltree.learn.grow.exact import Opening
 from pltree.learn.grow.plan import Plan, is_among
-from pltree.learn.queries import batches, collected
+from pltree.learn.queries import batches, collected, in_parallel, threads
 from pltree.learn.store.rows import Rows
 from pltree.tree.model import TIE
 
@@ -30,46 +31,45 @@ def penalty(plan: Plan) -> pl.Expr:
 
 def with_thresholds(counts: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFrame:
     """Add how many `thresholds` each node and feature allow. That needs the distinct values, but no scan of them."""
-    present, least = col("rows") * (col("bin") > 0), col("node_least_rows")
+    present = col("rows") * (col("bin") > 0)
     bins = collected(
         counts.lazy()
         .select("pair", "node", "feature", "bin", "rows", "is_coarse", "node_least_rows", "node_rows")
         .with_columns(below=present.cum_sum().over("pair"), missing=(col("rows") - present).sum().over("pair"))
         .with_columns(above=col("node_rows") - col("missing") - col("below"))
     )
-
-    def is_allowed(below: pl.Expr, above: pl.Expr) -> pl.Expr:
-        """With the missing values on either side."""
-        missing_left = (below + col("missing") >= least) & (above >= least)
-        return missing_left | ((below >= least) & (above + col("missing") >= least))
-
-    found = [
-        bins.lazy()
-        .filter(~col("is_coarse"), col("bin") > 0)
-        .select("pair", thresholds=is_allowed(col("below"), col("above")).cast(pl.Int64))
-    ]
     coarse = bins.filter("is_coarse")
-    for part in batches(coarse["rows"].to_list(), plan.budget.most_cells(1)):
-        wanted = coarse[part.start : part.stop].with_columns(opened=pl.int_range(pl.len(), dtype=pl.UInt32))
-        values = pl.concat(rows.ask(Opening.of(wanted, plan).rows_in)).lazy().select("opened", "value")
-        # Every value of a bin is a threshold, unless the bin lies near an end.
-        is_inner = (col("below") - col("rows") >= least) & (col("above") >= least)
-        distinct = values.group_by("opened").agg(thresholds=col("value").n_unique().cast(pl.Int64))
-        found.append(
-            collected(wanted.lazy().filter(is_inner).join(distinct, on="opened").select("pair", "thresholds")).lazy()
-        )
-        outer = wanted.filter(~is_inner)
-        ends = (
-            values.filter(col("opened").is_in(outer["opened"].implode())).group_by("opened", "value").agg(size=pl.len())
-        )
-        ends = ends.join(outer.lazy(), on="opened").sort("opened", "value")
-        rest = col("rows") - col("size").cum_sum().over("opened")
-        found.append(
-            collected(
-                ends.select("pair", thresholds=is_allowed(col("below") - rest, col("above") + rest).cast(pl.Int64))
-            ).lazy()
-        )
-    return counts.lazy().join(pl.concat(found).group_by("pair").sum(), on="pair", how="left", maintain_order="left")
+    room = min(plan.budget.most_cells(1), coarse["rows"].sum() // threads() + 100_000)
+    inside = in_parallel(
+        lambda part: _thresholds_in(coarse[part.start : part.stop], rows, plan), batches(coarse["rows"].to_list(), room)
+    )
+    between = bins.filter(~col("is_coarse"), col("bin") > 0).select("pair", thresholds=_is_allowed(0))
+    thresholds = pl.concat([between, *inside]).lazy().group_by("pair").sum()
+    return counts.lazy().join(thresholds, on="pair", how="left", maintain_order="left")
+
+
+def _thresholds_in(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.DataFrame:
+    """Every value of a coarse bin has one after it, unless the bin lies near an end."""
+    values = pl.concat(rows.ask(replace(Opening.of(bins, plan), columns=[]).rows_in)).lazy()
+    is_inner = pl.min_horizontal(col("below") - col("rows"), "above") >= col("node_least_rows")
+    inner, outer = (
+        bins.with_columns(opened=pl.int_range(pl.len(), dtype=pl.UInt32)).filter(own) for own in (is_inner, ~is_inner)
+    )
+    distinct = (
+        values.group_by("opened").agg(thresholds=col("value").n_unique().cast(pl.Int64)).join(inner.lazy(), on="opened")
+    )
+    ends = values.filter(col("opened").is_in(outer["opened"].implode())).group_by("opened", "value").len()
+    ends = ends.join(outer.lazy(), on="opened").sort("opened", "value")
+    ends = ends.select("pair", thresholds=_is_allowed(col("rows") - col("len").cum_sum().over("opened")))
+    return collected(pl.concat([distinct.select("pair", "thresholds"), ends]))
+
+
+def _is_allowed(rest: pl.Expr | int) -> pl.Expr:
+    """1 if a cut that leaves the `rest` of its bin above it is allowed, with the missing values on either side."""
+    below, above, missing, least = col("below") - rest, col("above") + rest, col("missing"), col("node_least_rows")
+    return (((below + missing >= least) & (above >= least)) | ((below >= least) & (above + missing >= least))).cast(
+        pl.Int64
+    )
 
 
 def by_gain_ratio(splits: list["Split"], nodes: pl.DataFrame, plan: Plan) -> list["Split"]:

@@ -18,8 +18,10 @@ from pltree.learn.prepare.response import Response
 from pltree.learn.queries import collected, table_of
 from pltree.learn.store.rows import Rows, Shard
 
-SUBTRACTION_ROWS = 20_000  # in a table, above which the counts of its large nodes are kept for the next level
-HIST_ROWS = 100_000  # and above which those are counted by `hist`, if the rows are unweighted classes
+SUBTRACTION_VALUES = (
+    400_000  # rows times features, above which the counts of its large nodes are kept for the next level
+)
+HIST_ROWS = 100_000  # above which those are counted by `hist`, if the rows are unweighted classes
 LARGE_NODE = 1  # values for each of its cells
 MANY_ROWS = 10_000  # from which a query for each feature beats one cross join
 
@@ -92,7 +94,7 @@ class Request:
             )
             cell = col("first") + col("offset") + shard.bin(col("feature"))
             return collected(features.join(wanted.lazy(), how="cross").select(*self.summands, cell=cell))
-        cells = (col("first") + offset + shard.bin(feature) for feature, offset in self.first_bins.items())
+        cells = (col("first") + shard.bin(feature) + offset for feature, offset in self.first_bins.items())
         return collected(pl.concat((wanted.lazy().select(*self.summands, cell=cell) for cell in cells), parallel=False))
 
     def group_by(self, shard: Shard) -> pl.DataFrame:
@@ -126,7 +128,7 @@ class Counter:
     @classmethod
     def of(cls, rows: Rows, nodes: pl.DataFrame, wanted: pl.Series, above: "Counter | None", plan: Plan) -> "Counter":
         """Count the large ones among the `wanted` nodes now, and keep them for the next level to subtract from."""
-        if plan.response.training_rows <= SUBTRACTION_ROWS:
+        if plan.response.training_rows * len(plan.searched) <= SUBTRACTION_VALUES:
             return cls(rows, plan, {})
         is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= LARGE_NODE * plan.cells)
         large = nodes.filter(is_large).top_k(plan.budget.kept_cells // plan.cells, by=["rows", "node"])

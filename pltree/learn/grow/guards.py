@@ -9,6 +9,7 @@ from polars import col
 
 from pltree.learn.criteria import TINY
 from pltree.learn.grow.builder import ANY_SCORE, Level
+from pltree.learn.grow.lookahead import LEAST_WORTH
 from pltree.learn.grow.plan import Plan, is_among, once
 from pltree.learn.grow.search import Split
 from pltree.learn.queries import collected
@@ -92,10 +93,11 @@ def _weakest_harmless(harms: pl.DataFrame) -> float:
 
 @dataclass
 class LeafLimit:
-    """A `Guard` for `max_leaves`, which changes no tree.
+    """A `Guard` for `max_leaves`.
 
     A split gets in only with all those above it, so its strength is the least gain on its path. Once a tree has as
     many splits as there is room for, a node whose whole loss is less than all their strengths cannot get in.
+    That changes no tree. The default goes further, and makes no split with under a share of that strength.
     """
 
     room: int
@@ -114,5 +116,6 @@ class LeafLimit:
             heap = self.strongest.setdefault(tree, [])
             (heapq.heappush if len(heap) < self.room else heapq.heappushpop)(heap, strength)
         least = [self.strongest[tree][0] * (1 - 1e-9) * (len(self.strongest[tree]) == self.room) for tree in trees]
-        raised = pl.when(col("loss") < pl.Series(least)).then(math.inf).otherwise("least_score")
+        raised = pl.when(col("least_score") >= 0).then(pl.max_horizontal("least_score", pl.Series(least) * LEAST_WORTH))
+        raised = pl.when(col("loss") < pl.Series(least)).then(math.inf).otherwise(raised.otherwise("least_score"))
         return replace(level, nodes=level.nodes.with_columns(least_score=raised))

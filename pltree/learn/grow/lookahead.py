@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 import polars as pl
 from polars import col
@@ -57,9 +57,8 @@ class Lookahead:
             return []
         every = -(-int(level.nodes["rows"].sum()) // SAMPLE_ROWS)
         settings = level.plan.settings
-        deepest = min(level.depth + 1 + self.levels, settings.max_depth or 2**31)
         sizes = {name: -(-getattr(settings, name) // every) for name in ("min_leaf_rows", "min_split_rows")}
-        plan = replace(level.plan, settings=replace(settings, max_depth=deepest, **sizes))
+        plan = replace(level.plan, settings=replace(settings, **sizes))
         copies = pl.DataFrame(
             {"node": [split.node for split in tries], "copy": range(len(tries))},
             dict.fromkeys(("node", "copy"), pl.UInt32),
@@ -67,7 +66,7 @@ class Lookahead:
         rows = level.rows.map(partial(_sampled, every=every, copies=copies))
         sample = replace(level, rows=rows, nodes=level.nodes[copies["node"]], plan=plan)
         children = sample.below([split._replace(node=copy) for copy, split in enumerate(tries)], None)
-        forest = Forest.of(grow(children, guards=[_between_bins]))
+        forest = Forest.of(islice(grow(children, guards=[_between_bins]), self.levels))
         parents, below = forest.nodes["parent"].to_list(), [0.0] * len(tries)
         worth = [0.0] * forest.nodes.height
         for node, split in reversed(forest.splits.items()):

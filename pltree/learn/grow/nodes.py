@@ -86,7 +86,7 @@ def _sums(shard: Shard, count: int, keys: list[str], response: Response) -> pl.D
     if response.training.weight_type in ("frequency", "sampling") and response.training.weight is not None:
         rows = rows.with_columns(cases=_fixed(col("cases"), 64), squared_cases=_fixed(col("cases") ** 2, 64))
         aggregates.append(col("cases", "squared_cases").sum())
-    return collected(rows.group_by(keys).agg(aggregates), shard.rows.height)
+    return collected(rows.group_by(keys).agg(aggregates))
 
 
 def _merged(answers: Iterable[pl.DataFrame], keys: list[str]) -> pl.LazyFrame:
@@ -147,7 +147,7 @@ def _loss_shares(shard: Shard, count: int, scales: pl.DataFrame, response: Respo
     else:
         scales = scales.drop("node_weight", "highest")
     rows = _slots(shard, count).join(scales.lazy(), on="slot").select("slot", **terms)
-    return collected(rows.group_by("slot").sum(), shard.rows.height)
+    return collected(rows.group_by("slot").sum())
 
 
 def _dispersion(response: Response, power: float) -> pl.Expr:

@@ -81,7 +81,7 @@ class Search:
             runs.append(categories.subset_runs(plan.only(plan.split_by("subsets"), counts), plan))
         cuts = collected(splits.with_floor(splits.scan(pl.concat(runs, how="diagonal"), plan), contest))
         candidates = [splits.leaders(cuts.lazy(), plan)]
-        if plan.coarse:
+        if plan.coarse and nodes["opens"].any():
             candidates += exact.leaders_inside(collected(counts), cuts, about, rows, contest, plan)
         if plan.split_by("multiway"):
             candidates.append(categories.multiway_candidates(plan.only(plan.split_by("multiway"), counts), plan))

@@ -72,11 +72,15 @@ def choose_bins(features: dict[str, Feature], profile: Profile, settings: Settin
     rows = profile.count
     numbers = [column for column, feature in features.items() if feature.kind == "continuous"]
 
+    # Bins hardly shrink the count matrix of a regression that is grown to single rows.
+    is_endless = profile.task == "regression" and not (settings.max_depth or settings.max_leaves or settings.guarded)
+    is_small = rows <= FEW_ROWS or rows * len(numbers) <= FEW_NUMBERS * (10 if is_endless else 1)
+
     def ranges(column: str) -> Bins | None:
         feature = features[column]
         if settings.bins and not has_grid(feature):
             return _quantile_bins(feature, column, _sample_with_ends(profile, column, SAMPLE_ROWS), settings.bins)
-        if rows <= FEW_ROWS or rows * len(numbers) <= FEW_NUMBERS or profile.sample[column].dtype == pl.UInt128:
+        if is_small or profile.sample[column].dtype == pl.UInt128:
             return None  # the last is too wide for an order key
         sample = _sample_with_ends(profile, column, min(max(rows // 50, 4_000), 20_000))
         count = min(math.isqrt(rows) // 4 + 8, GUARDED_BINS if settings.guarded else MOST_COARSE_BINS)

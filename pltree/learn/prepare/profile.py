@@ -176,7 +176,7 @@ def _tally(shard: Shard, roles: Roles) -> tuple[dict[str, int], pl.Series]:
     if "exposure" in schema:
         sorts["unexposed_events"] = sorts["without_exposure"] & (col("target").cast(pl.Float64) != 0)
     tally = collected(table.lazy().select(**sorts, usable=is_left).sum()).row(0, named=True)
-    if tally["without_target"]:
+    if tally["without_target"] and roles.columns:
         features = (present(col(name), schema[name]).null_count() for name in roles.columns)
         tally |= loaded(shard.table.filter(~has_target).select(features)).row(0, named=True)
     targets = table.clear() if roles.task == "regression" else collected(table.lazy().filter(is_left))
