@@ -78,3 +78,14 @@ def test_rows_that_stand_for_many_get_a_note():
 def test_folds_that_cannot_be_made_are_refused(options, mentions):
     with pytest.raises(PltreeError, match=mentions):
         pltree.cross_validate(ROWS, "y", **options)
+
+
+def test_a_cluster_gives_what_memory_does(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    ROWS.write_parquet(path := tmp_path / "rows.parquet")
+    local = {"host": "127.0.0.1", "processes": True, "dashboard_address": "127.0.0.1:0", "n_workers": 1}
+    with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
+        for folding in ({}, {"group_by": "key"}, {"order_by": "key"}):
+            options = {"folds": 2, "algorithm": "cart", "max_depth": 2, **folding}
+            found = pltree.cross_validate(path, "y", client=client, **options)
+            assert found.trees == pltree.cross_validate(ROWS, "y", **options).trees

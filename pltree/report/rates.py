@@ -61,11 +61,11 @@ def in_training(model: Model, nodes: Sequence[tuple[Node, int]]) -> pl.DataFrame
     training, overall = model.training, model.root.counted
 
     def effective(node: Node) -> float:
-        if training.power is not None or node.dispersion != 1:
+        if _has_dispersion(model):
             return node.weight / node.dispersion
         if training.exposure is None or training.weights_are_counts:
             return model.effective_rows(node)
-        return node.weight / (training.mean_weight * training.design_effect)  # a Poisson model of version 2
+        return node.weight / (training.mean_weight * training.design_effect)
 
     lines = [(n.weight, n.counted[at], n.estimate[at], overall[at], effective(n), n.impurity) for n, at in nodes]
     schema = dict.fromkeys(["weight", "rate", "estimate", "overall", "effective", "variance"], pl.Float64)
@@ -82,7 +82,7 @@ def observed(model: Model, cells: pl.DataFrame, positive: Any, weight_type: Weig
     rates = _rates(model, cells, positive) if model.target.classes else _means(model, cells)
     kish = pl.col("weight") ** 2 / pl.col("weight_squares")
     rates = rates.with_columns(effective=pl.col("labelled").cast(pl.Float64) if weight_type == "precision" else kish)
-    if model.training.power is not None:
+    if _has_dispersion(model):
         rates = rates.with_columns(effective=pl.col("weight") / _dispersion(model, rates, weight_type))
     return _completed(model, rates, weighted=weight_type is not None)
 
@@ -135,6 +135,11 @@ def _rates(model: Model, cells: pl.DataFrame, positive: Any) -> pl.DataFrame:
     by_class = cells.group_by("group", wanted="label").agg(weight.sum())
     overall = by_class.select("group", "wanted", overall=weight / weight.sum().over("group"))
     return rates.join(overall, ["group", "wanted"], "left", nulls_equal=True)
+
+
+def _has_dispersion(model: Model) -> bool:
+    """Every tree of rates has, but for a Poisson model of version 2 that was never counted anew."""
+    return model.training.power is not None or model.root.dispersion != 1
 
 
 def _dispersion(model: Model, rates: pl.DataFrame, weight_type: WeightType | None) -> pl.Expr:

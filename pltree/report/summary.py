@@ -87,7 +87,7 @@ def decision_text(model: Model) -> str | None:
         return f"the class with the lowest expected cost, at {_some(costs[:MOST_NAMES], len(costs))}"
     chosen = names.pop(decision.positive)
     otherwise = next(iter(names.values())) if len(names) == 1 else "the best of the other classes"
-    return f"{chosen} from an estimate of {decision.threshold * 100:.12g}%, and otherwise {otherwise}"
+    return f"{chosen} where its estimate is at least {decision.threshold * 100:.12g}%, and otherwise {otherwise}"
 
 
 def loss_name(model: Model) -> str:

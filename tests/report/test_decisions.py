@@ -55,7 +55,7 @@ def test_the_page_has_the_decision_its_effect_and_its_fingerprint(tree, tmp_path
     policy = tree.decide(threshold=0.25)
     policy.save(tmp_path / "policy.json")
     page = policy.to_html(test=LOANS.head(20))
-    assert "predicts bad from an estimate of 25%, and otherwise good" in page
+    assert "predicts bad where its estimate is at least 25%, and otherwise good" in page
     assert "10 of the 20 test rows (50.0%) are predicted bad; 30.0% of them were bad, against 10.0% of the rest" in page
     assert "30 of the 40 training rows" in policy.to_html()
     fingerprint = hashlib.sha256((tmp_path / "policy.json").read_bytes()).hexdigest()[:16]
