@@ -132,6 +132,11 @@ def test_a_hundred_thousand_categories_are_learned():
         ("w", {"weight": "w"}, "is the target"),
         ("flag", {"prune": "cv", "validation": DATA.cast({"flag": pl.String})}, "as in training"),
         (pl.col("amount").shift(fill_value=3.4e38), {}, "to null"),
+        (
+            "amount",
+            {"prune": "cv", "validation": DATA.with_columns(pl.col("amount").shift(fill_value=1e30))},
+            "to null",
+        ),
         (pl.col("amount") / 0, {}, "infinite"),
         (pl.col("w", "amount"), {}, "one column"),
     ],

@@ -71,11 +71,6 @@ def test_the_scale_of_the_given_weights_does_not_change_the_size():
     assert len(sizes) == 1
 
 
-def test_a_far_outlier_among_the_given_rows_is_no_error():
-    given = GIVEN.with_columns(pl.col("amount").shift(fill_value=1e30))
-    assert pltree.fit(TRAIN, "amount", features="x", validation=given).model.training.validation.loss > 1e50
-
-
 @pytest.mark.parametrize("target", ["flag", "amount"])
 def test_given_rows_that_disagree_leave_no_tree(target):
     given = GIVEN.with_columns(pl.col(target).reverse())

@@ -80,7 +80,7 @@ def test_the_scale_of_the_weights_does_not_matter(scale, target, options):
     )
     assert plain.n_leaves > 1
     assert_frame_equal(scaled.nodes().drop("weight"), plain.nodes().drop("weight"))
-    assert_frame_equal(*(tree.rules().select(pl.exclude("weight", "events")) for tree in (scaled, plain)))
+    assert_frame_equal(*(tree.rules().select(pl.exclude("weight", "events", "exposure")) for tree in (scaled, plain)))
 
 
 def test_class_weights_move_the_label_but_not_the_probability():

@@ -144,6 +144,12 @@ def test_a_tree_can_be_built_by_hand_from_one_leaf():
     assert_true_counts(tree, DATA)
 
 
+def test_a_tree_of_one_leaf_leaves_out_rows_without_a_target():
+    data = pl.DataFrame({"x": [1, 2, 3], "y": [1.0, None, 4.0]})
+    model = pltree.fit(data, "y", max_depth=0, validation=data).refit(data).model
+    assert (model.root.counted, model.training.rows_without_target) == ((2.5,), 1)
+
+
 def test_a_used_column_may_be_all_missing(plain):
     blank = OTHER.with_columns(**{plain.used_features[0]: None})
     assert_true_counts(plain.refit(blank), blank)
