@@ -113,10 +113,12 @@ def cross_validate(data: source.Data, target: str | pl.Expr, folds: int = 5, **o
     group, time, seed = options.get("group_by"), options.get("order_by"), Options(seed=options.get("seed", 0)).seed
     if group is not None and time is not None:
         raise PltreeError("order_by and group_by each say what to validate on. Give one of them.")
+    if not isinstance(key := time if group is None else group, str | None):
+        raise PltreeError(f"order_by and group_by take one column's name, not {key!r}. Add such a column first.")
     with source.reading(data):
         name = target if isinstance(target, str) else None
         rows = source.scan(data, nominal=names_among(options.get("nominal")), target=name)
-        require_columns(filter(None, [group, time]), rows.collect_schema().names(), "given to make the folds")
+        require_columns([] if key is None else [key], rows.collect_schema().names(), "given to make the folds")
         if time is not None:
             method, parts = f"{folds} later periods by {time}", _by_time(rows, time, folds)
         elif group is not None:
@@ -129,7 +131,7 @@ def cross_validate(data: source.Data, target: str | pl.Expr, folds: int = 5, **o
             trees.append(fit(train, target, **own_options))
             evaluations.append(trees[-1].evaluate(test))
         except PltreeError as error:
-            raise PltreeError(f"In fold {fold}, which has only some of the rows: {error}") from error
+            raise PltreeError(f"In fold {fold}: {error}") from error
     return CrossValidation(method, trees, evaluations)
 
 

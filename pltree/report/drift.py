@@ -10,7 +10,7 @@ from pltree.export.scoring import scorable
 from pltree.report import unusual
 from pltree.report.rates import followed, in_training, multiple, observed_columns, rate_name
 from pltree.report.rules import leaf_rules
-from pltree.report.tally import By, Weight, grouping, tally
+from pltree.report.tally import By, Weight, given_column, tally
 from pltree.source import Data, reading
 from pltree.source.labels import Truth
 from pltree.tree.model import Feature, Model
@@ -64,7 +64,7 @@ def feature_report(model: Model, data: Data, *, by: By = None) -> pl.DataFrame:
         _findings(pl.col(str(at)), feature, schema[feature.name]).alias(str(at)) for at, feature in enumerate(features)
     ]
     findings.append(pl.len().cast(pl.Int64).alias("rows"))
-    rows = rows.with_columns(group=grouping(by, schema), **inputs)
+    rows = rows.with_columns(group=given_column(by, schema), **inputs)
     # Grouped by a constant, Polars would hold the one group's rows in memory.
     query = rows.select(*findings, group=True) if by is None else rows.group_by("group").agg(findings)
     with reading(data):

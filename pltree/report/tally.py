@@ -138,11 +138,11 @@ def tally(
     if labels_needed:  # a report on drift shows the harm instead
         columns["suspicion"], sums["suspicion"] = suspicion(model), pl.sum("suspicion")
     if by is not None:
-        columns["group"] = grouping(by, schema)
+        columns["group"] = given_column(by, schema)
         keys.append(pl.col("group"))
     with reading(data):
         if value is not None:
-            columns["value"] = _numbers(grouping(value, schema, "value"), rows) * columns["row_weight"]
+            columns["value"] = _numbers(given_column(value, schema, "value"), rows) * columns["row_weight"]
             sums["value"] = pl.col("value").fill_null(math.nan).sum()
         if labels is not None:
             columns["label"] = _usable(labels, rows, regression)
@@ -163,7 +163,7 @@ def tally(
     return Tally(model, _checked(model, cells, scales, labels_needed), scales, unexposed)
 
 
-def grouping(by: By, schema: pl.Schema, option: str = "by") -> pl.Expr:
+def given_column(by: By, schema: pl.Schema, option: str = "by") -> pl.Expr:
     if by is None:
         return pl.lit(True)
     if not isinstance(by, str | pl.Expr):

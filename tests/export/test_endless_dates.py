@@ -15,7 +15,10 @@ def test_the_cut_beside_infinity_is_a_real_day_in_every_output(kind, end, cut, o
     rows = duckdb.sql(f"SELECT {day} AS ends, i % 3 = 0 AS active FROM range(60) t(i)").pl()
     tree = pltree.fit(rows, "active", algorithm="cart")
 
-    for text in (str(tree), tree.to_html(test=rows), tree.to_dot(), tree.to_sql(), *tree.rules()["rule"]):
+    assert cut in tree.to_sql()
+    if end == "-infinity" and kind != "DATE":  # the last instant of a day reads as "before the next"
+        cut = "2020-01-02"
+    for text in (str(tree), tree.to_html(test=rows), tree.to_dot(), *tree.rules()["rule"]):
         assert cut in text
     assert tree.plot().axes and tree.explain(rows[0])["value"][-1] == end
     assert rows.select(tree.expr()).equals(rows.select(generated(tree).prediction()))
