@@ -76,6 +76,21 @@ def test_a_bin_whose_edges_gain_nothing_is_opened_for_the_cut_inside(criterion, 
     assert_best(padded(pl.DataFrame({"decoy": decoy, "x": np.arange(4_000) / 2, "y": y})), criterion, max_depth=1)
 
 
+def test_the_gain_ratio_opens_the_outermost_bins_however_the_weights_round():
+    """A side of no rows has a split information of 0, which rounding may put on either side of that."""
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({f"x{at}": np.append(np.arange(-12, 0), rng.random(3_100)) * (-1) ** at for at in range(60)})
+    data = data.with_columns(y=pl.Series(["rare"] * 12 + list("ab") * 1_550), w=rng.random(data.height))
+    ranked = pltree.rank_splits(data, "y", criterion="gain_ratio", weight="w")
+    assert ranked["threshold"].abs().to_list() == pytest.approx([0.5] * 60, abs=0.01)
+
+
+@pytest.mark.parametrize("criterion, outcome", [("gini", 2), ("entropy", 4), ("poisson", "poisson")])
+def test_bins_that_hold_many_rows_in_all_are_narrowed_down_in_two_steps(criterion, outcome):
+    data = awkward_table(HIST_ROWS, outcome).drop("tied")
+    assert_best(data.with_columns(pl.col("y").shuffle(0)), criterion, max_depth=1)
+
+
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_many_classes_on_disk(criterion):
     assert_best(padded(awkward_table(4_000, 40).drop("tied")), criterion, memory_limit=1_000)
