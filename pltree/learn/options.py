@@ -101,6 +101,7 @@ class Options:
     ccp_alpha: float | None = None
     lookahead: bool | None = None
     seed: int = 0
+    clips: bool = True  # whether the default may take far targets for errors, or try again without their pull
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

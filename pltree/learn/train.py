@@ -52,7 +52,7 @@ def train(
 ) -> Model:
     """`start` has the splits to grow below, and `given` the rows that the user gave for validation."""
     problem, notes = prepare(profile, options, budget, start), list[str]()
-    if may_clip(problem.model.training) and problem.plan.settings.sizes_itself:
+    if options.clips and may_clip(problem.model.training) and problem.plan.settings.sizes_itself:
         profile, notes = without_far_targets(profile)
         problem = prepare(profile, options, budget, start) if notes else problem
 
@@ -203,7 +203,7 @@ def _second_try(first: Sized, problem: Problem, given: Given | None, report: Rep
         and first.model.root.impurity
         else []
     )
-    if not nothing or problem.model.training.criterion != "squared_error":
+    if not (nothing and problem.options.clips) or problem.model.training.criterion != "squared_error":
         return first, nothing
     amounts = profile.sample["target"].cast(pl.Float64)
     low, high = (float(amounts.quantile(level, "nearest") or 0.0) for level in MIDDLE)
