@@ -63,8 +63,11 @@ class Settings:
 
     @property
     def rare_rows(self) -> int:
-        """A category with fewer is pooled with the other rare ones, and each is ranked as if it had so many more."""
-        return 5 if self.guarded else 0
+        """A category with fewer is pooled with the other rare ones, and each is ranked as if it had so many more.
+
+        One amount tells far more than one class or count does, and the penalty covers what luck it has.
+        """
+        return 0 if not self.guarded else 1 if self.criterion == "squared_error" else 5
 
     @property
     def all_subsets_of(self) -> int:

@@ -23,14 +23,15 @@ from pltree.learn.grow.search import Search, Split
 from pltree.learn.options import Options
 from pltree.learn.prepare.checks import clipped, may_clip, without_far_targets
 from pltree.learn.prepare.profile import Extent, Profile
-from pltree.learn.problem import Problem, prepare, roots
+from pltree.learn.problem import Problem, leaf_positions, prepare, roots
 from pltree.learn.progress import Report, silent
 from pltree.learn.store.budget import Budget
 from pltree.tree.model import Model, Node, Validation
 from pltree.tree.monotone import made_monotone
-from pltree.tree.pruning import prune
+from pltree.tree.pruning import keep_splits, prune
 
 MIDDLE = 0.025, 0.975  # the quantiles to which targets are clipped for a second try
+UNTESTED_SHARE = 0.01  # of the rows
 MOST_TRIES = 16  # features that lookahead tries in a node
 
 Given = Callable[[Model], AbstractContextManager[Profile]]  # the rows of `validation=`, with what a model needs
@@ -109,6 +110,8 @@ def grown_and_sized(problem: Problem, given: Given | None, report: Report) -> Si
     model = decoded(pruner, 0, choice)
     if settings.max_leaves and settings.guarded and settings.lookahead is None and len(model.leaves) > 2:
         model = decoded(*_regrown_looking_ahead(level, pruner, choice, len(model.leaves), report))
+    if settings.guarded and problem.options.folding == "latest":
+        model = _without_untested_ends(model, problem)
     validation = None
     if problem.folds and held["weight"].sum():
         loss, baseline = held_out_losses(pruner, held, choice)
@@ -187,6 +190,27 @@ def _regrown_looking_ahead(
         0,
         choice._replace(kept=final.kept(final.savings(estimates), choice.alpha, leaves), estimates=estimates),
     )
+
+
+def _without_untested_ends(model: Model, problem: Problem) -> Model:
+    """A small branch that only the latest rows take was never validated, and yet all later rows may take it.
+
+    So it is a leaf that predicts as its parent does.
+    """
+    assert problem.folds
+    sample = problem.folds.divided(problem.profile.sample.lazy(), 0).collect()
+    leaves = leaf_positions(sample, model, problem.profile.roles)
+    early, late = (set(leaves.filter(sample["held"] == held)) for held in (False, True))
+    small = (node for node in model.nodes if node.rows < UNTESTED_SHARE * model.root.rows and not node.origin)
+    ends = {
+        node.id for node in small if early.isdisjoint(span := model.leaf_spans[node.id]) and not late.isdisjoint(span)
+    }
+    pruned = keep_splits(model, model.node.keys() - ends)
+    nodes = (
+        replace(node, estimate=model.node[model.parent[node.id]].estimate) if node.id in ends else node
+        for node in pruned.nodes
+    )
+    return replace(pruned, nodes=tuple(nodes))
 
 
 def _second_try(first: Sized, problem: Problem, given: Given | None, report: Report) -> tuple[Sized, list[str]]:

@@ -291,10 +291,9 @@ def _certain_alpha(pruner: Pruner, savings: pl.Series) -> float:
 
 def held_out_losses(pruner: Pruner, held: pl.DataFrame, choice: Choice) -> tuple[float, float]:
     """For a unit of weight: that of the validation trees as they were pruned, and that of no model."""
-    splits, is_root = col("node").is_in(list(choice.kept)), col("parent") == col("node")
-    nodes = pruner.nodes.select(
-        "node", "parent", loss=losses(held, choice.estimates, pruner.response.training), weight=held["weight"]
-    )
+    splits, is_root = col("splits"), col("parent") == col("node")
+    nodes = pruner.nodes.select("node", "parent", splits=col("node").is_in(list(choice.kept)))
+    nodes = nodes.with_columns(loss=losses(held, choice.estimates, pruner.response.training), weight=held["weight"])
     leaves, roots = nodes.filter(~splits & (is_root | of_parent(splits))), nodes.filter(is_root)
     whole = math.fsum(roots["weight"]) / (2 if pruner.response.training.is_rate else 1)  # whose loss is half a deviance
     return max(math.fsum(leaves["loss"]), 0.0) / whole, max(math.fsum(roots["loss"]), 0.0) / whole

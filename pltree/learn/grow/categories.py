@@ -38,7 +38,9 @@ def with_groups(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 
 def regrouped_features(plan: Plan) -> tuple[list[int], list[int]]:
     settings = plan.settings
-    pooled = plan.where(lambda bins: settings.rare_rows and bins.feature.kind == "nominal" and bins.count > POOLED_FROM)
+    pooled = plan.where(
+        lambda bins: settings.rare_rows > 1 and bins.feature.kind == "nominal" and bins.count > POOLED_FROM
+    )
     multiway = plan.split_by("multiway") if settings.min_leaf_rows > 1 else []
     return pooled, [at for at in multiway if at not in pooled and plan.features[at].feature.kind != "continuous"]
 

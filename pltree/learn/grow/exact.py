@@ -68,7 +68,7 @@ def _tests(plan: Plan) -> list[pl.Expr]:
     scatter = col("squares") * response.square_unit - inside.sums[0] ** 2 / inside.weight
     cut = Cut(left, right, inside, col("edge_gain"), scatter.abs())
     # A ratio is at its highest where the split information is at its lowest, or if it is negative, at its highest.
-    lowest = pl.min_horizontal(information(plan), information(plan, inside.weight))
+    lowest = pl.min_horizontal(information(plan), information(plan, inside.weight)).clip(0)
     divisor = pl.when(col("floor") > 0).then(lowest).otherwise(1.0)
     is_beside = score(col("edge_gain"), divisor, plan) >= col("floor")
     has_room = (col("left_rows") >= least_rows) & (col("right_rows") + col("rows") >= least_rows)
