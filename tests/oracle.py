@@ -90,7 +90,8 @@ class Oracle:
 
     def __post_init__(self):
         data, labels = self.data, self.data[self.target].to_list()
-        self.columns = {c.name: Column(c) for c in data if c.name not in (self.target, self.weight, self.exposure)}
+        features = (c for c in data if c.name not in (self.target, self.weight, self.exposure) and c.n_unique() > 1)
+        self.columns = {column.name: Column(column) for column in features}
         self.w = data[self.weight].to_numpy().astype(float) if self.weight else np.ones(data.height)
         self.w = self.w * [(self.class_weight or {}).get(label, 1.0) for label in labels]
         self.power, self.is_regression = self.power or POWERS.get(self.criterion), self.criterion in POWERS

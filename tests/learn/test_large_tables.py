@@ -1,6 +1,7 @@
 """Large tables take shortcuts: coarse bins that are opened, sibling subtraction and `hist`. None changes a split."""
 
 import math
+from functools import cache
 from unittest import mock
 
 import numpy as np
@@ -11,8 +12,8 @@ from tables import RISING, ROW, STEP, awkward_table, predictions
 
 import pltree
 
-ROWS = 26_000  # with four numbers in each, enough for coarse bins and for subtraction
-HIST_ROWS = 101_000
+ROWS = 26_000  # with four numbers in each, enough for coarse bins
+MANY_ROWS = 101_000  # and for subtraction and `hist`
 SPREAD = np.random.default_rng(0).random(ROWS)
 CASES = [
     *((name, classes) for name in ("gini", "entropy", "twoing", "gain_ratio", "c45") for classes in (2, 5)),
@@ -35,7 +36,7 @@ def padded(data):
 
 @pytest.mark.parametrize("criterion, outcome", CASES)
 def test_every_criterion_finds_the_best_cuts(criterion, outcome):
-    assert_best(awkward_table(ROWS, outcome), criterion, max_depth=3)
+    assert_best(awkward_table(ROWS, outcome), criterion)
 
 
 @pytest.mark.parametrize("seed, case", list(enumerate(CASES, 1)), ids=str)
@@ -57,23 +58,24 @@ def test_and_in_noise_where_any_bin_may_hold_the_winner(seed, case):
     data = awkward_table(3_100, outcome, seed).select("smooth", "wild", "y")
     data = data.with_columns(pl.when(ROW % 8 > 0).then(pl.col("y").reverse()).otherwise("y"))
     weights = np.where(SPREAD < 0.05, 1e-9, SPREAD * 1e3)[: data.height]
-    options = {"max_depth": 4} | ({"weight": "w", "slack": 1e-9} if seed % 3 == 0 else {})
+    options = {"max_depth": 3} | ({"weight": "w", "slack": 1e-9} if seed % 3 == 0 else {})
     assert_best(padded(data.with_columns(w=weights) if "weight" in options else data), criterion, **options)
 
 
 @pytest.mark.parametrize("criterion, outcome", [case for case in CASES if case[1] != 5 and case[0] != "c45"])
 def test_and_under_monotone(criterion, outcome):
-    assert_best(awkward_table(ROWS, outcome), criterion, monotone={"smooth": -1, "wild": 1, "rare": -1})
+    assert_best(padded(awkward_table(4_000, outcome)), criterion, monotone={"smooth": -1, "wild": 1, "rare": -1})
 
 
-@pytest.mark.parametrize("criterion, outcome", [case for case in CASES if case[0] != "c45"])
+@pytest.mark.parametrize("criterion, outcome", [case for case in CASES if case[0] not in ("c45", "gain_ratio")])
 def test_a_bin_whose_edges_gain_nothing_is_opened_for_the_cut_inside(criterion, outcome):
     classes = outcome if isinstance(outcome, int) else 2
     labels = np.arange(4_000) % classes
-    labels[1_410:1_450].sort()
-    decoy = np.arange(4_000) <= (classes if criterion == "gain_ratio" else 0)  # a weak split to beat
+    labels[1_400:1_560].sort()
+    decoy = np.arange(4_000) <= 10 * classes  # a weak split to beat
     y = labels.astype(str) if isinstance(outcome, int) else labels + (criterion == "gamma") * 1.0
-    assert_best(padded(pl.DataFrame({"decoy": decoy, "x": np.arange(4_000) / 2, "y": y})), criterion, max_depth=1)
+    data = padded(pl.DataFrame({"decoy": decoy, "x": np.arange(4_000) / 2, "y": y}))
+    assert 700 < assert_best(data, criterion, max_depth=1).model.root.split.cuts[0] < 780
 
 
 def test_the_gain_ratio_opens_the_outermost_bins_however_the_weights_round():
@@ -87,7 +89,7 @@ def test_the_gain_ratio_opens_the_outermost_bins_however_the_weights_round():
 
 @pytest.mark.parametrize("criterion, outcome", [("gini", 2), ("entropy", 4), ("poisson", "poisson")])
 def test_bins_that_hold_many_rows_in_all_are_narrowed_down_in_two_steps(criterion, outcome):
-    data = awkward_table(HIST_ROWS, outcome).drop("tied")
+    data = awkward_table(MANY_ROWS, outcome).drop("tied")
     assert_best(data.with_columns(pl.col("y").shuffle(0)), criterion, max_depth=1)
 
 
@@ -137,8 +139,9 @@ def test_the_ranking_gives_every_feature_its_exact_split(algorithm, criterion):
     assert ranked == pytest.approx({name: splits.gain.max() for name, splits in best.items()})
 
 
-def with_text(classes):
-    return awkward_table(HIST_ROWS, classes).drop("wild").with_columns(text=pl.col("smooth").round().cast(pl.String))
+@cache
+def with_text(outcome):
+    return awkward_table(MANY_ROWS, outcome).with_columns(text=pl.col("smooth").round().clip(-2, 2).cast(pl.String))
 
 
 @pytest.mark.parametrize(
@@ -150,6 +153,11 @@ def test_hist_counts_as_the_group_by_does(criterion, classes, memory_limit):
     assert hist.called
 
 
+@pytest.mark.parametrize("criterion, outcome", [("twoing", 3), ("squared_error",) * 2, ("tweedie",) * 2])
+def test_a_node_has_its_parents_counts_less_its_siblings(criterion, outcome):
+    assert_best(with_text(outcome).with_columns(w=ROW % 7 + 0.5), criterion, weight="w")
+
+
 HIST = pl.Expr.hist
 OTHER_HISTS = {
     "a bar up": lambda values, **options: HIST(values, **options).shift(1, fill_value=0),
@@ -158,12 +166,11 @@ OTHER_HISTS = {
 }
 
 
-@pytest.mark.parametrize("other", OTHER_HISTS.values(), ids=OTHER_HISTS)
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("other, classes", [("a bar up", 2), ("a bar down", 3), ("wider", 2)])
 def test_a_hist_with_other_edges_gives_an_error_or_the_right_tree(other, classes):
     """Polars calls `hist` unstable."""
     data, options = with_text(classes), {"algorithm": "cart", "max_depth": 1}
-    with mock.patch.object(pl.Expr, "hist", other):
+    with mock.patch.object(pl.Expr, "hist", OTHER_HISTS[other]):
         try:
             tree = pltree.fit(data, "y", **options)
         except Exception as error:

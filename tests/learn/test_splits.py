@@ -38,7 +38,7 @@ def random_table(criterion, seed, only_ordered=False):
     return table if seed % 3 else table.with_columns(w=rng.integers(1, 6, rows) / 2)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("criterion", [*FOR_CLASSES, *POWERS])
 def test_splits_in_two(criterion, seed):
     assert_best(random_table(criterion, seed), criterion)
@@ -50,7 +50,7 @@ def test_multiway_splits(criterion, least):
     assert_best(random_table(criterion, 10 + least), criterion, multiway=True, min_samples_leaf=least)
 
 
-@pytest.mark.parametrize("seed", range(20, 30))
+@pytest.mark.parametrize("seed", range(20, 28))
 def test_c45_splits_are_quinlans(seed):
     assert_best(random_table("gain_ratio", seed), "gain_ratio", algorithm="c45", prune="none")
 

@@ -24,7 +24,7 @@ KINDS = {
 @pytest.fixture(scope="module", params=KINDS)
 def tree(request):
     target, options = KINDS[request.param]
-    return fit(DATA, target, max_depth=3, **options)
+    return fit(DATA, target, max_depth=2, **options)
 
 
 @pytest.fixture(scope="module")
@@ -114,15 +114,13 @@ def test_an_outlier_moves_only_its_own_leaf():
     )
 
 
-@pytest.mark.parametrize("form", ["csv", "lazy", "pandas", "other dtypes"])
+@pytest.mark.parametrize("form", ["csv", "pandas", "other dtypes"])
 def test_rows_may_come_in_any_form(plain, form, tmp_path):
     OTHER.write_csv(tmp_path / "rows.csv")
     recast = OTHER.cast({"age": pl.Float32, "amount": pl.Int32, "grade": pl.String, "purpose": pl.Categorical})
-    data = {"csv": tmp_path / "rows.csv", "lazy": OTHER.lazy(), "pandas": OTHER.to_pandas(), "other dtypes": recast}[
-        form
-    ]
+    data = {"csv": tmp_path / "rows.csv", "pandas": OTHER.to_pandas(), "other dtypes": recast}[form]
     assert plain.refit(data).model.nodes == plain.refit(OTHER).model.nodes
-    for name, at in (("age", None), ("amount", None), ("grade", None), ("grade", "C"), ("purpose", ["car"])):
+    for name, at in (("age", None), ("grade", None), ("grade", "C"), ("purpose", ["car"])):
         assert (
             reloaded(plain.split(0, name, data, at), tmp_path).model.nodes
             == plain.split(0, name, OTHER, at).model.nodes

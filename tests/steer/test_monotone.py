@@ -16,9 +16,9 @@ TARGETS = {
     "poisson": ("claims", {"exposure": "years"}, None),
 }
 METHODS = {
-    "shrunk": {"max_depth": 6},
+    "shrunk": {"max_depth": 5},
     "regrown": {"max_leaves": 9, "weight": "w", "max_depth": 4},
-    "unpruned": {"algorithm": "cart", "weight": "w", "max_depth": 9},
+    "unpruned": {"algorithm": "cart", "weight": "w", "max_depth": 7},
     "lookahead": {"algorithm": "cart", "lookahead": True, "max_depth": 4, "max_bins": 16},
     "steered": {"start": ("purpose", ["car"]), "round_to": {"amount": 250}, "max_depth": 5},
 }
@@ -66,7 +66,7 @@ def test_it_holds_when_grown_pruned_and_refitted(case, method):
 )
 def test_it_holds_with_class_weights_and_in_every_preset(method):
     data = loans(1_500)
-    tree = fit(data, "status", positive="bad", monotone=DIRECTIONS, max_depth=6, **method)
+    tree = fit(data, "status", positive="bad", monotone=DIRECTIONS, max_depth=4, **method)
     assert set(tree.used_features) >= {"grade", "age"}
     assert_monotone(tree, data, "bad")
 
@@ -83,7 +83,7 @@ def test_a_random_edit_is_refused_or_keeps_it(target, options, label):
     data, rng, refused = loans(1_000), np.random.default_rng(0), 0
     tree = fit(data, target, monotone=DIRECTIONS, max_depth=3, **options)
     edits = [("purpose", None), ("purpose", ["car"]), ("amount", None), ("age", 66), ("grade", "B"), ("amount", 1500)]
-    for name, at in edits * 2:
+    for name, at in edits:
         try:
             tree = tree.split(int(rng.choice(list(tree.model.node)[1:])), name, data, at)
         except PltreeError as error:

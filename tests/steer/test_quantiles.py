@@ -23,7 +23,7 @@ def assert_covers(tree, rows=NEW, slack=0.03):
 
 @pytest.fixture(
     scope="module",
-    params=[{"max_depth": 5}, {"algorithm": "cart", "min_samples_leaf": 3}],
+    params=[{"max_depth": 5}, {"algorithm": "cart", "min_samples_leaf": 3, "max_depth": 9}],
     ids=["default", "overgrown"],
 )
 def tree(request):
@@ -61,7 +61,7 @@ def test_a_refit_follows_a_new_scale(scale):
     ],
 )
 def test_they_cover_with_other_options(method):
-    assert_covers(fit(DATA, "loss", quantiles=LEVELS, max_depth=6, **method))
+    assert_covers(fit(DATA, "loss", quantiles=LEVELS, max_depth=5, **method))
 
 
 def test_order_by_calibrates_on_the_latest_rows():

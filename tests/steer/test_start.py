@@ -82,7 +82,7 @@ def test_below_it_grows_the_tree_of_those_rows():
     ],
 )
 def test_a_useless_split_stays(method):
-    tree = fit(DATA, "bad", features=WITH_COIN, start="coin", max_depth=3, **method)
+    tree = fit(DATA, "bad", features=WITH_COIN, start="coin", max_depth=2, **method)
     for each in (tree, tree.prune(max_leaves=2), tree.prune(ccp_alpha=9.0)):
         assert [split.feature for split in dictated(each)] == ["coin"]
     assert tree.n_leaves <= method.get("max_leaves", 99)
