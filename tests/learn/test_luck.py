@@ -130,7 +130,7 @@ def test_lookahead_mends_a_greedy_choice():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_certain_split_stays_although_its_rows_are_too_few_to_validate_it(seed):
-    data = noise_table(2000).select("a", y=(A.rank(descending=True) <= 4) * 9.0 + B / 10)
+    data = noise_table(2000).select("a", y=(A.rank(descending=True) <= 4) * 9.0 + B / 3)
     assert pltree.fit(data, "y", seed=seed, max_depth=2).n_leaves == 2
 
 

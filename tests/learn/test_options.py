@@ -3,6 +3,7 @@
 import inspect
 import math
 import sys
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -151,15 +152,26 @@ def test_too_many_classes_are_refused():
         cart("amount", mixed_table(1500), task="classification")
 
 
-@pytest.mark.parametrize("step", ["null_count", "search_sorted", "cum_sum"])
-@pytest.mark.parametrize("use", ["fit", "rank_splits", "split"])
-def test_an_error_inside_the_learner_is_not_blamed_on_the_data(step, use):
-    data = DATA.select("x", "count", y=pl.col("count") % 3)
-    options = {"algorithm": "cart", "task": "classification"}
-    tree = pltree.fit(data, "y", max_depth=2, **options)
-    slip = mock.patch.object(pl.Expr, step, side_effect=pl.exceptions.ComputeError("a slip"))
-    with slip, pytest.raises(Exception, match="a slip") as raised:
-        tree.split(0, "x", data) if use == "split" else getattr(pltree, use)(data, "y", **options)
+@pytest.mark.parametrize("use", ["fit", "rank_splits", "refit"])
+def test_an_error_inside_the_learner_is_not_blamed_on_the_data(use):
+    data, options = DATA.select("x", "count", "flag"), {"target": "flag", "algorithm": "cart"}
+    calls = {
+        "fit": partial(pltree.fit, data, max_depth=2, **options),
+        "rank_splits": partial(pltree.rank_splits, data, **options),
+        "refit": partial(pltree.fit(data, max_depth=2, **options).refit, data),
+    }
+    with mock.patch.object(pl.LazyFrame, "collect", autospec=True, side_effect=pl.LazyFrame.collect) as collect:
+        calls[use]()
+        queries, run = collect.call_count, collect.side_effect
+
+        def fail_halfway(*args, **kwargs):
+            if collect.call_count > 1.5 * queries:
+                raise pl.exceptions.ComputeError("a slip")
+            return run(*args, **kwargs)
+
+        collect.side_effect = fail_halfway
+        with pytest.raises(Exception, match="a slip") as raised:
+            calls[use]()
     assert "Cannot read" not in str(raised.value)
 
 

@@ -88,7 +88,15 @@ def test_three_tenths_are_written_as_such():
 @pytest.mark.parametrize("method", [{}, {"max_bins": 4}, {"algorithm": "c45"}, {"algorithm": "id3", "discretize": 5}])
 def test_every_search_keeps_to_the_grid(method):
     data = loans(1_000)
-    tree = fit(data, "bad", round_to={"amount": 1_250}, cuts={"age": [25, 40, 65]}, max_depth=2, **method)
+    tree = fit(
+        data,
+        "bad",
+        features=["amount", "age"],
+        round_to={"amount": 1_250},
+        cuts={"age": [25, 40, 65]},
+        max_depth=3,
+        **method,
+    )
     cuts = {
         name: {cut for n in tree.model.nodes if n.split and n.split.feature == name for cut in n.split.cuts}
         for name in ("amount", "age")

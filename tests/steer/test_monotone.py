@@ -83,7 +83,7 @@ def test_a_random_edit_is_refused_or_keeps_it(target, options, label):
     data, rng, refused = loans(1_000), np.random.default_rng(0), 0
     tree = fit(data, target, monotone=DIRECTIONS, max_depth=3, **options)
     edits = [("purpose", None), ("purpose", ["car"]), ("amount", None), ("age", 66), ("grade", "B"), ("amount", 1500)]
-    for name, at in edits:
+    for name, at in edits * 2:
         try:
             tree = tree.split(int(rng.choice(list(tree.model.node)[1:])), name, data, at)
         except PltreeError as error:
