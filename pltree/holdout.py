@@ -79,7 +79,7 @@ def _by_time(rows: pl.LazyFrame, time: pl.Expr, share: float) -> Parts:
 def _by_group(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int) -> Parts:
     names = [f"key {at}" for at in range(len(keys))]
     groups = rows.group_by(map(pl.Expr.alias, keys, names)).len().sort(names).collect()
-    groups = groups.sort(_scrambled(pl.int_range(pl.len()), seed))
+    groups = groups.sort(scrambled(pl.int_range(pl.len()), seed))
     held = _part_of(rows, groups.head(_nearest(groups["len"], share * int(groups["len"].sum()), "groups")))
     on: dict[str, Any] = {"left_on": keys, "right_on": names, "nulls_equal": True, "maintain_order": "left"}
     return rows.join(held, how="anti", **on), rows.join(held, how="semi", **on)
@@ -88,9 +88,9 @@ def _by_group(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int) 
 def _at_random(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int) -> Parts:
     """Every row draws a different number, and those with the lowest draws in their stratum are tested on."""
     original = rows.collect_schema().names()
-    position, limit, *strata = _unused_names(original, 3 + len(keys))
-    numbered = _numbered(rows, position).with_columns(**dict(zip(strata, [pl.lit(0), *keys], strict=True)))
-    draw = _scrambled(pl.col(position), seed)
+    position, limit, *strata = unused_names(original, 3 + len(keys))
+    numbered = with_positions(rows, position).with_columns(**dict(zip(strata, [pl.lit(0), *keys], strict=True)))
+    draw = scrambled(pl.col(position), seed)
     draws = numbered.group_by(strata).agg(draw.sort().alias(limit)).sort(strata).collect()
     total = int(draws[limit].list.len().cast(pl.Int64).sum())
     if not 0 < round(total * share) < total:
@@ -103,7 +103,7 @@ def _at_random(rows: pl.LazyFrame, keys: list[pl.Expr], share: float, seed: int)
     return drawn.filter(~is_test).drop(position, limit, *strata), drawn.filter(is_test).drop(position, limit, *strata)
 
 
-def _numbered(rows: pl.LazyFrame, position: str) -> pl.LazyFrame:
+def with_positions(rows: pl.LazyFrame, position: str) -> pl.LazyFrame:
     """The rows with a number each, which is the same in every run."""
     if has_fixed_order(rows):
         return rows.with_row_index(position)
@@ -119,7 +119,7 @@ def _part_of(rows: pl.LazyFrame, keys: pl.DataFrame) -> pl.LazyFrame:
     return scan_frame(keys, Origin(origin_of(rows).csv))
 
 
-def _scrambled(number: pl.Expr, seed: int) -> pl.Expr:
+def scrambled(number: pl.Expr, seed: int) -> pl.Expr:
     """SplitMix64, which is one to one. Polars' own `hash` and `shuffle` change between versions."""
     mixed = number.cast(pl.UInt64) * _word(0x9E3779B97F4A7C15) + _word(int(random.Random(seed).random() * 2**64))
     for shift, factor in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)]:
@@ -146,6 +146,6 @@ def _keys(rows: pl.LazyFrame, key: Key, option: str) -> list[pl.Expr]:
     return [column(one) if isinstance(one, str) else one for one in keys]
 
 
-def _unused_names(taken: list[str], count: int) -> list[str]:
+def unused_names(taken: list[str], count: int) -> list[str]:
     prefix = "_" * (1 + max((len(name) - len(name.lstrip("_")) for name in taken), default=0))
     return [f"{prefix}{at}" for at in range(count)]

@@ -12,7 +12,7 @@ from pltree.columns import column, present
 from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree
 from pltree.formats import count, percent, printable, table
-from pltree.holdout import _numbered, _scrambled, _unused_names
+from pltree.holdout import scrambled, unused_names, with_positions
 from pltree.learn.fit import fit
 from pltree.learn.options import Options
 from pltree.learn.roles import names_among
@@ -151,9 +151,9 @@ def for_fit_alone(options: Mapping[str, Any]) -> dict[str, Any]:
 def _at_random(rows: pl.LazyFrame, folds: int, seed: int) -> Folds:
     """Each few rows in a row are dealt out from a random start, which balances the folds even on sorted rows."""
     _require_enough(rows.head(folds).select(pl.len()).collect().item(), folds, "rows")
-    [name] = _unused_names(rows.collect_schema().names(), 1)
-    numbered, position = _numbered(rows, name), pl.col(name).cast(pl.Int64)
-    fold = (position + (_scrambled(position // folds, seed) // 2**32).cast(pl.Int64)) % folds
+    [name] = unused_names(rows.collect_schema().names(), 1)
+    numbered, position = with_positions(rows, name), pl.col(name).cast(pl.Int64)
+    fold = (position + (scrambled(position // folds, seed) // 2**32).cast(pl.Int64)) % folds
     return [(numbered.filter(fold != at).drop(name), numbered.filter(fold == at).drop(name)) for at in range(folds)]
 
 
@@ -161,7 +161,7 @@ def _by_group(rows: pl.LazyFrame, name: str, folds: int, seed: int) -> Folds:
     """Groups are dealt out from the largest down, and those of one size at random."""
     sizes = rows.group_by(group=column(name)).len().sort("group").collect()
     _require_enough(sizes.height, folds, f"groups in {name!r}")
-    groups = sizes.sort("len", _scrambled(pl.int_range(pl.len()), seed), descending=True)["group"]
+    groups = sizes.sort("len", scrambled(pl.int_range(pl.len()), seed), descending=True)["group"]
     held_out = [column(name).is_in(groups.gather_every(folds, at).implode(), nulls_equal=True) for at in range(folds)]
     return [(rows.filter(~held), rows.filter(held)) for held in held_out]
 
