@@ -21,6 +21,23 @@ def present(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return values.fill_nan(None) if dtype.is_float() else values
 
 
+def require_arms(name: str, dtype: pl.DataType) -> None:
+    """A treatment is Boolean, or 0 and 1. Which of two names is the control cannot be guessed."""
+    if not (dtype.is_numeric() or dtype == pl.Boolean):
+        raise PltreeError(
+            f"The treatment {name!r} is {dtype}, and must be true for the treated rows and false for the control. "
+            f"Give a comparison, such as pl.col({name!r}) != 'control', or in SQL {name} <> 'control'."
+        )
+
+
+def refuse_bad_arms(name: str, rows: int) -> None:
+    if rows:
+        raise PltreeError(
+            f"The treatment {name!r} is missing, or neither true (1) nor false (0), in {rows:,} rows. "
+            "Filter out those that were in neither arm, and compare two arms at a time."
+        )
+
+
 def weight_column(name: str, schema: pl.Schema) -> pl.Expr:
     """A column of row weights, as Float64."""
     require_columns([name], schema.names(), "given as weight")

@@ -8,7 +8,7 @@ from typing import cast
 import polars as pl
 import polars.selectors as cs
 
-from pltree.columns import column
+from pltree.columns import column, require_arms
 from pltree.errors import PltreeError, listing, require_choice, require_columns
 from pltree.tree.model import Feature, Kind, Task
 
@@ -29,11 +29,18 @@ class Roles:
     weight: str | None
     exposure: str | None
     fold_by: str | None  # the column of `order_by` or `group_by`
+    treatment: str | pl.Expr | None = None
+
+    @property
+    def has_expression(self) -> bool:
+        """Whether `select` computes a user's expression, which may need all the rows at once."""
+        return self.target_text is not None or isinstance(self.treatment, pl.Expr)
 
     @cached_property
     def sources(self) -> set[str | None]:
-        """The user's columns that `select` reads."""
-        return {*self.target_sources, self.weight, self.exposure, self.fold_by, *(f.name for f in self.features)}
+        """The user's columns that `select` reads, apart from those in a treatment's expression."""
+        named = self.weight, self.exposure, self.fold_by, self.treatment if isinstance(self.treatment, str) else None
+        return {*self.target_sources, *named, *(feature.name for feature in self.features)}
 
     @cached_property
     def columns(self) -> list[str]:
@@ -72,6 +79,9 @@ class Roles:
                 columns[role] = column(name).cast(pl.Float64)
         if self.fold_by is not None:
             columns["fold_by"] = _plain(column(self.fold_by), schema[self.fold_by])
+        if self.treatment is not None:
+            arm = column(self.treatment) if isinstance(self.treatment, str) else self.treatment
+            columns["treated"] = arm.cast(pl.Float64)
         for feature in self.features:
             values = column(feature.name)
             if feature.dtype.is_temporal():
@@ -97,9 +107,11 @@ def assign_roles(
     weight: str | None = None,
     exposure: str | None = None,
     fold_by: str | None = None,
+    treatment: str | pl.Expr | None = None,
     needs_features: bool = True,
 ) -> Roles:
-    expression, name, dtype, sources = _target(schema, target)
+    expression, name, dtype, sources = _computed(schema, target, "target")
+    arm_sources = set() if treatment is None else _treatment_sources(schema, treatment, sources)
     for role, value in (("weight", weight), ("exposure", exposure), ("order_by or group_by", fold_by)):
         if value is not None:
             if not isinstance(value, str):
@@ -114,9 +126,10 @@ def assign_roles(
 
     # A selector passes over the columns that have another role; only naming one makes it a feature too.
     named, matched = (set(), set(schema)) if features is None else _expand(schema, features, "features")
-    if leaked := named & sources:
-        raise PltreeError(f"The target is made from {listing(sorted(leaked))}. Take that out of features.")
-    chosen = (named | (matched - sources - {weight, exposure, fold_by})) - set.union(
+    for role, made_from in (("target", sources), ("treatment", arm_sources)):
+        if leaked := named & made_from:
+            raise PltreeError(f"The {role} is made from {listing(sorted(leaked))}. Take that out of features.")
+    chosen = (named | (matched - sources - arm_sources - {weight, exposure, fold_by})) - set.union(
         *_expand(schema, exclude, "exclude")
     )
     declared = frozenset(set.union(*_expand(schema, nominal, "nominal")))
@@ -139,24 +152,33 @@ def assign_roles(
         weight=None if weight is None else str(weight),
         exposure=None if exposure is None else str(exposure),
         fold_by=fold_by,
+        treatment=str(treatment) if isinstance(treatment, str) else treatment,
     )
 
 
-def _target(schema: pl.Schema, target: str | pl.Expr) -> tuple[pl.Expr, str, pl.DataType, set[str]]:
-    """The target's expression, name, dtype and source columns."""
+def _treatment_sources(schema: pl.Schema, treatment: str | pl.Expr, target_sources: set[str]) -> set[str]:
+    _, name, dtype, sources = _computed(schema, treatment, "treatment")
+    require_arms(name, dtype)
+    if sources and sources == target_sources:
+        raise PltreeError(f"The target and the treatment are both made from {listing(sorted(sources))}. Change one.")
+    return sources
+
+
+def _computed(schema: pl.Schema, target: str | pl.Expr, role: str) -> tuple[pl.Expr, str, pl.DataType, set[str]]:
+    """The target's or the treatment's expression, name, dtype and source columns."""
     if isinstance(target, str):
-        require_columns([target], schema.names(), "given as the target")
+        require_columns([target], schema.names(), f"given as the {role}")
         return column(target), str(target), schema[target], {target}
     if not isinstance(target, pl.Expr):
-        raise PltreeError(f"The target must be a column name or a Polars expression, not {type(target).__name__}.")
+        raise PltreeError(f"The {role} must be a column name or a Polars expression, not {type(target).__name__}.")
     sources = set(target.meta.root_names())
-    require_columns(sorted(sources), schema.names(), "used by the target")
+    require_columns(sorted(sources), schema.names(), f"used by the {role}")
     try:
         made = pl.LazyFrame(schema=schema).select(target).collect_schema()
     except pl.exceptions.PolarsError as error:
-        raise PltreeError(f"The target expression cannot be computed: {error}") from error
+        raise PltreeError(f"The {role} expression cannot be computed: {error}") from error
     if len(made) != 1:
-        raise PltreeError(f"The target expression must give one column, but it gives {len(made)}.")
+        raise PltreeError(f"The {role} expression must give one column, but it gives {len(made)}.")
     if not target.meta.has_multiple_outputs():
         return target, made.names()[0], made.dtypes()[0], sources
     # `root_names` does not see through selectors. A source is then a column that the optimised query still reads.
