@@ -17,7 +17,7 @@ from pltree.learn.grow import splits
 from pltree.learn.grow.builder import Level
 from pltree.learn.grow.counts import count_matrix
 from pltree.learn.grow.plan import Plan
-from pltree.learn.grow.search import Split, context, first_best
+from pltree.learn.grow.splits import Split, context, first_best
 from pltree.learn.options import Bins, ClassWeight, Options, criterion_with
 from pltree.learn.prepare.bins import Bins as FeatureBins
 from pltree.learn.prepare.profile import describe, usable
@@ -67,18 +67,16 @@ def split_table(
     columns = {"features": [feature], "nominal": nominal, "task": task, "weight": weight, "exposure": exposure}
     with _at_root(data, target, options, columns, {}) as (frame, problem, root):
         plan, (own,), roles = problem.plan, problem.model.features, problem.profile.roles
-        value, bins = present(col(roles.column(feature)), own.dtype), None
-        if plan.searched and plan.settings.bins and (bins := plan.features[0]).edges is not None:
+        value = present(col(roles.column(feature)), own.dtype)
+        bins = next((bins for bins in plan.features if plan.settings.bins and bins.edges is not None), None)
+        if bins and bins.edges is not None:
             value = pl.when(value.is_not_null()).then(pl.lit(bins.edges).search_sorted(value.cast(bins.edges.dtype)))
         rows = plan.response.encoded(usable(roles.select(frame)).lazy().with_columns(value=value), "value")
-        weight, sums = col("weight") if plan.response.is_weighted else pl.lit(1, pl.Int64), plan.response.sums
-        if plan.response.labels > 1:
-            rows = rows.with_columns(**{name: weight * (col("label") == at) for at, name in enumerate(sums)})
-        counts = count_matrix(rows, ["value"], plan.response.counts[1:])
+        counts = count_matrix(plan.response.by_row(rows), ["value"], plan.response.counts[1:])
         counts = counts.join(context(root.nodes, plan), how="cross")
         if own.kind == "nominal":
             return _by_value(counts.sort("value", nulls_last=True), own, root)
-        return _by_threshold(counts.sort("value"), own, bins if bins and bins.edges is not None else None, root)
+        return _by_threshold(counts.sort("value"), own, bins, root)
 
 
 def _by_value(counts: pl.LazyFrame, feature: Feature, root: Level) -> pl.LazyFrame:
@@ -111,7 +109,7 @@ def _by_threshold(counts: pl.LazyFrame, feature: Feature, bins: FeatureBins | No
         feature=0,
         threshold=_threshold(low, high, feature),
     )
-    cuts = splits.scan(splits.threshold_runs(counts, plan), plan).filter(col("score") > splits.NEVER)
+    cuts = splits.scan(splits.threshold_runs(counts, plan), "pair", plan).filter(col("score") > splits.NEVER)
     cuts = cuts.filter(col("score") >= col("score").max().over("bin") - col("node_tolerance"))
     cuts = cuts.sort("bin", "order").unique("bin", keep="first", maintain_order=True)
     left, right, node = map(response.side, ("left_", "right_", "node_"))

@@ -12,14 +12,15 @@ from pltree.errors import PltreeError
 from pltree.learn.finish import quantiles
 from pltree.learn.finish.decode import decode_tree, renumbered
 from pltree.learn.finish.notes import notes_on
-from pltree.learn.finish.pessimistic import prune_by_errors
 from pltree.learn.finish.recount import in_model_order, recounted, regrown
 from pltree.learn.finish.size import Choice, Pruner, choose_size, held_out_losses, losses, misleading_features, relative
 from pltree.learn.grow.builder import Chooser, Forest, Guard, Level, Step, greedily, grow
+from pltree.learn.grow.c45 import prune_by_errors
 from pltree.learn.grow.guards import CLEAR_NATS, EarlyStopping, LeafLimit
 from pltree.learn.grow.lookahead import Lookahead
 from pltree.learn.grow.nodes import statistics
-from pltree.learn.grow.search import Search, Split
+from pltree.learn.grow.search import Search
+from pltree.learn.grow.splits import Split
 from pltree.learn.options import Options
 from pltree.learn.prepare.checks import clipped, may_clip, without_far_targets
 from pltree.learn.prepare.profile import Extent, Profile

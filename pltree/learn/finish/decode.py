@@ -12,7 +12,7 @@ from pltree.learn.criteria import TINY, split_information
 from pltree.learn.grow.builder import Forest
 from pltree.learn.grow.nodes import statistics
 from pltree.learn.grow.plan import Plan
-from pltree.learn.grow.search import Split, context
+from pltree.learn.grow.splits import Split, context
 from pltree.learn.prepare.bins import Bins, from_order_keys
 from pltree.learn.prepare.grids import has_grid, on_grid
 from pltree.learn.queries import collected

@@ -35,7 +35,8 @@ from pltree.learn.grow.counts import Counter
 from pltree.learn.grow.nodes import node_totals
 from pltree.learn.grow.plan import Plan
 from pltree.learn.grow.route import Routes
-from pltree.learn.grow.search import Search, Split
+from pltree.learn.grow.search import Search
+from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected
 from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import MAX_DEPTH, MAX_NODES

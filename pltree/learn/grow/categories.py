@@ -4,18 +4,22 @@ With two classes or a mean, the best subset is a prefix of the values in order o
 classes, few values have all their subsets tried, and many are ordered by the rate of each of the largest classes.
 """
 
+from collections import defaultdict
 from functools import cache
+from typing import NamedTuple
 
 import polars as pl
 from polars import col
 
 from pltree.learn.criteria import split_information
 from pltree.learn.grow.plan import Plan, is_among
-from pltree.learn.grow.splits import gains_enough, score
+from pltree.learn.grow.splits import Split, gains_enough, score
+from pltree.learn.queries import collected
 from pltree.tree.model import MAX_NODES
 
 POOL = 2**32 - 1  # the bin that stands for a node's rare values
 POOLED_FROM = 10  # categories in the column
+LEAST_POOL_ROWS = 30  # with fewer, the rare values say too little about where new ones belong
 MOST_ORDERS = 8  # that are tried for many values
 
 
@@ -75,8 +79,8 @@ def subset_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
         orders = pl.when(col("node_classes") > 2).then(col("node_classes").clip(upper_bound=MOST_ORDERS)).otherwise(1)
         many = counts.filter(~is_few).with_columns(order=pl.int_ranges(orders, dtype=pl.UInt8))
         label = col("node_ranking").list.get("order")
-        totals = (pl.concat_arr(names).arr.get(label) for names in (response.sums, of_node))
-        runs.append(_by_rate(many.explode("order", empty_as_null=False), *totals, plan))
+        total, node_total = (pl.concat_arr(names).arr.get(label) for names in (response.sums, of_node))
+        runs.append(_by_rate(many.explode("order", empty_as_null=False), total, node_total, plan))
     return pl.concat(runs, how="diagonal").drop("values")
 
 
@@ -112,13 +116,12 @@ def _gray_code() -> pl.DataFrame:
     return pl.DataFrame(steps, ["values", "number", "sign"], orient="row")
 
 
-def left_groups(cuts: pl.LazyFrame, winners: pl.LazyFrame) -> pl.LazyFrame:
-    """The `pair` and `group` of the values that the winning runs had moved to the left."""
-    steps = cuts.select("pair", "order", "step", "group", "rows")
-    moves = steps.join(winners.select("pair", "order", last="step"), on=["pair", "order"]).filter(
-        col("step") <= col("last")
-    )
-    return moves.group_by("pair", "group").agg(is_left=col("rows").sum() > 0)
+def extra_steps(feature: int, plan: Plan) -> int:
+    """How many more cuts than bins a node's scan of this feature may have."""
+    values, most = plan.features[feature].count, plan.settings.all_subsets_of
+    if plan.response.labels == 1 or plan.styles[feature] != "subsets":
+        return 0
+    return int(max(2 ** (min(values, most) - 1), values * MOST_ORDERS * (values > most)))
 
 
 def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
@@ -147,3 +150,52 @@ def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
         penalty="penalty",
         information=col("information") if settings.criterion == "gain_ratio" else 1.0,
     )
+
+
+class Category(NamedTuple):
+    """One in the node and the feature of a winner."""
+
+    bin: int
+    group: int
+    weight: int
+    effective_rows: float
+    is_left: bool  # whether the winning run had moved it there
+
+
+def with_members(winners: pl.DataFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> list[Split]:
+    """The winners as splits. Those that are no thresholds get the branch of each category."""
+    found = defaultdict[int, list[Category]](list)
+    if nominal := [feature for feature in winners["feature"].unique() if plan.styles[feature] != "threshold"]:
+        last_steps = winners.lazy().filter(is_among(nominal)).select("pair", "order", last="step")
+        moves = cuts.lazy().select("pair", "order", "step", "group", "rows").join(last_steps, on=["pair", "order"])
+        sides = moves.filter(col("step") <= col("last")).group_by("pair", "group").agg(is_left=col("rows").sum() > 0)
+        size = effective_rows(plan) if plan.settings.guarded else pl.lit(0.0)
+        listed = counts.lazy().join(last_steps, on="pair", how="semi")
+        listed = listed.select("pair", "bin", "group", plan.response.weight, effective_rows=size)
+        listed = listed.join(sides, on=["pair", "group"], how="left").with_columns(col("is_left").fill_null(False))
+        for pair, *category in collected(listed.sort("bin")).iter_rows():
+            found[pair].append(Category(*category))
+    splits = map(Split, *(winners[name].to_list() for name in Split._fields[:-2]))
+    return [
+        _branched(split, found[pair], plan) if pair in found else split
+        for split, pair in zip(splits, winners["pair"].to_list(), strict=True)
+    ]
+
+
+def _branched(split: Split, categories: list[Category], plan: Plan) -> Split:
+    """The lowest value takes the first branch. In a multiway split, missing values take the last."""
+    sides = {category.group: category.is_left for category in categories}
+    groups = sorted(sides, key=lambda group: (group == 0, group))
+    is_multiway = plan.styles[split.feature] == "multiway"
+    branch = {group: at if is_multiway else int(sides[group] != sides[groups[0]]) for at, group in enumerate(groups)}
+    weights = [0] * (max(branch.values()) + 1)
+    for category in categories:
+        weights[branch[category.group]] += category.weight
+    heaviest = weights.index(max(weights))
+
+    # Values that the node never saw go with its rare ones, if those are many enough to judge by. Neither is listed.
+    follows_pool = sum(own.effective_rows for own in categories if own.group == POOL) >= LEAST_POOL_ROWS
+    listed = (own for own in categories if own.bin == own.group or (own.group == POOL and not follows_pool))
+    members = {own.bin: branch[own.group] for own in listed}
+    missing, other = members.pop(0, heaviest), branch[POOL] if follows_pool else heaviest
+    return split._replace(members=members, branches=len(weights), missing=missing, other=other)

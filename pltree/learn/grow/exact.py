@@ -1,8 +1,10 @@
 """Exact thresholds from coarse bins.
 
 The best cut *between* bins sets a floor. A bound on the gain *inside* each bin tells which could reach it. Only those
-are *opened*: their rows are read, each `value` becomes a bin of its own, and the scan runs again. Where that would be
-many rows, the bins are first divided into equal `part`s, which are bounded in turn.
+are *opened*: their rows are read, each becomes a bin of its own with its `value`, and the scan runs again.
+
+In a large node with little signal, that would be most of the rows. There the bins are first divided into equal
+`part`s, which are bounded in turn.
 """
 
 import math
@@ -15,46 +17,47 @@ from polars import col
 from pltree.learn.criteria import Cut
 from pltree.learn.grow.counts import added_up, by_class, count_matrix
 from pltree.learn.grow.plan import Plan, once
-from pltree.learn.grow.splits import Contest, information, leaders, scan, score, threshold_runs, with_floor
-from pltree.learn.prepare.bins import MOST_COARSE_BINS
-from pltree.learn.queries import batches, collected, table_of
+from pltree.learn.grow.splits import Contest, information, leaders, scan, score, threshold_runs
+from pltree.learn.queries import batches, collected
 from pltree.learn.store.rows import Rows, Shard
 
 PARTS = 32
 WORTH_DIVIDING = 60_000  # rows
 LARGE_NODE = 4_000  # rows in a shard, from which a node is read by a query of its own
+ADDRESS = col("pair").cast(pl.Int64) * 1024 + col("bin")  # one key for a join. No coarse feature has so many bins
 
 
 def leaders_inside(
     counts: pl.DataFrame, cuts: pl.DataFrame, context: pl.DataFrame, rows: Rows, contest: Contest, plan: Plan
 ) -> Iterator[pl.LazyFrame]:
     """The `leaders` of the cuts that opening brings to light."""
-    in_parts, keys = "part" in counts, ["pair", "bin", *["part"] * ("part" in counts)]
-    promising = _promising(cuts.lazy(), plan).filter(col("part").is_not_null() if in_parts else col("is_coarse"))
-    bins = collected(promising.select(*keys, "node", "feature", "rows").unique(keys).sort(keys))
-    cells_if_divided = PARTS * math.sqrt(plan.response.labels)
-    divide = not in_parts and bins["rows"].sum() > max(WORTH_DIVIDING, 2 * cells_if_divided * bins.height)
+    are_parts, labels = "part" in counts, plan.response.labels
+    keys = ["pair", "bin", "part"] if are_parts else ["pair", "bin"]
+    bins = collected(
+        _promising(cuts.lazy(), plan).select(*keys, "node", "feature", "rows").drop_nulls().unique().sort(keys)
+    )
+    divide = not are_parts and bins["rows"].sum() > max(WORTH_DIVIDING, 2 * PARTS * math.sqrt(labels) * bins.height)
+    if divide:  # so that dividing changes no result
+        context = context.with_columns(node_is_exact=True)
 
-    costs = [float(PARTS)] * bins.height if divide else bins["rows"].to_list()
-    for batch in batches(costs, plan.budget.most_cells(plan.response.labels)):
-        wanted = bins[
-            max(batch.start - 1, 0) : batch.stop
-        ]  # with the bin before, as a threshold may lie between the two
+    for batch in batches([PARTS] * bins.height if divide else bins["rows"].to_list(), plan.budget.most_cells(labels)):
+        # Batches overlap by a bin, since a threshold may lie between two.
+        wanted = bins[max(batch.start - 1, 0) : batch.stop].with_row_index("opened")
         finer = _by_part(wanted, rows, plan) if divide else _by_value(wanted, rows, plan)
-        spliced = collected(
-            _spliced(counts, wanted.select(keys), finer).join(context.lazy(), on="node", maintain_order="left")
-        )
-        finer_cuts = with_floor(scan(threshold_runs(spliced.lazy(), plan), plan), contest)
+        spliced = _spliced(counts, wanted.select(*keys, "opened"), finer)
+        spliced = spliced.join(context.lazy(), on="node", maintain_order="left")
+        finer_counts = collected(spliced)
+        finer_cuts = scan(threshold_runs(finer_counts.lazy(), plan), contest, plan)
         if divide:
-            yield from leaders_inside(spliced, collected(finer_cuts), context, rows, contest, plan)
+            yield from leaders_inside(finer_counts, collected(finer_cuts), context, rows, contest, plan)
         else:
             yield collected(leaders(finer_cuts, plan)).lazy()
 
 
 def _promising(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """The coarse bins that could hide a winner, or that lie beside one and so decide its threshold."""
-    edge_gain = pl.max_horizontal("gain", pl.when(~col("starts_run")).then(col("gain").shift()))
-    bins = cuts.with_columns(edge_gain=edge_gain)
+    gain_before = pl.when(~col("starts_run")).then(col("gain").shift())
+    bins = cuts.with_columns_seq(edge_gain=pl.max_horizontal("gain", gain_before))
     for test in _tests(plan):
         bins = bins.filter(test)
     return bins
@@ -66,158 +69,112 @@ def _tests(plan: Plan) -> list[pl.Expr]:
     response, least_rows = plan.response, col("node_least_rows")
     left, right, inside, node = map(response.side, ("left_", "right_", "", "node_"))
     scatter = col("squares") * response.square_unit - inside.sums[0] ** 2 / inside.weight
-    cut = Cut(left, right, inside, col("edge_gain"), scatter.abs())
-    # A ratio is at its highest where the split information is at its lowest, or if it is negative, at its highest.
-    lowest = pl.min_horizontal(information(plan), information(plan, inside.weight)).clip(0)
-    divisor = pl.when(col("floor") > 0).then(lowest).otherwise(1.0)
-    is_beside = score(col("edge_gain"), divisor, plan) >= col("floor")
+    bounds = response.criterion.bounds(Cut(left, right, inside, col("edge_gain"), scatter.abs()), node)
+
+    def reaches_floor(gain: pl.Expr) -> pl.Expr:
+        """A ratio peaks where the split information is lowest or, if it is negative, where that is highest."""
+        lowest = pl.min_horizontal(information(plan), information(plan, inside.weight)).clip(0)
+        return score(gain, pl.when(col("floor") > 0).then(lowest).otherwise(1.0), plan) >= col("floor")
+
+    is_beside = reaches_floor(col("edge_gain"))
     has_room = (col("left_rows") >= least_rows) & (col("right_rows") + col("rows") >= least_rows)
     may_open = col("is_coarse") & has_room & (is_beside | (col("node_is_exact") & (col("rows") > 1)))
-    first, *others = (
-        is_beside | (score(bound, divisor, plan) >= col("floor")) for bound in response.criterion.bounds(cut, node)
-    )
-    is_mostly_open = not plan.settings.guarded and len(plan.coarse) > len(plan.searched) / 2
-    return [may_open & first, *others] if is_mostly_open else [may_open, first, *others]
+    return [may_open, *(is_beside | reaches_floor(bound) for bound in bounds)]
 
 
 def _by_value(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFrame:
     """Each row as a bin of its own. A cut may follow it if the next has another value."""
-    response = plan.response
-    values = pl.concat(rows.ask(Opening.of(bins, plan).rows_in)).lazy().sort("opened", "value")
-    values = values.with_columns(
-        rows=pl.lit(1, pl.Int64),
-        is_coarse=False,
-        is_cut=col("value").ne_missing(col("value").shift(-1)) | (col("opened") != col("opened").shift(-1)),
-    )
-    if response.labels > 1:
-        values = values.with_columns(
-            **{name: col(response.weight) * (col("label") == at) for at, name in enumerate(response.sums)}
-        ).drop("label")
-    return values
+    response, opening = plan.response, Opening.of(bins, plan.response.row_columns, plan)
+    values = pl.concat(rows.ask(opening.values)).lazy().sort("opened", "value")
+    is_cut = col("value").ne_missing(col("value").shift(-1)) | (col("opened") != col("opened").shift(-1))
+    return response.by_row(values.with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64)))
 
 
 def _by_part(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFrame:
-    keys = ["cell", "label"] if plan.response.labels > 1 else ["cell"]
-    counts = added_up(rows.ask(Opening.of(bins, plan).count_by_part), keys).lazy().sort("cell")
-    parts = by_class(counts, "cell", plan.response)
-    return parts.with_columns(opened=col("cell") // PARTS, part=col("cell") % PARTS, is_coarse=True, is_cut=True).drop(
-        "cell"
-    )
+    opening = Opening.of(bins, plan.response.row_columns + ["squares"] * plan.has_squares, plan)
+    counts = added_up(rows.ask(opening.count_by_part), opening.part_keys).lazy().sort("cell")
+    parts = by_class(counts, "cell", plan.response).with_columns(is_cut=True, is_coarse=True)
+    return parts.with_columns(opened=col("cell") // PARTS, part=col("cell") % PARTS).drop("cell")
 
 
 def _spliced(counts: pl.DataFrame, bins: pl.DataFrame, finer: pl.LazyFrame) -> pl.LazyFrame:
-    """The counts of the features concerned, with each of the `bins` replaced by the `finer` ones that it `opened` into."""
+    """The counts of the features concerned, with the `finer` bins in place of those that were `opened`."""
     concerned = counts.lazy().select(pl.exclude("^node_.*$")).filter(col("pair").is_in(bins["pair"].implode()))
-    numbered = bins.lazy().with_columns(opened=pl.int_range(pl.len(), dtype=pl.UInt32))
-    marked = collected(
-        concerned.join(numbered, on=bins.columns, how="left", maintain_order="left").with_row_index("line")
-    )
-    inherited = (
-        marked.lazy()
-        .filter(col("opened").is_not_null())
-        .select("opened", "line", "pair", "node", "feature", "bin", "penalty")
-    )
-    both = [marked.lazy().filter(col("opened").is_null()), finer.join(inherited, on="opened", maintain_order="left")]
+    marked = concerned.join(bins.lazy(), on=bins.columns[:-1], how="left", maintain_order="left")
+    lines = collected(marked.with_row_index("line")).lazy()
+    opened = lines.drop_nulls("opened").select("opened", "line", "pair", "node", "feature", "bin", "penalty")
+    both = [lines.filter(col("opened").is_null()), finer.join(opened, on="opened", maintain_order="left")]
     return pl.concat(both, how="diagonal").sort("line", maintain_order=True).drop("line", "opened")
 
 
 @dataclass(frozen=True)
 class Opening:
-    """Finds the rows of some bins in a shard. That is a join on node and bin, done by looking up addresses."""
+    """What a shard needs to know to find the training rows of some bins, or of some parts of bins."""
 
-    pairs: pl.DataFrame  # the `node` and `feature` of those bins, and their `lowest` and `highest`
-    wholes: pl.DataFrame  # each bin's `key_column`, its `first_key`, and the `zoom` that turns keys into parts
-    whole_at: pl.Series  # for each pair and bin, its row in `wholes`, if any
-    part_at: pl.Series | None  # for each of those and each part, its number, if only some parts are wanted
-    columns: list[str]
+    wanted: pl.DataFrame  # numbered as `opened`
+    wholes: pl.DataFrame  # the bins concerned, with where their order keys are and what they span
+    columns: list[str]  # of the rows, to fetch
 
     @classmethod
-    def of(cls, bins: pl.DataFrame, plan: Plan) -> "Opening":
-        """The `bins` are in order, and may be parts."""
-        starts = col("pair").ne_missing(col("pair").shift()) | (col("bin") != col("bin").shift())
-        bins = collected(
-            bins.lazy().with_columns(
-                number=col("pair").rle_id().cast(pl.UInt32), whole=starts.cum_sum().cast(pl.UInt32) - 1, starts=starts
-            )
+    def of(cls, wanted: pl.DataFrame, columns: list[str], plan: Plan) -> "Opening":
+        bins = wanted.lazy().unique(["pair", "bin"], keep="first", maintain_order=True)
+        wholes = bins.select("opened", "pair", "node", "feature", "bin").join(
+            plan.key_spans.lazy(), on=["feature", "bin"]
         )
-        wholes = bins.filter("starts")
-        ends = {"lowest": col("bin").first(), "highest": col("bin").last()}
-        pairs = collected(
-            wholes.lazy().group_by("number", maintain_order=True).agg(col("node", "feature").first(), **ends)
-        )
-        whole_at = table_of(pairs.height * _ADDRESSES, wholes["number"] * _ADDRESSES + wholes["bin"], wholes["whole"])
-        part_at = None
-        if "part" in bins:
-            part_at = table_of(
-                wholes.height * PARTS,
-                bins["whole"] * PARTS + bins["part"],
-                pl.int_range(bins.height, dtype=pl.UInt32, eager=True),
-            )
-        spans = plan.key_spans[pl.Series(plan.first_bins)[wholes["feature"]] + wholes["bin"]]
-        spans = spans.select(
-            "key_column", "first_key", zoom=PARTS * (1 - 1e-9) / (col("last_key") - col("first_key") + 1)
-        )
-        columns = [*plan.response.summands, *["label"] * (plan.response.labels > 1), *["squares"] * plan.has_squares]
-        return cls(pairs, spans, whole_at, part_at, columns)
-
-    def rows_in(self, shard: Shard) -> pl.DataFrame:
-        """Each with its `value`, and with the position of its bin among those wanted as `opened`."""
-        rows = self._inside(shard)
-        if self.part_at is not None:
-            rows = rows.with_columns(opened=pl.lit(self.part_at).gather(self._part)).filter(col("opened").is_not_null())
-        return collected(
-            rows.select("opened", "value", *self._outcomes(shard, [name for name in self.columns if name != "squares"]))
-        )
-
-    def count_by_part(self, shard: Shard) -> pl.DataFrame:
-        rows = collected(self._inside(shard).select(*self._outcomes(shard, self.columns), cell=self._part))
-        keys = ["cell", "label"] if "label" in rows else ["cell"]
-        return collected(
-            count_matrix(rows.lazy(), keys, [name for name in self.columns if name != "label"]), rows.height
-        )
+        return cls(wanted, collected(wholes), columns)
 
     @property
-    def _part(self) -> pl.Expr:
-        first_key, zoom = (pl.lit(self.wholes[name]).gather("opened") for name in ("first_key", "zoom"))
-        return col("opened") * PARTS + ((col("value").cast(pl.Float64) - first_key) * zoom).cast(
-            pl.UInt32, wrap_numerical=True
-        )
+    def part_keys(self) -> list[str]:
+        return ["cell", "label"] if "label" in self.columns else ["cell"]
 
-    def _outcomes(self, shard: Shard, names: list[str]) -> list[pl.Expr]:
-        return [pl.lit(shard.rows[name]).gather("at") for name in names]
+    def values(self, shard: Shard) -> pl.DataFrame:
+        rows = self._rows(shard, with_parts="part" in self.wanted)
+        if "part" in self.wanted:
+            parts = self.wanted.lazy().select(
+                "opened", cell=col("opened").min().over("pair", "bin") * PARTS + col("part")
+            )
+            rows = rows.drop("opened").join(parts, on="cell")
+        return collected(rows.select("opened", "value", *self._fetched(shard, self.columns)))
 
-    def _inside(self, shard: Shard) -> pl.LazyFrame:
-        """The training rows in the whole bins, by where they are `at` in the shard's rows."""
-        starts, ends = (shard.rows["node"].search_sorted(self.pairs["node"], side) for side in ("left", "right"))
-        pairs = self.pairs.hstack(
-            [starts.alias("start"), ends.alias("end"), (ends - starts >= LARGE_NODE).alias("is_large")]
-        )
+    def count_by_part(self, shard: Shard) -> pl.DataFrame:
+        rows = collected(self._rows(shard, with_parts=True).select("cell", *self._fetched(shard, self.columns)))
+        summands = [name for name in self.columns if name != "label"]
+        return collected(count_matrix(rows.lazy(), self.part_keys, summands), rows.height)
+
+    def _rows(self, shard: Shard, with_parts: bool) -> pl.LazyFrame:
+        """A join of the rows with the whole bins. Each has its `value`, and where it is `at` in the shard."""
+        span = ["first_key", "last_key"] if with_parts else []
+        wholes = self.wholes.lazy().select("opened", "key_column", *span, address=ADDRESS)
+        inside = self._near(shard).join(wholes, on="address").with_columns(self._fetched(shard, ["row", "held"]))
+        rows = inside.filter(~col("held")).with_columns(value=shard.key(col("key_column")))
+        share = (col("value").cast(pl.Float64) - col("first_key")) / (col("last_key") - col("first_key") + 1)
+        part = (share * PARTS).clip(upper_bound=PARTS - 1).cast(pl.UInt32, wrap_numerical=True)
+        return rows.with_columns(cell=col("opened") * PARTS + part) if with_parts else rows
+
+    def _near(self, shard: Shard) -> pl.LazyFrame:
+        """The rows whose bin lies between the lowest and the highest that their node opens in some feature."""
+        span = {"lowest": col("bin").min(), "highest": col("bin").max()}
+        pairs = collected(self.wholes.lazy().group_by("pair", "node", "feature").agg(**span))
+        start, end = (shard.rows["node"].search_sorted(pairs["node"], side) for side in ("left", "right"))
+        pairs = pairs.with_columns(start=start, end=end, is_large=end - start >= LARGE_NODE)
+
+        places = pl.int_ranges("start", "end", dtype=pl.get_index_type())
         small = (
             pairs.lazy()
             .filter(~col("is_large"))
-            .select("number", "feature", at=pl.int_ranges("start", "end", dtype=pl.UInt32))
+            .select("pair", "feature", at=places)
+            .explode("at", empty_as_null=False)
         )
-        small = small.explode("at", empty_as_null=False).with_columns(row=pl.lit(shard.rows["row"]).gather("at"))
-        near = [small.select("number", "at", bin=shard.bin(col("feature")))]
-        for number, _, feature, lowest, highest, start, end, _ in pairs.filter("is_large").iter_rows():
-            bins = (
-                shard.rows["row"][start:end]
-                .to_frame()
-                .lazy()
-                .select(bin=shard.bin(feature))
-                .with_row_index("at", start)
+        small = small.with_columns(self._fetched(shard, ["row"])).with_columns(bin=shard.bin(col("feature")))
+        found = [small.select("at", address=ADDRESS)]
+        for own in pairs.filter("is_large").iter_rows(named=True):
+            rows = shard.rows["row"][own["start"] : own["end"]].to_frame().lazy().with_row_index("at", own["start"])
+            near = rows.with_columns(bin=shard.bin(own["feature"])).filter(
+                col("bin").is_between(own["lowest"], own["highest"])
             )
-            found = bins.filter(col("bin").is_between(lowest, highest))
-            near.append(found.select(pl.lit(number, pl.UInt32).alias("number"), col("at").cast(pl.UInt32), "bin"))
-        inside = pl.concat(near, parallel=False).select(
-            "at", opened=pl.lit(self.whole_at).gather(col("number") * _ADDRESSES + col("bin"))
-        )
-        inside = (
-            inside.filter(col("opened").is_not_null())
-            .with_columns(self._outcomes(shard, ["row", "held"]))
-            .filter(~col("held"))
-        )
-        return inside.with_columns(value=shard.key(pl.lit(self.wholes["key_column"]).gather("opened")))
+            found.append(near.with_columns(pair=own["pair"]).select("at", address=ADDRESS))
+        return pl.concat(found, parallel=False)
 
-
-_ADDRESSES = 2 * MOST_COARSE_BINS  # for each pair, which is room for any coarse feature's bins
+    @staticmethod
+    def _fetched(shard: Shard, names: list[str]) -> list[pl.Expr]:
+        return [pl.lit(shard.rows[name]).gather("at") for name in names]

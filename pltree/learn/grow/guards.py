@@ -11,7 +11,7 @@ from pltree.learn.criteria import TINY
 from pltree.learn.grow.builder import ANY_SCORE, Level
 from pltree.learn.grow.lookahead import LEAST_WORTH
 from pltree.learn.grow.plan import Plan, is_among, once
-from pltree.learn.grow.search import Split
+from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected
 
 CLEAR_NATS = 4  # a split that scores so much is no fluke
@@ -116,6 +116,8 @@ class LeafLimit:
             heap = self.strongest.setdefault(tree, [])
             (heapq.heappush if len(heap) < self.room else heapq.heappushpop)(heap, strength)
         least = [self.strongest[tree][0] * (1 - 1e-9) * (len(self.strongest[tree]) == self.room) for tree in trees]
-        raised = pl.when(col("least_score") >= 0).then(pl.max_horizontal("least_score", pl.Series(least) * LEAST_WORTH))
-        raised = pl.when(col("loss") < pl.Series(least)).then(math.inf).otherwise(raised.otherwise("least_score"))
+        worthwhile = pl.when(col("least_score") >= 0).then(
+            pl.max_horizontal("least_score", pl.Series(least) * LEAST_WORTH)
+        )
+        raised = pl.when(col("loss") < pl.Series(least)).then(math.inf).otherwise(worthwhile.otherwise("least_score"))
         return replace(level, nodes=level.nodes.with_columns(least_score=raised))

@@ -8,7 +8,8 @@ import polars as pl
 from polars import col
 
 from pltree.learn.grow.builder import Forest, Level, grow
-from pltree.learn.grow.search import Search, Split
+from pltree.learn.grow.search import Search
+from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected, scrambled
 from pltree.learn.store.rows import Shard
 

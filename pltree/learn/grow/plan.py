@@ -104,14 +104,14 @@ class Plan:
 
     @cached_property
     def key_spans(self) -> pl.DataFrame:
-        """For each bin on that line: its feature's `key_column`, and its `first_key` and `last_key` as floats."""
-        spans = list[tuple[int | None, float, float]]()
-        for own, place in zip(self.features, self.key_columns, strict=True):
-            keys = zip(*own.key_spans, strict=True) if own.is_coarse else [(0, 0)] * (own.count - 1)
-            spans += [(place, 0.0, 0.0), *((place, float(first), float(last)) for first, last in keys)]
-        return pl.DataFrame(
-            spans, {"key_column": pl.UInt32, "first_key": pl.Float64, "last_key": pl.Float64}, orient="row"
-        )
+        """For each coarse `feature` and `bin`: the `key_column`, and the `first_key` and `last_key` as floats."""
+        spans = [
+            (feature, bin_, self.key_columns[feature], float(first), float(last))
+            for feature in self.coarse
+            for bin_, (first, last) in enumerate(zip(*self.features[feature].key_spans, strict=True), start=1)
+        ]
+        numbers = dict.fromkeys(("feature", "bin", "key_column"), pl.UInt32)
+        return pl.DataFrame(spans, {**numbers, "first_key": pl.Float64, "last_key": pl.Float64}, orient="row")
 
 
 def once(build: Callable[[Plan], Built]) -> Callable[[Plan], Built]:

@@ -7,7 +7,7 @@ import polars as pl
 from polars import col
 
 from pltree.learn.grow.plan import Plan
-from pltree.learn.grow.search import Split
+from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected
 from pltree.learn.store.rows import Shard
 

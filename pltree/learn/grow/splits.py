@@ -1,23 +1,75 @@
-"""From a count matrix to every cut and its gain, by cumulative sums.
+"""From a count matrix to every cut and its gain, by cumulative sums, and from those to the best.
 
-Every split in two is a prefix of some *run*: the bins of one feature in one node, in some order. For a number that
+Every split in two is a prefix of some *run*: the bins of one feature in one node, in some `order`. For a number that
 order is its own, and `categories.py` has the orders of categories. So one scan scores every kind of feature.
 """
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 from polars import col
 
 from pltree.learn.criteria import TINY, split_information
 from pltree.learn.grow.plan import Plan, is_among, once
+from pltree.tree.model import TIE
 
 Contest = Literal["node", "pair"]  # whether one split is wanted for each node, or one for each of its features
 
 NEVER = -math.inf  # the score of a cut that is not allowed
-# Ties go to the earlier feature, the lower threshold, and missing values on the left.
-TIE_ORDER = ["feature", "place", "value", "step"]
+TIE_ORDER = ["feature", "place", "value", "step"]  # the earlier feature, the lower threshold, missing values left
+IS_LAST = col("starts_run").shift(-1, fill_value=True)
+
+
+class Split(NamedTuple):
+    """A split in terms of bins. Its gain, penalty and score are totals, in the builder's units."""
+
+    node: int
+    feature: int
+    gain: float = 0.0
+    penalty: float = 0.0
+    score: float = 0.0
+    information: float = 1.0  # the split information, for a gain ratio
+    missing_rows: int = 0
+    missing: int = 0  # the branch of missing values,
+    other: int = 0  # and that of categories which are no members
+    # A threshold lies between these two bins, or between two order keys in them if they were opened.
+    bin: int = 0
+    next_bin: int | None = None  # None for "missing or not"
+    value: int | None = None
+    next_value: int | None = None
+    # Any other split lists the branch of each bin.
+    members: dict[int, int] | None = None
+    branches: int = 2
+
+
+def context(nodes: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
+    """What the expressions of a search need to know about each node, in columns that start with `node_`."""
+    return nodes.lazy().select_seq("node", *_context_columns(plan))
+
+
+@once
+def _context_columns(plan: Plan) -> list[pl.Expr]:
+    response, node = plan.response, plan.response.side()
+    names = [*response.counts, "least_rows", "least_score", "opens", "is_exact"]
+    columns = {"tolerance": col("loss") * TIE} | {name: col(name) for name in names}
+    if plan.settings.guarded:
+        columns |= {"nat": col("nat"), "effective_rows": col("effective_rows")}
+    if response.classes.is_empty():
+        columns |= {"mean": node.mean, "lowest": col("lowest") * response.zoom}
+    else:
+        columns["impurity"] = col("loss") / (node.weight + TINY)
+    if response.labels > 1 and plan.split_by("subsets"):
+        columns["classes"] = pl.sum_horizontal(col(response.sums) > 0)
+        columns["ranking"] = pl.concat_list(node.sums).list.eval(pl.element().arg_sort(descending=True).head(8))
+    return [column.alias(f"node_{name}") for name, column in columns.items()]
+
+
+@once
+def unopened(plan: Plan) -> list[pl.Expr]:
+    """The columns that opening or a guard may change, as they start."""
+    columns = {"value": pl.lit(None, plan.key_dtype), "is_cut": pl.lit(True), "penalty": pl.lit(0.0)}
+    return [col("is_coarse") & col("node_opens"), *(column.alias(name) for name, column in columns.items())]
 
 
 def threshold_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
@@ -32,29 +84,43 @@ def threshold_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     return pl.concat([runs, again.with_columns(col("order") + 1)])
 
 
-def scan(runs: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
-    """For the cut after each bin: the sums on its two sides, its `gain`, and the `score` that ranks it."""
-    cuts = runs.with_row_index("step")
-    for columns in _scan_columns(plan):
-        cuts = cuts.with_columns_seq(columns)
-    return cuts
+def scan(runs: pl.LazyFrame, contest: Contest, plan: Plan) -> pl.LazyFrame:
+    """For the cut after each bin: the sums on its two sides, its `gain`, and the `score` that ranks it.
+
+    Its `floor` is the score at which it would tie with the best of its contest, and be worth making.
+    """
+    names, tie = plan.response.counts, col("score").max().over(contest) - col("node_tolerance")
+    right, gain, ranking = _scan_columns(plan)
+    return (
+        cum_sum_over_runs(runs, names, prefix="left_")
+        .with_columns_seq(right)
+        .with_columns_seq(gain=gain)
+        .with_columns_seq(score=ranking)
+        .with_columns_seq(floor=pl.max_horizontal(tie, "node_least_score"))
+    )
 
 
 @once
-def _scan_columns(plan: Plan) -> list[list[pl.Expr]]:
-    """The left side of a cut is `col(name).cum_sum().over("pair", "order")`. But that takes twenty times as long
-    where runs are short. So one sum goes on through all runs, and each run takes off what came before it."""
-    names, response = plan.response.counts, plan.response
+def _scan_columns(plan: Plan) -> tuple[list[pl.Expr], pl.Expr, pl.Expr]:
+    response = plan.response
+    right = [(col(f"node_{name}") - col(f"left_{name}")).alias(f"right_{name}") for name in response.counts]
+    gain = response.criterion.gain(response.side("left_"), response.side("right_"), response.side("node_"))
+    return right, gain, pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER)
+
+
+def cum_sum_over_runs(runs: pl.LazyFrame, names: list[str], prefix: str) -> pl.LazyFrame:
+    """`col(names).cum_sum().over("pair", "order")`, in a twentieth of the time where runs are short.
+
+    One sum goes on through all runs, and each run takes off what came before it. That is exact even if the sum wraps.
+    """
     starts_run = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
-    gain = response.criterion.gain(*map(response.side, ("left_", "right_", "node_")))
-    return [
-        [starts_run.alias("starts_run"), *(col(name).cum_sum().alias(f"left_{name}") for name in names)],
-        [(col("step") * col("starts_run")).cum_max().alias("start")],
-        [col(f"left_{name}") - (col(f"left_{name}") - col(name)).gather("start") for name in names],
-        [(col(f"node_{name}") - col(f"left_{name}")).alias(f"right_{name}") for name in names],
-        [gain.alias("gain")],
-        [pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER).alias("score")],
-    ]
+    so_far = col([prefix + name for name in names])
+    return (
+        runs.with_row_index("step")
+        .with_columns_seq(col(names).cum_sum().name.prefix(prefix), starts_run=starts_run)
+        .with_columns_seq(start=(col("step") * col("starts_run")).cum_max())
+        .with_columns_seq(so_far - so_far.shift(fill_value=0).gather("start"))
+    )
 
 
 def score(gain: pl.Expr, information: pl.Expr, plan: Plan) -> pl.Expr:
@@ -86,40 +152,39 @@ def is_allowed(plan: Plan) -> pl.Expr:
     if monotone := {at: plan.features[at].feature.monotone for at in plan.where(lambda bins: bins.feature.monotone)}:
         direction = col("feature").replace_strict(monotone, default=0, return_dtype=pl.Int8) * plan.rising
         rise = plan.response.side("right_").mean - plan.response.side("left_").mean
-        is_missing_or_not = col("starts_run").shift(-1, fill_value=True)
-        allowed &= (direction * rise >= 0) | is_missing_or_not
+        allowed &= (direction * rise >= 0) | IS_LAST  # "missing or not" has no direction
     return allowed
-
-
-def with_floor(cuts: pl.LazyFrame, contest: Contest) -> pl.LazyFrame:
-    """Add the `floor`: the score at which a cut would tie with the best of its contest, and be worth making."""
-    best = col("score").max().over(contest)
-    return cuts.with_columns(floor=pl.max_horizontal(best - col("node_tolerance"), "node_least_score"))
 
 
 def leaders(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """The cuts that reach their floor, each with the bin that follows it. Those beside a coarse bin must wait."""
-    following, leads, columns = _leader_columns(plan)
-    return cuts.with_columns_seq(following).filter(leads).select_seq(columns)
-
-
-@once
-def _leader_columns(plan: Plan) -> tuple[list[pl.Expr], pl.Expr, list[pl.Expr]]:
-    following = [
-        col("bin", "value", "is_coarse").shift(-1).name.prefix("next_"),
-        col("starts_run").shift(-1, fill_value=True).alias("is_last"),
-    ]
-    leads = (col("score") >= col("floor")) & ~col("is_coarse") & (col("is_last") | ~col("next_is_coarse"))
-    columns = [
+    following = col("bin", "value", "is_coarse").shift(-1).name.prefix("next_")
+    is_settled = ~col("is_coarse") & (col("is_last") | ~col("next_is_coarse"))
+    leads = cuts.with_columns_seq(following, is_last=IS_LAST).filter((col("score") >= col("floor")) & is_settled)
+    return leads.select_seq(
         col("node", "pair", "order", *TIE_ORDER, "gain", "penalty", "score", "node_tolerance", "bin", "next_value"),
-        pl.when(~col("is_last")).then("next_bin"),
-        (information(plan) if plan.settings.criterion == "gain_ratio" else pl.lit(1.0)).alias("information"),
-        (plan.response.side("left_").weight / plan.response.side("node_").weight).alias("left_share"),
-    ]
-    return following, leads, columns
+        next_bin=pl.when(~col("is_last")).then("next_bin"),
+        information=information(plan) if plan.settings.criterion == "gain_ratio" else 1.0,
+        other=(col(f"right_{plan.response.weight}") > col(f"left_{plan.response.weight}")).cast(pl.UInt8),
+    )
 
 
 def best(candidates: pl.LazyFrame, contest: Contest) -> pl.LazyFrame:
     """Each contest's winner. Scores within a tolerance tie."""
     tied = candidates.filter(col("score") >= col("score").max().over(contest) - col("node_tolerance"))
-    return tied.sort("node", *TIE_ORDER).unique(contest, keep="first", maintain_order=True)
+    return tied.sort("node", *TIE_ORDER, multithreaded=False).filter(col(contest).is_first_distinct())
+
+
+def first_best(rivals: list[Split], tolerance: float) -> Split:
+    """As `best`, among one node's splits of different features."""
+    enough = max(rival.score for rival in rivals) - tolerance
+    return next(rival for rival in rivals if rival.score >= enough)
+
+
+def with_missing(winners: pl.LazyFrame, counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
+    """At a threshold, missing values go where the winning run had them. If the node has none, they go with most rows."""
+    if not plan.where(lambda bins: bins.feature.missing_share):
+        return winners.with_columns(missing_rows=0, missing="other")
+    gaps = counts.select("pair", "bin", missing_rows="rows").filter(bin=0).drop("bin")
+    side = pl.when(col("missing_rows").is_null()).then("other").otherwise("order")
+    return winners.join(gaps, on="pair", how="left").with_columns(col("missing_rows").fill_null(0), missing=side)

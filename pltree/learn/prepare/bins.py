@@ -74,7 +74,9 @@ def choose_bins(features: dict[str, Feature], profile: Profile, settings: Settin
 
     # Bins hardly shrink the count matrix of a regression that is grown to single rows.
     is_endless = profile.task == "regression" and not (settings.max_depth or settings.max_leaves or settings.guarded)
-    is_small = rows <= FEW_ROWS or rows * len(numbers) <= FEW_NUMBERS * (10 if is_endless else 1)
+    is_small = rows <= FEW_ROWS or rows * max(len(numbers), len(profile.classes)) <= FEW_NUMBERS * (
+        10 if is_endless else 1
+    )
 
     def ranges(column: str) -> Bins | None:
         feature = features[column]

@@ -72,6 +72,19 @@ class Response:
         """The columns of `encoded` that add up."""
         return [*(["weight"] if self.is_weighted else []), *(["sum"] if self.labels == 1 else [])]
 
+    @cached_property
+    def row_columns(self) -> list[str]:
+        return [*self.summands, "label"] if self.labels > 1 else self.summands
+
+    def by_row(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Encoded rows with a column for each of many classes, in place of their `label`."""
+        if self.labels == 1:
+            return rows
+        weight = col("weight") if self.is_weighted else pl.lit(1, pl.Int64)
+        return rows.with_columns(**{name: weight * (col("label") == at) for at, name in enumerate(self.sums)}).drop(
+            "label"
+        )
+
     def side(self, prefix: str = "") -> Sums:
         """The columns of a count matrix that start so, as a criterion takes them."""
         weight, *sums = (col(prefix + name).cast(pl.Float64) for name in (self.weight, *self.sums))

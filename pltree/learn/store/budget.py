@@ -47,11 +47,9 @@ class Budget:
         """How many rows of a count matrix one thread may hold."""
         return min(max(self.limit // 3, 2**25) // threads(), 2**29) // (_CELL_BYTES + _CLASS_BYTES * classes)
 
-    def cached_cells(self, classes: int) -> int:
-        return _CACHED_CELLS
-
-    def least_cells(self, classes: int) -> int:
-        return _THREAD_CELLS
+    def batch_cells(self, cells: float, classes: int) -> float:
+        """How many of a level's so many it likes to search at once: enough for a thread, and few enough for the cache."""
+        return min(max(cells / threads() * 1.1, _THREAD_CELLS), _CACHED_CELLS, self.most_cells(classes))
 
     @property
     def kept_cells(self) -> int:
