@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracle import POWERS, Oracle
-from tables import RISING, ROW, STEP, awkward_table, predictions
+from tables import RISING, ROW, STEP, awkward_table, noise_table, predictions
 
 import pltree
 
@@ -85,6 +85,17 @@ def test_the_gain_ratio_opens_the_outermost_bins_however_the_weights_round():
     data = data.with_columns(y=pl.Series(["rare"] * 12 + list("ab") * 1_550), w=rng.random(data.height))
     ranked = pltree.rank_splits(data, "y", criterion="gain_ratio", weight="w")
     assert ranked["threshold"].abs().to_list() == pytest.approx([0.5] * 60, abs=0.01)
+
+
+@pytest.mark.parametrize("criterion", ["gain_ratio", "gini"])
+def test_small_nodes_with_very_uneven_weights_split_as_they_do_without_bins(criterion):
+    """Most of their bins hold one row, and are opened only for lying beside the winner."""
+    weights = np.random.default_rng(1).lognormal(0, 4, 3_100)
+    data = noise_table(3_100, 1, columns=2).with_columns(shop=(ROW % 300).cast(pl.String), w=weights)
+    shops = pltree.fit(data.select("shop", y=ROW % 300 * 1.0), "y", algorithm="cart", multiway=True)
+    options = {"algorithm": "cart", "criterion": criterion, "weight": "w", "start": shops, "max_depth": 2}
+    plain, binned = (pltree.fit(rows, "y", **options).model.nodes for rows in (data, padded(data)))
+    assert [node.split for node in binned] == [node.split for node in plain]
 
 
 @pytest.mark.parametrize("criterion, outcome", [("gini", 2), ("entropy", 4), ("poisson", "poisson")])
