@@ -12,7 +12,7 @@ from pltree.atomic import FilePath
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree
-from pltree.learn.finish.recount import profile_for
+from pltree.learn.finish.recount import Given, profile_for
 from pltree.learn.options import Bins, ClassWeight, Folding, Options, Pruning, criterion_with
 from pltree.learn.prepare.profile import Profile, describe
 from pltree.learn.progress import progress_bar
@@ -20,7 +20,7 @@ from pltree.learn.roles import Columns, Roles, assign_roles, names_among
 from pltree.learn.steer.constraints import with_constraints
 from pltree.learn.steer.start import Start, starting_tree
 from pltree.learn.store.place import Place, unchanging
-from pltree.learn.train import Given, train
+from pltree.learn.train import train
 from pltree.tree.model import Algorithm, Criterion, CsvOptions, Model, Task, WeightType
 
 if TYPE_CHECKING:

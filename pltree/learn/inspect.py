@@ -218,9 +218,8 @@ def _at_root(
             frame = source.scan(
                 data, nominal=names_among(columns["nominal"]), target=target if isinstance(target, str) else None
             )
-            roles = assign_roles(
-                frame.collect_schema(), target, **columns | {"task": options.task_for(columns["task"])}
-            )
+            columns = {**columns, "task": options.task_for(columns["task"])}
+            roles = assign_roles(frame.collect_schema(), target, **columns)
             roles, place = with_constraints(roles, **constraints), Place()
             profile = describe(place.rows(frame, roles, cleanup), roles)
         problem = prepare(profile, options, place.budget)

@@ -105,6 +105,7 @@ class Options:
     lookahead: bool | None = None
     seed: int = 0
     clips: bool = True  # whether the default may take far targets for errors, or try again without their pull
+    finds_copies: bool = True  # not if the target is computed from the features: then equal rows are no sign of any
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

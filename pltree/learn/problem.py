@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import polars as pl
 from polars import col
@@ -12,7 +13,7 @@ from pltree.learn.grow import c45
 from pltree.learn.grow.builder import Level
 from pltree.learn.grow.guards import penalty_for_luck
 from pltree.learn.grow.plan import Plan
-from pltree.learn.options import Options
+from pltree.learn.options import POWERS, Options, Settings
 from pltree.learn.prepare import checks
 from pltree.learn.prepare.bins import Bins, choose_bins, order_key
 from pltree.learn.prepare.folds import Folds, choose_folds
@@ -41,42 +42,56 @@ def prepare(
     profile: Profile, options: Options, budget: Budget, start: Model | None = None, only: list[str] | None = None
 ) -> Problem:
     """If `only` some features are named, those are searched whatever they look like."""
-    roles, settings = profile.roles, options.settings(profile.task, profile.count)
+    settings = options.settings(profile.task, profile.count)
     require_suitable_target(profile, settings.criterion, options.levels)
-    features = tuple(map(profile.with_shares, roles.features))
+    features = tuple(map(profile.with_shares, profile.roles.features))
+    profile, bins, ignored = _searched_features(features, profile, settings, only)
 
-    reasons = {feature.name: "always missing" for feature in features if feature.missing_share == 1}
-    if settings.guarded and only is None:
-        reasons = {f.name: reason for f in features if (reason := checks.unfit_reason(f, profile))} | reasons
-    offered = {
-        roles.column(feature.name): feature
-        for feature in features
-        if feature.name not in reasons and (only is None or feature.name in only)
-    }
-    if grids := {f"grid {column}": grid_numbers(f, col(column)) for column, f in offered.items() if has_grid(f)}:
-        profile = profile.with_columns(**grids)
-    bins = choose_bins({f"grid {c}" if has_grid(f) else c: f for c, f in offered.items()}, profile, settings)
-    reasons |= {own.feature.name: "constant" for own in bins if own.is_constant}
-    bins = [own for own in bins if not own.is_constant]
+    weight_type = checks.weight_type_of(profile, options, [profile.roles.column(own.feature.name) for own in bins])
+    seeks_copies = options.finds_copies and options.folding and weight_type != "frequency"
+    copies = checks.copies_of_each_row(profile) if seeks_copies else None
+    settings = options.settings(profile.task, profile.count, are_totals=weight_type == "frequency")
+    training = Training(options.algorithm, settings.criterion, ignored=ignored, weight_type=weight_type)
+    training = with_rows_of(profile, replace(training, power=options.deviance_power), copies or 1.0)
 
-    weight_type = checks.weight_type_of(profile, options, [roles.column(own.feature.name) for own in bins])
-    copies = checks.copies_of_each_row(profile) if options.folding and weight_type != "frequency" else None
-    ignored = tuple((feature.name, reasons[feature.name]) for feature in features if feature.name in reasons)
-    training = Training(
-        options.algorithm, settings.criterion, ignored=ignored, weight_type=weight_type, power=options.deviance_power
-    )
-    training = with_rows_of(profile, training, copies or 1.0)
     target = _target(profile, options)
-    response = encode_target(profile, training, target.class_weights, copies or 1.0)
-
-    if weight_type == "frequency":  # one row is then many
-        settings = options.settings(profile.task, profile.count, are_totals=True)
-    penalty = c45.penalty if settings.c45_gain else penalty_for_luck if settings.guarded else None
-    rising = -1 if target.classes and target.positive == target.classes[0] else 1
-    searched, dictated = list(range(len(bins))), [leaf_bins(start)] if start else []
-    plan = Plan(settings, response, bins + dictated, searched, budget, start, rising, penalty)
-    folds = choose_folds(profile, options, training, copies is not None)
+    plan = Plan(
+        settings,
+        encode_target(profile, training, target.class_weights, copies or 1.0),
+        features=[*bins, leaf_bins(start)] if start else bins,
+        searched=list(range(len(bins))),
+        budget=budget,
+        start=start,
+        rising=-1 if target.classes and target.positive == target.classes[0] else 1,
+        penalty=c45.penalty if settings.c45_gain else penalty_for_luck if settings.guarded else None,
+    )
+    folds = choose_folds(profile, options, training, may_be_copies=copies is not None)
     return Problem(profile, options, plan, folds, Model(target, features, (), training))
+
+
+def _searched_features(
+    features: tuple[Feature, ...], profile: Profile, settings: Settings, only: list[str] | None
+) -> tuple[Profile, list[Bins], tuple[tuple[str, str], ...]]:
+    """Their bins, and the reasons why the others are ignored. The rows gain a column for each grid of thresholds."""
+    reasons, offered, grids = dict[str, str](), dict[str, Feature](), dict[str, pl.Expr]()
+    for feature in features:
+        column = profile.roles.column(feature.name)
+        if feature.missing_share == 1:
+            reasons[feature.name] = "always missing"
+        elif only is None and settings.guarded and (reason := checks.unfit_reason(feature, profile)):
+            reasons[feature.name] = reason
+        elif only is None or feature.name in only:
+            offered[f"grid {column}" if has_grid(feature) else column] = feature
+            grids |= {f"grid {column}": grid_numbers(feature, col(column))} if has_grid(feature) else {}
+    profile = profile.with_columns(**grids) if grids else profile
+    bins = choose_bins(offered, profile, settings)
+    reasons |= {own.feature.name: "constant" for own in bins if own.is_constant}
+    ignored = tuple((feature.name, reasons[feature.name]) for feature in features if feature.name in reasons)
+    return profile, [own for own in bins if not own.is_constant], ignored
+
+
+def with_training(model: Model, **changes: Any) -> Model:
+    return replace(model, training=replace(model.training, **changes))
 
 
 def with_rows_of(profile: Profile, training: Training, copies: float) -> Training:
@@ -96,14 +111,14 @@ def with_rows_of(profile: Profile, training: Training, copies: float) -> Trainin
 
 
 def require_suitable_target(profile: Profile, criterion: str, quantiles: object = ()) -> None:
-    name, is_rate = profile.roles.target_name, criterion in ("poisson", "gamma", "tweedie")
+    name, is_rate = profile.roles.target_name, criterion in POWERS
     if is_rate:
         low, high = profile.extents["amount"].lowest, profile.extents["amount"].highest
         if low < 0 or high == 0:
+            what = "counts" if criterion == "poisson" else "amounts"
             raise PltreeError(
-                f"{criterion.capitalize()} needs {'counts' if criterion == 'poisson' else 'amounts'}, with none below 0 "
-                f'and some above, and {name!r} runs from {low:g} to {high:g}. Mend it, or use criterion="squared_error" '
-                "without exposure."
+                f"{criterion.capitalize()} needs {what}, with none below 0 and some above, and {name!r} runs from "
+                f'{low:g} to {high:g}. Mend it, or use criterion="squared_error" without exposure.'
             )
         if criterion == "gamma" and low == 0:
             raise PltreeError(
@@ -130,7 +145,8 @@ def _target(profile: Profile, options: Options) -> Target:
             )
         if (position := class_position(profile.classes, options.positive)) is None:
             raise PltreeError(
-                f"positive={options.positive!r} is not a class of {roles.target_name!r}. Choose from {listing(profile.classes)}."
+                f"positive={options.positive!r} is not a class of {roles.target_name!r}. "
+                f"Choose from {listing(profile.classes)}."
             )
         positive = classes[position]
     factors = class_factors(options.class_weight, profile)
@@ -171,29 +187,17 @@ def _encoded(
         for own in plan.features
         if own.is_coarse
     ]
-    numbered = table.lazy().with_columns(
-        row=pl.int_range(pl.len(), dtype=pl.UInt32), position=pl.int_range(start, start + pl.len())
-    )
-    trees = [
-        numbered.with_columns(held=False),
-        *(folds.divided(numbered, fold) for fold in range(len(folds.held_out) if folds else 0)),
-    ]  # type: ignore[union-attr]
-    rows = pl.concat(
-        plan.response.encoded(own.with_columns(node=pl.lit(tree, pl.UInt32)), "row", "node", "held")
-        for tree, own in enumerate(trees)
-    )
-    if plan.has_squares:
-        rows = rows.with_columns(squares=plan.response.squares)
 
     def end_to_end(columns: list[pl.Expr]) -> pl.DataFrame:
         named = collected(table.lazy().select(values.alias(str(at)) for at, values in enumerate(columns)))
         return pl.concat(named, rechunk=True).to_frame() if columns else pl.DataFrame()
 
-    return Shard(
-        shard.number,
-        start=start,
-        height=table.height,
-        bins=end_to_end(bins),
-        keys=end_to_end(keys),
-        rows=rows.collect(engine="in-memory").rechunk(),
-    )
+    numbered = table.lazy().with_columns(row=pl.int_range(pl.len(), dtype=pl.UInt32))
+    numbered = numbered.with_columns(position=col("row").cast(pl.Int64) + start)
+    trees = [numbered.with_columns(held=False)]
+    trees += [folds.divided(numbered, fold) for fold in range(len(folds.held_out))] if folds else []
+    at_roots = (own.with_columns(node=pl.lit(tree, pl.UInt32)) for tree, own in enumerate(trees))
+    rows = pl.concat(plan.response.encoded(own, "row", "node", "held") for own in at_roots)
+    rows = rows.with_columns(squares=plan.response.squares) if plan.has_squares else rows
+    encoded = {"bins": end_to_end(bins), "keys": end_to_end(keys), "rows": rows.collect(engine="in-memory").rechunk()}
+    return Shard(shard.number, pl.DataFrame(), start, table.height, **encoded)

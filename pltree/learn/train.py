@@ -1,45 +1,35 @@
 """The stages of learning, one after the other: from a profile of the rows to a model. `fit.py` calls `train`."""
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import polars as pl
-from polars import col
 
-from pltree.errors import PltreeError
-from pltree.learn.finish import quantiles
-from pltree.learn.finish.decode import decode_tree, renumbered
-from pltree.learn.finish.notes import notes_on
-from pltree.learn.finish.recount import in_model_order, recounted, regrown
-from pltree.learn.finish.size import Choice, Pruner, choose_size, held_out_losses, losses, misleading_features, relative
-from pltree.learn.grow.builder import Chooser, Forest, Guard, Level, Step, greedily, grow
+from pltree.learn.finish import notes, quantiles
+from pltree.learn.finish.decode import as_model, decode_tree, renumbered
+from pltree.learn.finish.recount import Given, given_statistics, loss_on_given_rows, recounted
+from pltree.learn.finish.size import Choice, Pruner, choose_size, held_out_losses, misleading_features
+from pltree.learn.grow.builder import Chooser, Forest, Level, Step, grow
 from pltree.learn.grow.c45 import prune_by_errors
-from pltree.learn.grow.guards import CLEAR_NATS, EarlyStopping, LeafLimit
+from pltree.learn.grow.guards import chooser_for, guards_for
 from pltree.learn.grow.lookahead import Lookahead
-from pltree.learn.grow.nodes import statistics
-from pltree.learn.grow.search import Search
-from pltree.learn.grow.splits import Split
 from pltree.learn.options import Options
 from pltree.learn.prepare.checks import clipped, may_clip, without_far_targets
-from pltree.learn.prepare.profile import Extent, Profile
-from pltree.learn.problem import Problem, leaf_positions, prepare, roots
+from pltree.learn.prepare.profile import Profile
+from pltree.learn.problem import Problem, leaf_positions, prepare, roots, with_training
 from pltree.learn.progress import Report, silent
 from pltree.learn.store.budget import Budget
-from pltree.tree.model import Model, Node, Validation
+from pltree.tree.model import Model, Validation
 from pltree.tree.monotone import made_monotone
 from pltree.tree.pruning import keep_splits, prune
 
 MIDDLE = 0.025, 0.975  # the quantiles to which targets are clipped for a second try
-UNTESTED_SHARE = 0.01  # of the rows
-MOST_TRIES = 16  # features that lookahead tries in a node
-
-Given = Callable[[Model], AbstractContextManager[Profile]]  # the rows of `validation=`, with what a model needs
+UNTESTED_SHARE = 0.01  # of the rows, below which a branch at the end of a series is not trusted
 
 
-@dataclass(frozen=True)
-class Sized:
+class Sized(NamedTuple):
     model: Model
     fold_models: Iterator[Model]  # the validation trees, pruned likewise, made only if they are needed
 
@@ -53,144 +43,115 @@ def train(
     report: Report = silent,
 ) -> Model:
     """`start` has the splits to grow below, and `given` the rows that the user gave for validation."""
-    problem, notes = prepare(profile, options, budget, start), list[str]()
-    if options.clips and may_clip(problem.model.training) and problem.plan.settings.sizes_itself:
-        profile, notes = without_far_targets(profile)
-        problem = prepare(profile, options, budget, start) if notes else problem
+    problem, on_errors = prepare(profile, options, budget, start), list[str]()
+    settings = problem.plan.settings
+    if settings.sizes_itself and options.clips and may_clip(problem.model.training):
+        profile, on_errors = without_far_targets(profile)
+        problem = prepare(profile, options, budget, start) if on_errors else problem
 
-    sized = grown_and_sized(problem, given, report)
-    if len(sized.model.leaves) == 1 and problem.plan.settings.sizes_itself:
-        sized, more = _second_try(sized, problem, given, report)
-        notes += more
+    model, fold_models = grown_and_sized(problem, given, report)
+    if len(model.leaves) == 1 and settings.sizes_itself and options.clips and settings.criterion == "squared_error":
+        model, fold_models = _second_try(problem, given, report) or (model, fold_models)
 
-    model = made_monotone(renumbered(sized.model))
-    notes += notes_on(model, problem) if problem.plan.settings.guarded else []
-    validation = model.training.validation
-    if given and problem.plan.settings.pruning == "cv":
-        validation = _on_given_rows(model, given)
-    model = replace(model, training=replace(model.training, validation=validation, notes=tuple(notes)))
-    if not options.levels:
-        return model
-    with given(model) if given else nullcontext() as held:
-        return quantiles.calibrated(model, list(sized.fold_models), problem, held)
+    model = made_monotone(renumbered(model))
+    model = with_training(model, notes=(*on_errors, *model.training.notes, *notes.about(model, problem)))
+    if given and settings.pruning == "cv":
+        model = with_training(model, validation=loss_on_given_rows(model, given))
+    if options.levels:
+        with given(model) if given else nullcontext() as held:
+            model = quantiles.calibrated(model, list(fold_models), problem, held)
+    return model
 
 
 def grown_and_sized(problem: Problem, given: Given | None, report: Report) -> Sized:
-    settings, level = problem.plan.settings, roots(problem.profile, problem.plan, problem.folds)
-    if settings.pruning != "cv" or not (problem.folds or given):
-        forest = _grown(level, _chooser(problem), report)
-        models = (
-            _pruned_by_rule(_as_model(decode_tree(forest, tree), problem), problem) for tree in range(forest.trees)
-        )
-        return Sized(next(models), models)
-
-    pruner, held, choice = _validated(level, problem, given, report)
-    if settings.guarded and problem.options.folding != "random":
-        named = problem.profile.roles.named
-        names = {at: problem.plan.features[at].feature.name for at in misleading_features(pruner, held)}
-        if barred := {at: name for at, name in names.items() if name not in named}:
-            # Pruning can only drop a misleading split together with the sound ones below it, so start again without it.
-            without = replace(
-                level, plan=replace(level.plan, searched=[at for at in level.plan.searched if at not in barred])
-            )
-            if (second := _validated(without, problem, given, report))[2].net > choice.net:
-                ignored = (
-                    *problem.model.training.ignored,
-                    *((name, "misleads on held-out rows") for name in barred.values()),
-                )
-                problem = replace(
-                    problem, model=replace(problem.model, training=replace(problem.model.training, ignored=ignored))
-                )
-                level, (pruner, held, choice) = without, second
-
-    def decoded(pruner: Pruner, tree: int, choice: Choice) -> Model:
-        return _as_model(
-            decode_tree(pruner.forest, tree, choice.kept, choice.estimates if choice.shrinkage else None), problem
-        )
-
-    model = decoded(pruner, 0, choice)
-    if settings.max_leaves and settings.guarded and settings.lookahead is None and len(model.leaves) > 2:
-        model = decoded(*_regrown_looking_ahead(level, pruner, choice, len(model.leaves), report))
-    if settings.guarded and problem.options.folding == "latest":
-        model = _without_untested_ends(model, problem)
-    validation = None
-    if problem.folds and held["weight"].sum():
-        loss, baseline = held_out_losses(pruner, held, choice)
-        validation = Validation(problem.folds.method + _caveats(model), loss, choice.shrinkage, baseline)
-    model = replace(model, training=replace(model.training, validation=validation, shrinkage=choice.shrinkage))
-    return Sized(model, (decoded(pruner, tree, choice) for tree in range(1, pruner.forest.trees)))
+    level = roots(problem.profile, problem.plan, problem.folds)
+    if problem.plan.settings.pruning == "cv" and (problem.folds or given):
+        return _sized_by_validation(level, problem, given, report)
+    forest = _grown(level, chooser_for(problem.plan), report)
+    models = (_pruned_by_rule(as_model(decode_tree(forest, tree), problem), problem) for tree in range(forest.trees))
+    return Sized(next(models), models)
 
 
 def _grown(level: Level, choose: Chooser, report: Report) -> Forest:
-    settings, guards = level.plan.settings, list[Guard]()
-    if settings.sizes_itself:
-        guards.append(EarlyStopping())
-    if settings.max_leaves and not (
-        settings.multiway or level.plan.start or settings.criterion in ("gain_ratio", "twoing")
-    ):
-        guards.append(LeafLimit(max(settings.max_leaves - 1, 1)))
+    rows, deepest = int(level.nodes["rows"].sum()), level.plan.settings.max_depth
 
     def reported(step: Step) -> Step:
-        depth, settled = step[0].depth + 1, 1 - step[0].nodes["rows"].sum() / level.nodes["rows"].sum()
-        by_depth = depth / (depth + 20 if settings.max_depth is None else settings.max_depth + 1)
+        depth, settled = step[0].depth + 1, 1 - int(step[0].nodes["rows"].sum()) / rows
+        by_depth = depth / (depth + 20 if deepest is None else deepest + 1)
         report(0.25 + 0.7 * max(settled, by_depth), f"Growing level {depth + 1}")
         return step
 
-    return Forest.of(map(reported, grow(level, choose, guards)))
+    return Forest.of(map(reported, grow(level, choose, guards_for(level.plan))))
 
 
-def _chooser(problem: Problem) -> Chooser:
-    def rescuing(level: Level, search: Search) -> list[Split]:
-        """Greedy, unless no split of the root shows any signal."""
-        splits = search.best_splits()
-        is_noise = not level.depth and splits and splits[0].score < CLEAR_NATS * level.nodes["nat"][splits[0].node]
-        return Lookahead(1, MOST_TRIES)(level, search) if is_noise else splits
-
+def _pruned_by_rule(model: Model, problem: Problem) -> Model:
     settings = problem.plan.settings
-    if settings.lookahead:
-        tries = min(max(500 // max(len(problem.plan.searched), 1), 3), MOST_TRIES)
-        return Lookahead(tries, tries)
-    return rescuing if settings.sizes_itself and settings.lookahead is None else greedily
+    model = prune_by_errors(model) if settings.pruning == "error_based" else model
+    return prune(model, ccp_alpha=settings.ccp_alpha, max_leaves=settings.max_leaves)
 
 
-def _validated(
-    level: Level, problem: Problem, given: Given | None, report: Report
-) -> tuple[Pruner, pl.DataFrame, Choice]:
-    """The trees, the statistics of the held-out rows in each of their nodes, and the size that those choose."""
-    pruner = Pruner(_grown(level, _chooser(problem), report))
-    if given:
-        nodes = decode_tree(pruner.forest)
-        is_clipped = problem.plan.settings.sizes_itself and may_clip(problem.model.training)
-        within = problem.profile.extents["amount"] if is_clipped else None  # no size could foresee a farther target
-        held = (
-            _given_statistics(_as_model(nodes, problem), given, within)
-            .with_columns(number=pl.Series(list(nodes)))
-            .sort("number")
-        )
-    else:
-        held = relative(statistics(pruner.forest.held, pruner.response), pruner.response)
-    return pruner, held, choose_size(pruner, held, problem.options.folding == "random")
+@dataclass(frozen=True)
+class Attempt:
+    """Grown trees, the statistics of the held-out rows in each of their nodes, and the size that those choose."""
+
+    pruner: Pruner
+    held: pl.DataFrame
+    choice: Choice
+
+    @classmethod
+    def of(cls, level: Level, problem: Problem, given: Given | None, report: Report) -> "Attempt":
+        pruner = Pruner(_grown(level, chooser_for(problem.plan), report))
+        if given:
+            nodes, amounts = decode_tree(pruner.forest), problem.profile.extents.get("amount")
+            is_clipped = problem.plan.settings.sizes_itself and may_clip(problem.model.training)
+            held = given_statistics(as_model(nodes, problem), given, within=amounts if is_clipped else None)
+            held = held.sort(pl.lit(pl.Series(list(nodes))))
+        else:
+            held = pruner.relative_statistics(pruner.forest.held)
+        return cls(pruner, held, choose_size(pruner, held, problem.options.folding == "random"))
+
+    def model(self, tree: int, problem: Problem) -> Model:
+        estimates = self.choice.estimates if self.choice.shrinkage else None
+        return as_model(decode_tree(self.pruner.forest, tree, self.choice.kept, estimates), problem)
 
 
-def _regrown_looking_ahead(
-    level: Level, first: Pruner, choice: Choice, leaves: int, report: Report
-) -> tuple[Pruner, int, Choice]:
+def _sized_by_validation(level: Level, problem: Problem, given: Given | None, report: Report) -> Sized:
+    settings, folding = problem.plan.settings, problem.options.folding
+    attempt, ignored = Attempt.of(level, problem, given, report), list[tuple[str, str]]()
+    if settings.guarded and folding != "random":
+        # Pruning can only drop a misleading split together with the sound ones below it, so start again without it.
+        names = {at: level.plan.features[at].feature.name for at in misleading_features(attempt.pruner, attempt.held)}
+        if barred := {at: name for at, name in names.items() if name not in problem.profile.roles.named}:
+            plan = replace(level.plan, searched=[at for at in level.plan.searched if at not in barred])
+            second = Attempt.of(replace(level, plan=plan), problem, given, report)
+            if second.choice.net > attempt.choice.net:
+                level, attempt = replace(level, plan=plan), second
+                ignored = [(name, "misleads on held-out rows") for name in barred.values()]
+
+    model, shrinkage = attempt.model(0, problem), attempt.choice.shrinkage
+    if settings.guarded and settings.max_leaves and settings.lookahead is None and len(model.leaves) > 2:
+        model = _regrown_looking_ahead(level, attempt, len(model.leaves), report).model(0, problem)
+    if settings.guarded and folding == "latest":
+        model = _without_untested_ends(model, problem)
+    model = with_training(model, shrinkage=shrinkage, ignored=(*model.training.ignored, *ignored))
+    if problem.folds and attempt.held["weight"].sum():
+        loss, baseline = held_out_losses(attempt.pruner, attempt.held, attempt.choice)
+        method = problem.folds.method + notes.caveats(model)
+        model = with_training(model, validation=Validation(method, loss, shrinkage, baseline))
+    return Sized(model, (attempt.model(tree, problem) for tree in range(1, attempt.pruner.forest.trees)))
+
+
+def _regrown_looking_ahead(level: Level, first: Attempt, leaves: int, report: Report) -> Attempt:
     """With `max_leaves`, every leaf counts. So the final tree is grown again, looking two levels ahead."""
-    scores = pl.Series(
-        [first.forest.splits[n].score if n in first.forest.splits else 0.0 for n in range(first.nodes.height)]
-    )
-    falling = sorted(
-        (alpha for alpha, tree in zip(first.alphas(scores), first.nodes["tree"], strict=True) if not tree), reverse=True
-    )
+    forest, choice = first.pruner.forest, first.choice
+    alphas = zip(first.pruner.alphas(forest.of_splits("score")), forest.nodes["tree"], strict=True)
+    best_shut_out = sorted((alpha for alpha, tree in alphas if not tree), reverse=True)[leaves - 1]
     plan = replace(level.plan, settings=replace(level.plan.settings, max_leaves=leaves, pruning="none"))
-    lookahead = Lookahead(4, levels=2, alpha=max(falling[leaves - 1], 0.0))  # the best of the splits that were shut out
-    final = Pruner(_grown(replace(level.first_tree(), plan=plan), lookahead, report))
-    estimates = final.shrinkage.estimates(choice.shrinkage)
-    return (
-        final,
-        0,
-        choice._replace(kept=final.kept(final.savings(estimates), choice.alpha, leaves), estimates=estimates),
-    )
+    lookahead = Lookahead(features=4, levels=2, alpha=max(best_shut_out, 0.0))
+    pruner = Pruner(_grown(replace(level.first_tree(), plan=plan), lookahead, report))
+    estimates = pruner.shrinkage.estimates(choice.shrinkage)
+    kept = pruner.kept(pruner.savings(estimates), choice.alpha, leaves)
+    return replace(first, pruner=pruner, choice=choice._replace(kept=kept, estimates=estimates))
 
 
 def _without_untested_ends(model: Model, problem: Problem) -> Model:
@@ -202,109 +163,30 @@ def _without_untested_ends(model: Model, problem: Problem) -> Model:
     sample = problem.folds.divided(problem.profile.sample.lazy(), 0).collect()
     leaves = leaf_positions(sample, model, problem.profile.roles)
     early, late = (set(leaves.filter(sample["held"] == held)) for held in (False, True))
-    small = (node for node in model.nodes if node.rows < UNTESTED_SHARE * model.root.rows and not node.origin)
-    ends = {
-        node.id for node in small if early.isdisjoint(span := model.leaf_spans[node.id]) and not late.isdisjoint(span)
-    }
+    ends = {}
+    for node in model.nodes:
+        is_small, span = node.rows < UNTESTED_SHARE * model.root.rows, model.leaf_spans[node.id]
+        if is_small and not node.origin and early.isdisjoint(span) and not late.isdisjoint(span):
+            ends[node.id] = model.node[model.parent[node.id]].estimate
     pruned = keep_splits(model, model.node.keys() - ends)
-    nodes = (
-        replace(node, estimate=model.node[model.parent[node.id]].estimate) if node.id in ends else node
-        for node in pruned.nodes
-    )
-    return replace(pruned, nodes=tuple(nodes))
+    return replace(pruned, nodes=tuple(replace(own, estimate=ends.get(own.id, own.estimate)) for own in pruned.nodes))
 
 
-def _second_try(first: Sized, problem: Problem, given: Given | None, report: Report) -> tuple[Sized, list[str]]:
-    """No split validated. Far targets may have drowned the others, so grow once more without their pull."""
-    profile, nothing = (
-        problem.profile,
-        ["No split clearly beat no model on the held-out rows, so the tree is one leaf."],
-    )
-    nothing = (
-        nothing
-        if problem.plan.searched
-        and problem.plan.settings.max_depth != 0
-        and problem.plan.settings.max_leaves != 1
-        and first.model.root.impurity
-        else []
-    )
-    if not (nothing and problem.options.clips) or problem.model.training.criterion != "squared_error":
-        return first, nothing
+def _second_try(problem: Problem, given: Given | None, report: Report) -> Sized | None:
+    """No split validated. If far targets make most of the variance, grow once more without their pull."""
+    profile = problem.profile
     amounts = profile.sample["target"].cast(pl.Float64)
-    low, high = (float(amounts.quantile(level, "nearest") or 0.0) for level in MIDDLE)
-    if low == high or amounts.clip(low, high).var() > amounts.var() / 2:  # type: ignore[operator]
-        return first, nothing
-    second = grown_and_sized(prepare(clipped(profile, low, high), problem.options, problem.plan.budget), given, report)
-    if len(second.model.leaves) == 1:
-        return first, nothing
-    model = recounted(second.model, profile)
-    if validation := second.model.training.validation:
-        validation = replace(validation, method=f"{validation.method}, on clipped targets")
+    low, high = (cast(float, amounts.quantile(level, "nearest")) for level in MIDDLE)
+    if low == high or cast(float, amounts.clip(low, high).var()) > cast(float, amounts.var()) / 2:
+        return None
+    tame = prepare(clipped(profile, low, high), problem.options, problem.plan.budget)
+    model, fold_models = grown_and_sized(tame, given, report)
+    if len(model.leaves) == 1:
+        return None
     note = (
         f"Far targets drowned the others, so the splits were chosen with {profile.roles.target_name!r} clipped to "
         f"{low:,.6g} to {high:,.6g}. The estimates are means of the true targets, and so depend on a few rows."
     )
-    return Sized(replace(model, training=replace(model.training, validation=validation)), second.fold_models), [note]
-
-
-def _pruned_by_rule(model: Model, problem: Problem) -> Model:
-    settings = problem.plan.settings
-    model = prune_by_errors(model) if settings.pruning == "error_based" else model
-    return prune(model, ccp_alpha=settings.ccp_alpha, max_leaves=settings.max_leaves)
-
-
-def _as_model(nodes: dict[int, Node], problem: Problem) -> Model:
-    return _with_values(replace(problem.model, nodes=tuple(nodes.values())), problem)
-
-
-def _with_values(model: Model, problem: Problem) -> Model:
-    """Each used feature with what training saw of it. One that policy tests is not ignored, and keeps policy's values."""
-    used, start = {feature.name for feature in model.used_features}, problem.plan.start
-    named = {feature.name: feature.categories for feature in start.used_features} if start else {}
-    known = {
-        bins.feature.name: bins.values
-        for bins in problem.plan.features
-        if bins.feature.kind == "nominal" and bins.column != "leaf"
-    }
-    features = []
-    for feature in model.features:
-        if feature.name in used and not (feature.categories or feature.percentiles):
-            if feature.name in known and feature.name not in named:
-                feature = replace(feature, categories=tuple(known[feature.name]))
-            else:
-                feature = problem.profile.with_values(replace(feature, categories=named.get(feature.name, ())))
-        features.append(feature)
-    ignored = tuple((name, reason) for name, reason in model.training.ignored if name not in named)
-    return replace(model, features=tuple(features), training=replace(model.training, ignored=ignored))
-
-
-def _caveats(model: Model) -> str:
-    """What the held-out loss does not cover."""
-    dictated = ", with the dictated splits taken on trust" if model.root.origin else ""
-    return dictated + (
-        ", before leaves were pooled to be monotone" if any(f.monotone for f in model.used_features) else ""
-    )
-
-
-def _given_statistics(model: Model, given: Given, within: Extent | None = None) -> pl.DataFrame:
-    """In the model's order. A class that training lacked has no share, and weights may be on any scale."""
-    with given(model) as rows:
-        forest, strangers = regrown(model, clipped(rows, within.lowest, within.highest) if within else rows)
-    found, classes = in_model_order(model, forest), len(model.target.classes)
-    if strangers:
-        found = found.with_columns(col("counted").arr.head(classes, as_array=True))
-        if not found["counted"][0].sum():
-            raise PltreeError(f"validation has no rows whose target {model.target.name!r} is like those of training.")
-    usual = (
-        model.training.mean_weight if model.training.weights_are_counts else forest.plan.response.training.mean_weight
-    )
-    return found.with_columns(col("weight") / usual)
-
-
-def _on_given_rows(model: Model, given: Given) -> Validation:
-    """The loss of the model itself."""
-    held = _given_statistics(model, given)
-    estimates = pl.Series([node.estimate for node in model.nodes], dtype=held["counted"].dtype)
-    found = losses(held, estimates, model.training) * ((2 if model.training.is_rate else 1) / held["weight"][0])
-    loss = math.fsum(loss for loss, node in zip(found, model.nodes, strict=True) if not node.split)
-    return Validation("the given rows", max(loss, 0.0), model.training.shrinkage, max(found[0], 0.0))
+    if validation := model.training.validation:
+        validation = replace(validation, method=f"{validation.method}, on clipped targets")
+    return Sized(with_training(recounted(model, profile), validation=validation, notes=(note,)), fold_models)

@@ -15,9 +15,10 @@ from pltree.learn.grow.plan import Plan
 from pltree.learn.grow.splits import Split, context
 from pltree.learn.prepare.bins import Bins, from_order_keys
 from pltree.learn.prepare.grids import has_grid, on_grid
+from pltree.learn.problem import Problem, with_training
 from pltree.learn.queries import collected
-from pltree.tree import model
-from pltree.tree.model import CategorySplit, Node, ThresholdSplit
+from pltree.tree.model import CategorySplit, Model, Node, ThresholdSplit
+from pltree.tree.model import Split as RealSplit
 from pltree.tree.values import Number, Value, midpoint
 
 PRIOR_EVENTS = 10  # a node's dispersion leans on its parent's as if that had been seen in so many
@@ -78,48 +79,34 @@ def _as_tuples(arrays: pl.Series) -> list[tuple[float, ...]]:
 def _gains(forest: Forest) -> pl.Series:
     """For each node, the gain of its split as users see it."""
     plan, response = forest.plan, forest.plan.response
-    branch, node = response.side(), response.side("node_")
-    children = forest.nodes.lazy().slice(forest.trees).select(*response.counts, node="parent")
-    parts = (
-        children.join(context(forest.nodes, plan), on="node", maintain_order="left")
-        .filter(col("rows") > 0)
-        .select(
-            "node",
-            gain=response.criterion.branch_gain(branch, node) / node.weight,
-            information=split_information(branch.weight, node.weight),
-        )
+    own, node = response.side(), response.side("node_")
+    children = forest.nodes.lazy().slice(forest.trees).select(*response.counts, node="parent").filter(col("rows") > 0)
+    branches = children.join(context(forest.nodes, plan), on="node", maintain_order="left").select(
+        "node", gain=response.criterion.branch_gain(own, node), information=split_information(own.weight, node.weight)
     )
-    splits = (
-        forest.nodes.lazy()
-        .select("node", weight=branch.weight)
-        .join(parts.group_by("node").sum(), on="node", how="left", maintain_order="left")
-    )
-    gain = col("gain")
-    if plan.settings.c45_gain:
-        gain -= pl.Series(
-            [forest.splits[n].penalty if n in forest.splits else 0.0 for n in range(forest.nodes.height)]
-        ) / col("weight")
+    splits = forest.nodes.lazy().join(branches.group_by("node").sum(), on="node", how="left", maintain_order="left")
+    gain = (col("gain") - forest.of_splits("penalty") if plan.settings.c45_gain else col("gain")) / own.weight
     if plan.settings.criterion == "gain_ratio":
         gain = pl.when(col("information") > TINY).then(gain / col("information")).otherwise(gain)
     return collected(splits.select(gain=response.true_loss(gain).fill_null(0.0).clip(0))).to_series()
 
 
 def _blended(dispersion: float, amount: float, above: Node | None) -> float:
-    """A few events say little about how much they vary, and none say nothing. `amount` over a dispersion counts them."""
+    """A few events say little about how much they vary. The `amount` over a dispersion counts them."""
     if above is None:
         return dispersion or 1.0
     events = amount / above.dispersion
     return (events * dispersion + PRIOR_EVENTS * above.dispersion) / (events + PRIOR_EVENTS)
 
 
-def decode_splits(splits: Sequence[Split], plan: Plan) -> list[model.Split]:
-    by_feature, decoded = defaultdict[int, list[int]](list), dict[int, model.Split]()
+def decode_splits(splits: Sequence[Split], plan: Plan) -> list[RealSplit]:
+    by_feature, decoded = defaultdict[int, list[int]](list), dict[int, RealSplit]()
     for position, split in enumerate(splits):
         by_feature[split.feature].append(position)
     for feature, positions in by_feature.items():
         bins, own = plan.features[feature], [splits[at] for at in positions]
         if bins.feature.kind == "continuous" and plan.styles[feature] == "threshold":
-            found: Sequence[model.Split] = _threshold_splits(own, bins, plan)
+            found: Sequence[RealSplit] = _threshold_splits(own, bins, plan)
         else:
             found = [_by_bins(split, bins, plan.styles[feature] == "multiway") for split in own]
         decoded.update(zip(positions, found, strict=True))
@@ -128,28 +115,26 @@ def decode_splits(splits: Sequence[Split], plan: Plan) -> list[model.Split]:
 
 def _threshold_splits(splits: list[Split], bins: Bins, plan: Plan) -> list[ThresholdSplit]:
     """A cut lies between the highest value on its left and the lowest on its right."""
-    below, above = (
-        bins.highs[[split.bin - 1 for split in splits]],
-        bins.lows[[(split.next_bin or split.bin) - 1 for split in splits]],
-    )
+    below = bins.highs[[split.bin - 1 for split in splits]]
+    above = bins.lows[[(split.next_bin or split.bin) - 1 for split in splits]]
     if bins.is_coarse:
-        keys = pl.DataFrame(
-            [(split.value, split.next_value) for split in splits], dict.fromkeys("ab", plan.key_dtype), orient="row"
-        )
-        opened = [from_order_keys(own, below.dtype) for own in keys]
-        below, above = (own.zip_with(own.is_not_null(), edge) for own, edge in zip(opened, (below, above), strict=True))
+
+        def where_opened(keys: list[int | None], edges: pl.Series) -> pl.Series:
+            values = from_order_keys(pl.Series(keys, dtype=plan.key_dtype), edges.dtype)
+            return values.zip_with(values.is_not_null(), edges)
+
+        below = where_opened([split.value for split in splits], below)
+        above = where_opened([split.next_value for split in splits], above)
     cuts = _thresholds(bins, below, above)
     if plan.settings.bins and bins.edges is not None and bins.edges.dtype.is_float():
         # Towards infinity the midpoint falls back to the lower value, which may lie inside the lower bin.
         next_lows = bins.lows[[min(split.bin, len(bins.edges)) for split in splits]]
         cuts = list(map(max, cuts, _thresholds(bins, below, next_lows)))
-    return [
-        ThresholdSplit(bins.feature.name, (cut,) if split.next_bin else (), split.missing)
-        for split, cut in zip(splits, cuts, strict=True)
-    ]
+    pairs = zip(splits, cuts, strict=True)
+    return [ThresholdSplit(bins.feature.name, (cut,) if own.next_bin else (), own.missing) for own, cut in pairs]
 
 
-def _by_bins(split: Split, bins: Bins, is_multiway: bool) -> model.Split:
+def _by_bins(split: Split, bins: Bins, is_multiway: bool) -> RealSplit:
     feature = bins.feature
     if split.members is None:  # an ordinal, in two ranges of all its declared levels
         end = (split.bin + split.next_bin) // 2 if split.next_bin else len(feature.categories)
@@ -172,7 +157,7 @@ def _thresholds(bins: Bins, below: pl.Series, above: pl.Series) -> list[Number]:
     return [midpoint(low, high, bins.feature.dtype) for low, high in zip(below.to_list(), above.to_list(), strict=True)]
 
 
-def renumbered(tree: model.Model) -> model.Model:
+def renumbered(tree: Model) -> Model:
     """With no gaps in the ids."""
     training = replace(tree.training, next_node_id=0)
     if tree.nodes[-1].id == len(tree.nodes) - 1:
@@ -182,3 +167,19 @@ def renumbered(tree: model.Model) -> model.Model:
         replace(node, id=ids[node.id], children=tuple(ids[child] for child in node.children)) for node in tree.nodes
     )
     return replace(tree, nodes=tuple(nodes), training=training)
+
+
+def as_model(nodes: dict[int, Node], problem: Problem) -> Model:
+    """Each feature that is used gets what training saw of it. One that is dictated also keeps the values named."""
+    model, start = replace(problem.model, nodes=tuple(nodes.values())), problem.plan.start
+    dictated = {feature.name: feature.categories for feature in start.used_features} if start else {}
+    bins = {problem.plan.features[at].feature.name: problem.plan.features[at] for at in problem.plan.searched}
+    used = {}
+    for feature in model.used_features:
+        if feature.kind == "nominal" and feature.name not in dictated:
+            used[feature.name] = replace(feature, categories=tuple(bins[feature.name].values))
+        else:
+            named = replace(feature, categories=dictated.get(feature.name, feature.categories))
+            used[feature.name] = problem.profile.with_values(named)
+    model = replace(model, features=tuple(used.get(feature.name, feature) for feature in model.features))
+    return with_training(model, ignored=tuple(own for own in model.training.ignored if own[0] not in dictated))

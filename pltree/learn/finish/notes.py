@@ -14,8 +14,24 @@ UNEVEN = 10  # a design effect that is worth telling of
 FEWEST_GROUPS, GROUP_ROWS = 20, 1.8
 
 
-def notes_on(model: Model, problem: Problem) -> list[str]:
-    return [note for about in (_text_numbers, _row_order, _groups, _weights) if (note := about(model, problem))]
+def about(model: Model, problem: Problem) -> list[str]:
+    checks = (_one_leaf, _text_numbers, _row_order, _groups, _weights) if problem.plan.settings.guarded else ()
+    return [note for check in checks if (note := check(model, problem))]
+
+
+def caveats(model: Model) -> str:
+    """What the validation trees' loss does not cover."""
+    is_monotone = any(feature.monotone for feature in model.used_features)
+    dictated = ", with the dictated splits taken on trust" if model.root.origin else ""
+    return dictated + (", before leaves were pooled to be monotone" if is_monotone else "")
+
+
+def _one_leaf(model: Model, problem: Problem) -> str | None:
+    settings = problem.plan.settings
+    may_split = problem.plan.searched and model.root.impurity and settings.max_depth != 0 and settings.max_leaves != 1
+    if model.root.split or not (settings.sizes_itself and may_split):
+        return None
+    return "No split clearly beat no model on the held-out rows, so the tree is one leaf."
 
 
 def _columns(problem: Problem) -> dict[str, pl.Series]:
@@ -61,18 +77,14 @@ def _groups(model: Model, problem: Problem) -> str | None:
     """Whether new subjects are meant, or the same ones later, is not in the data."""
     if problem.options.folding != "random" or model.training.weight_type == "frequency":
         return None
-    profile = problem.profile
     for feature in model.features:
-        values = profile.sample[profile.roles.column(feature.name)]
+        values = problem.profile.sample[problem.profile.roles.column(feature.name)]
         stretches = 1 + int(values[1:].ne_missing(values[:-1]).sum())
-        if (
-            not values.dtype.is_float()
-            and FEWEST_GROUPS <= stretches <= len(values) / GROUP_ROWS
-            and stretches == values.n_unique()
-        ):
+        are_groups = FEWEST_GROUPS <= stretches <= len(values) / GROUP_ROWS and stretches == values.n_unique()
+        if are_groups and not values.dtype.is_float():
             return (
-                f"Rows with one value of {feature.name!r} lie together. If those are subjects, and the tree "
-                f"is for new ones, pass group_by={feature.name!r}; if it is for later rows, pass their time as order_by=."
+                f"Rows with one value of {feature.name!r} lie together. If those are subjects, and the tree is for new "
+                f"ones, pass group_by={feature.name!r}; if it is for later rows, pass their time as order_by=."
             )
     return None
 

@@ -16,7 +16,7 @@ import polars as pl
 from polars import col
 
 from pltree.learn.prepare.profile import Profile
-from pltree.learn.problem import Problem, leaf_positions
+from pltree.learn.problem import Problem, leaf_positions, with_training
 from pltree.learn.roles import Roles
 from pltree.tree.model import Model, Node
 
@@ -43,8 +43,8 @@ def calibrated(model: Model, fold_models: Sequence[Model], problem: Problem, giv
     model = _with_quantiles(model, found.select(_names(model)), seen)
     if (rows_in_all := model.effective_rows(model.root)) * min(levels[0], 1 - levels[-1]) >= SURE_TAIL_ROWS:
         return model
-    note = f"{rows_in_all:,.0f} rows are too few for such far quantiles, so new rows will fall outside them more often than they say."
-    return replace(model, training=replace(model.training, notes=(*model.training.notes, note)))
+    note = f"{rows_in_all:,.0f} rows are too few for such far quantiles. New rows will fall outside them too often."
+    return with_training(model, notes=(*model.training.notes, note))
 
 
 def refitted(model: Model, profile: Profile, before: dict[int, Node]) -> Model:
@@ -124,17 +124,12 @@ def _in_sample(model: Model, rows: pl.DataFrame, nodes: Sequence[Node]) -> pl.Da
     own = _quantiles(inside(about.filter(~col("borrows"))["node"], target), model)
     borrowed = _quantiles(inside(about.filter("borrows")["donor"], error), model)
     spreads = inside(about["donor"], bulk).group_by("group").agg(spread=col("value").sort().std(ddof=0)).sort("group")
-    spreads = spreads.with_columns(
-        col("spread").clip((math.fsum(spreads["spread"]) / spreads.height or 1.0) * 1e-3)
-    )  # so that no score is infinite
-    left = {"right_on": "group", "how": "left", "maintain_order": "left"}
-    found = (
-        about.join(own, left_on="node", **left)
-        .join(borrowed, left_on="donor", **left)
-        .join(spreads, left_on="donor", **left)
-    )  # type: ignore[arg-type]
+    least_spread = (math.fsum(spreads["spread"]) / spreads.height or 1.0) * 1e-3  # so that no score is infinite
+    found = about
+    for key, table in (("node", own), ("donor", borrowed), ("donor", spreads)):
+        found = found.join(table, left_on=key, right_on="group", how="left", maintain_order="left")
     quantiles = {name: pl.coalesce(name, col("estimate") + col(f"{name}_right")) for name in _names(model)}
-    return found.select(**quantiles, standard_error=col("spread") / col("size").sqrt())
+    return found.select(**quantiles, standard_error=col("spread").clip(least_spread) / col("size").sqrt())
 
 
 def _size(model: Model) -> pl.Expr:
@@ -153,7 +148,7 @@ def _quantiles(groups: pl.DataFrame, model: Model) -> pl.DataFrame:
 
 
 def _with_quantiles(model: Model, quantiles: pl.DataFrame, seen: pl.Series) -> Model:
-    """Moved to the nearest targets that occurred, so that one of counts is whole, and one of amounts that are often 0 is 0."""
+    """Moved to targets that occurred, so that one of counts is whole, and one of amounts that are often 0 is 0."""
     values = pl.lit(seen.unique().sort())
 
     def nearest(own: pl.Expr) -> pl.Expr:

@@ -3,8 +3,9 @@
 A recount is growth in which every split is dictated and nothing is searched.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -16,12 +17,14 @@ from pltree.columns import present
 from pltree.errors import PltreeError, listing
 from pltree.export.scoring import scorable
 from pltree.learn.finish.decode import decode_tree
-from pltree.learn.finish.shrinkage import SURE_NATS, Shrinkage, of_parent
+from pltree.learn.finish.shrinkage import of_parent
+from pltree.learn.finish.size import Pruner, losses
 from pltree.learn.grow.builder import Forest, grow
 from pltree.learn.grow.nodes import statistics
 from pltree.learn.grow.plan import Plan
 from pltree.learn.options import Options
-from pltree.learn.prepare.profile import Profile, describe
+from pltree.learn.prepare.checks import clipped
+from pltree.learn.prepare.profile import Extent, Profile, describe
 from pltree.learn.prepare.response import encode_target, label_of
 from pltree.learn.problem import leaf_bins, leaf_positions, roots, with_rows_of
 from pltree.learn.queries import loaded
@@ -31,7 +34,11 @@ from pltree.learn.store.place import Place
 from pltree.learn.store.rows import Shard
 from pltree.source.labels import Truth, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import class_names
-from pltree.tree.model import Model
+from pltree.tree.model import Model, Validation
+
+Given = Callable[[Model], AbstractContextManager[Profile]]  # the rows of `validation=`, with what a model needs
+
+SURE_NATS = 8  # a split that saves far more than this is no luck
 
 
 def labelled(model: Model, data: source.Data, target: Truth) -> tuple[pl.LazyFrame, pl.Expr]:
@@ -93,12 +100,6 @@ def regrown(model: Model, profile: Profile) -> tuple[Forest, list[str]]:
     return Forest.of(grow(roots(profile, plan))), strangers
 
 
-def in_model_order(model: Model, forest: Forest) -> pl.DataFrame:
-    """The `statistics` of a regrown model."""
-    numbers = dict(forest.nodes.select("dictated", "node").iter_rows())
-    return statistics(forest.nodes, forest.plan.response)[[numbers[node.id] for node in model.nodes]]
-
-
 def recounted(model: Model, profile: Profile) -> Model:
     """The same rules with the statistics of these rows, and with estimates that are shrunk as in training.
 
@@ -107,52 +108,58 @@ def recounted(model: Model, profile: Profile) -> Model:
     forest, strangers = regrown(model, profile)
     if strangers:
         raise PltreeError(
-            f"These rows have classes that the tree lacks: {listing(strangers)}. Filter them out, or fit with start=tree."
+            f"These rows have classes that the tree lacks: {listing(strangers)}. "
+            "Filter them out, or fit with start=tree."
         )
     estimates, training = None, forest.plan.response.training
     if training.shrinkage:
-        nodes = statistics(forest.nodes, forest.plan.response).with_columns(forest.nodes["parent"])
-        below = (forest.nodes["loss"] * (forest.nodes["parent"] != forest.nodes["node"])).alias("below")
-        nats = forest.nodes.with_columns(below).select(
-            (of_parent(col("loss")) - col("below").sum().over("parent")) / of_parent(col("nat"))
-        )
-        sure = (1 - SURE_NATS / nats.to_series().clip(SURE_NATS)).fill_nan(0.0)
-        estimates = Shrinkage.of(nodes, forest.depth, training).estimates(training.shrinkage, sure)
-    missing = _missing_rows(model, profile)
-    counted = zip(decode_tree(forest, estimates=estimates).values(), model.nodes, strict=True)
-    kept = (
-        replace(
-            new,
-            id=old.id,
-            children=old.children,
-            origin=old.origin,
-            quantiles=old.quantiles,
-            missing_rows=missing.get(old.id, 0),
-        )
-        for new, old in counted
-    )
-    return replace(model, nodes=tuple(kept), training=training)
+        pruner = Pruner(forest)
+        saved = forest.nodes.select("parent", nats=pruner.drops(forest.nodes["loss"]) / col("nat"))
+        sure = saved.select((1 - SURE_NATS / of_parent(col("nats")).clip(SURE_NATS)).fill_nan(0.0)).to_series()
+        estimates = pruner.shrinkage.estimates(training.shrinkage, least_trust=sure)
+    missing, nodes = _missing_rows(model, profile), []
+    for new, old in zip(decode_tree(forest, estimates=estimates).values(), model.nodes, strict=True):
+        new = replace(new, id=old.id, children=old.children, origin=old.origin, quantiles=old.quantiles)
+        nodes.append(replace(new, missing_rows=missing.get(old.id, 0)))
+    return replace(model, nodes=tuple(nodes), training=training)
+
+
+def given_statistics(model: Model, given: Given, within: Extent | None = None) -> pl.DataFrame:
+    """Of the model's nodes, in its order, with weights that are relative. A class that training lacked has no share.
+
+    No choice of size could foresee a target beyond those of training, so they may be clipped to lie `within` them.
+    """
+    with given(model) as rows:
+        forest, strangers = regrown(model, clipped(rows, within.lowest, within.highest) if within else rows)
+    numbers = dict(forest.nodes.select("dictated", "node").iter_rows())
+    found = statistics(forest.nodes, forest.plan.response)[[numbers[node.id] for node in model.nodes]]
+    if strangers:
+        found = found.with_columns(col("counted").arr.head(len(model.target.classes), as_array=True))
+        if not found["counted"][0].sum():
+            raise PltreeError(f"validation has no rows whose target {model.target.name!r} is like those of training.")
+    on_scale_of = model.training if model.training.weights_are_counts else forest.plan.response.training
+    return found.with_columns(col("weight") / on_scale_of.mean_weight)
+
+
+def loss_on_given_rows(model: Model, given: Given) -> Validation:
+    held = given_statistics(model, given)
+    estimates = pl.Series([node.estimate for node in model.nodes], dtype=held["counted"].dtype)
+    found = losses(held, estimates, model.training) * ((2 if model.training.is_rate else 1) / held["weight"][0])
+    loss = math.fsum(loss for loss, node in zip(found, model.nodes, strict=True) if not node.split)
+    return Validation("the given rows", max(loss, 0.0), model.training.shrinkage, max(found[0], 0.0))
 
 
 def _missing_rows(model: Model, profile: Profile) -> dict[int, int]:
     """For each split, how many of its rows lack its feature."""
     columns = {feature.name: profile.roles.column(feature.name) for feature in model.used_features}
-    gappy = {name: column for name, column in columns.items() if profile.extents[column].missing}
-    if not gappy:
+    if not (gappy := [column for column in columns.values() if profile.extents[column].missing]):
         return {}
-    counts = pl.concat(
-        profile.rows.ask(partial(_count_missing, model=model, roles=profile.roles, columns=list(gappy.values())))
-    )
-    every = pl.DataFrame({"leaf": range(len(model.leaves))}, {"leaf": pl.UInt32})
-    by_leaf = every.join(counts.group_by("leaf").sum(), on="leaf", how="left", maintain_order="left").to_dict(
-        as_series=False
-    )
-    spans = ((node, model.leaf_spans[node.id]) for node in model.nodes if node.split and node.split.feature in gappy)
-    return {
-        node.id: sum(filter(None, by_leaf[gappy[node.split.feature]][span.start : span.stop]))
-        for node, span in spans
-        if node.split
-    }
+    counts = pl.concat(profile.rows.ask(partial(_count_missing, model=model, roles=profile.roles, columns=gappy)))
+    by_leaf, found = counts.group_by("leaf").sum().rows_by_key("leaf", named=True, unique=True), {}
+    for node in model.nodes:
+        if node.split and (column := columns[node.split.feature]) in gappy:
+            found[node.id] = sum(by_leaf[leaf][column] for leaf in model.leaf_spans[node.id] if leaf in by_leaf)
+    return found
 
 
 def _count_missing(shard: Shard, model: Model, roles: Roles, columns: list[str]) -> pl.DataFrame:

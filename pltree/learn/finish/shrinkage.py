@@ -15,8 +15,6 @@ from pltree.learn.criteria import TINY
 from pltree.learn.queries import collected
 from pltree.tree.model import Training
 
-SURE_NATS = 8  # a step that saves far more than this is no luck
-
 
 def of_parent(values: pl.Expr) -> pl.Expr:
     return values.gather("parent")
@@ -40,7 +38,6 @@ class Shrinkage:
         steps = nodes.lazy().select(
             "parent",
             "counted",
-            "nat",
             step=col("counted") - of_parent(col("counted")),
             uncertainty=(1 / (size + TINY) + 1 / (others.abs() + TINY)) / 4,
             has_rows=col("rows") > 0,  # a dictated branch may have none

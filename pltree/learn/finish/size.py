@@ -72,15 +72,14 @@ class Pruner:
     @cached_property
     def nodes(self) -> pl.DataFrame:
         """The `statistics`, each node's place in the forest, and what its split has `added` in leaves, if any."""
-        splits, count = self.forest.splits, self.forest.nodes.height
-        found = [
-            (splits[n].branches - 1, splits[n].penalty, splits[n].score) if n in splits else (0, 0.0, 0.0)
-            for n in range(count)
-        ]
-        of_splits = pl.DataFrame(found, ["added", "penalty", "score"], orient="row")
-        own = of_splits.hstack(self.forest.nodes.select("node", "parent", "tree", "dictated", "nat"))
-        own = own.with_columns((col("penalty", "score") / col("nat")).fill_nan(0.0)).drop("nat")  # in nats
-        return relative(statistics(self.forest.nodes, self.response), self.response).hstack(own)
+        forest = self.forest
+        in_nats = {name: (forest.of_splits(name) / col("nat")).fill_nan(0.0) for name in ("penalty", "score")}
+        added = (forest.of_splits("branches") - 1).clip(0).cast(pl.Int64)
+        own = forest.nodes.select("node", "parent", "tree", "dictated", added=added, **in_nats)
+        return self.relative_statistics(forest.nodes).hstack(own)
+
+    def relative_statistics(self, totals: pl.DataFrame) -> pl.DataFrame:
+        return statistics(totals, self.response).with_columns(col("weight") / self.response.training.mean_weight)
 
     @cached_property
     def weighted(self) -> pl.DataFrame:
@@ -162,10 +161,6 @@ class Pruner:
     @cached_property
     def _added(self) -> list[int]:
         return self.nodes["added"].to_list()
-
-
-def relative(rows: pl.DataFrame, response: Response) -> pl.DataFrame:
-    return rows.with_columns(col("weight") / response.training.mean_weight)
 
 
 class Size(NamedTuple):

@@ -42,7 +42,6 @@ from pltree.learn.store.rows import Rows, Shard
 from pltree.tree.model import MAX_DEPTH, MAX_NODES
 
 ANY_SCORE = -1e300
-EXACT_DEPTH = 4  # below it, a validation tree cuts between bins, and the default opens only those beside the best cut
 
 Child = tuple[int, int, int | None, int | None]  # a node's tree, parent, sibling and dictated id
 
@@ -65,7 +64,7 @@ class Level:
         sibling         the other child of a split in two
         dictated        the id of the node that it stands for in `Plan.start`, if any
         least_rows      on each side of its split
-        least_score     of its split. A guard that stops growth raises this
+        least_score     of its split
         opens           whether its coarse bins are opened,
         is_exact        and whether all that could hide a better cut are, or only those beside the best
         """
@@ -87,55 +86,49 @@ class Level:
 
     def dictated_splits(self) -> list[Split]:
         """Each row's leaf in the starting tree is one more feature, so these are splits of its values."""
-        start, found = self.plan.start, []
-        for node, own in enumerate(self.nodes["dictated"]) if start else ():
-            if start and own is not None and (children := start.node[own].children):
-                members = {
-                    leaf + 1: branch for branch, child in enumerate(children) for leaf in start.leaf_spans[child]
-                }
-                found.append(Split(node, len(self.plan.features) - 1, branches=len(children), members=members))
+        start, found = self.plan.start, list[Split]()
+        if start is None:
+            return found
+        for node, own in self.nodes.select("node", "dictated").drop_nulls().iter_rows():
+            if spans := [start.leaf_spans[child] for child in start.node[own].children]:
+                members = {leaf + 1: branch for branch, span in enumerate(spans) for leaf in span}
+                found.append(Split(node, len(self.plan.features) - 1, members=members, branches=len(spans)))
         return found
 
     def below(self, splits: list[Split], counter: Counter | None) -> "Level":
         """The level of the splits' children."""
         trees, dictated, start = self.nodes["tree"].to_list(), self.nodes["dictated"].to_list(), self.plan.start
-        routes = Routes.of(splits, self.nodes.height, self.plan)
-        children = list[Child]([(0, 0, None, None)]) * sum(split.branches for split in splits)
+        routes, children = Routes.of(splits, self.nodes.height, self.plan), dict[int, Child]()
         for split, first in zip(splits, routes.first_children, strict=True):
             given = start.node[dictated[split.node]].children if start and dictated[split.node] is not None else ()
             for branch in range(split.branches):
                 sibling = first + (1 - branch) * routes.step if split.branches == 2 else None
-                children[first + branch * routes.step] = (
-                    trees[split.node],
-                    split.node,
-                    sibling,
-                    given[branch] if given else None,
-                )
-        return replace(self._of(self.rows.map(routes.filtered), children, self.plan, self.depth + 1), above=counter)
+                own = given[branch] if given else None
+                children[first + branch * routes.step] = trees[split.node], split.node, sibling, own
+        lineage = [children[child] for child in range(len(children))]
+        return replace(self._of(self.rows.map(routes.filtered), lineage, self.plan, self.depth + 1), above=counter)
 
     @classmethod
     def _of(cls, rows: Rows, lineage: list[Child], plan: Plan, depth: int) -> "Level":
         totals, held = node_totals(rows, len(lineage), plan.response)
         schema = {"tree": pl.UInt32, "parent": pl.UInt32, "sibling": pl.UInt32, "dictated": pl.Int64}
-        nodes = (
-            totals.hstack(pl.DataFrame(lineage, schema, orient="row"))
-            .lazy()
-            .with_columns(
-                node=pl.int_range(pl.len(), dtype=pl.UInt32),
-                least_rows=(
-                    c45.least_rows(plan) if plan.settings.c45_rows else pl.lit(plan.settings.min_leaf_rows)
-                ).cast(pl.Int64),
-                least_score=0.0 if plan.settings.c45_gain else ANY_SCORE,
-                opens=(col("tree") == 0) | (depth <= EXACT_DEPTH),
-                is_exact=pl.lit(not plan.settings.guarded or depth <= EXACT_DEPTH),
-            )
+        least_rows = c45.least_rows(plan) if plan.settings.c45_rows else pl.lit(plan.settings.min_leaf_rows)
+        nodes = totals.hstack(pl.DataFrame(lineage, schema, orient="row")).lazy()
+        nodes = nodes.with_columns_seq(
+            node=pl.int_range(pl.len(), dtype=pl.UInt32),
+            least_rows=least_rows.cast(pl.Int64),
+            least_score=0.0 if plan.settings.c45_gain else ANY_SCORE,
+            opens=True,
+            is_exact=True,
         )
         return cls(rows, collected(nodes), held, plan, depth)
 
 
 Step = tuple[Level, list[Split]]
 Chooser = Callable[[Level, Search], list[Split]]
-Guard = Callable[[Level, list[Split]], Level]  # given the splits that made a level, it may raise its `least_score`
+Guard = Callable[
+    [Level, list[Split]], Level
+]  # given the splits that made a level, it may change what its nodes must meet
 
 
 def greedily(_level: Level, search: Search) -> list[Split]:
@@ -149,10 +142,8 @@ def grow(level: Level, choose: Chooser = greedily, guards: Iterable[Guard] = ())
         for guard in guards:
             level = guard(level, splits)
         search = level.search()
-        splits = sorted(
-            [*(choose(level, search) if search.nodes.height else []), *level.dictated_splits()],
-            key=lambda split: split.node,
-        )
+        found = choose(level, search) if search.nodes.height else []
+        splits = sorted(found + level.dictated_splits(), key=lambda split: split.node)
         yield level, splits
         if not splits:
             return
@@ -188,6 +179,11 @@ class Forest:
             splits |= {first + split.node: split for split in of_level}
             above, first = first, first + level.nodes.height
         return cls(pl.concat(nodes, rechunk=True), pl.concat(held, rechunk=True), splits, level.plan, level.depth)
+
+    def of_splits(self, field: str) -> pl.Series:
+        """For each node, that of its split, or 0."""
+        values = (getattr(self.splits[node], field) if node in self.splits else 0 for node in range(self.nodes.height))
+        return pl.Series(field, list(values), pl.Float64)
 
     @cached_property
     def trees(self) -> int:

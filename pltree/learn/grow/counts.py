@@ -18,11 +18,8 @@ from pltree.learn.prepare.response import Response
 from pltree.learn.queries import collected, table_of
 from pltree.learn.store.rows import Rows, Shard
 
-SUBTRACTION_VALUES = (
-    400_000  # rows times features, above which the counts of its large nodes are kept for the next level
-)
+SUBTRACTION_VALUES = 400_000  # rows times features, above which the counts of large nodes are kept for the next level
 HIST_ROWS = 100_000  # above which those are counted by `hist`, if the rows are unweighted classes
-LARGE_NODE = 1  # values for each of its cells
 MANY_ROWS = 10_000  # from which a query for each feature beats one cross join
 
 
@@ -53,16 +50,10 @@ def by_class(counts: pl.LazyFrame, key: str, response: Response) -> pl.LazyFrame
     long = collected(counts.with_columns(place=col(key).rle_id().cast(pl.Int64).set_sorted()))
     totals = long.lazy().group_by("place", maintain_order=True).agg(col(key).first(), pl.exclude(key, "label").sum())
     wide = collected(totals.drop("place"))
-    # A pivot, at a cost that follows the counts that are there.
-    classes = table_of(
-        wide.height * response.labels,
-        long["label"].cast(pl.Int64) * wide.height + long["place"],
-        long[response.weight],
-        0,
-    )
-    return wide.hstack(
-        [classes.slice(at * wide.height, wide.height).alias(name) for at, name in enumerate(response.sums)]
-    ).lazy()
+    places = long["label"].cast(pl.Int64) * wide.height + long["place"]  # a pivot that skips the counts of 0
+    classes = table_of(wide.height * response.labels, places, long[response.weight], 0)
+    columns = [classes.slice(at * wide.height, wide.height).alias(name) for at, name in enumerate(response.sums)]
+    return wide.hstack(columns).lazy()
 
 
 @dataclass(frozen=True)
@@ -88,14 +79,12 @@ class Request:
         first += col(label).cast(pl.UInt32) * self.bins if self.labels > 1 else 0
         rows = shard.rows_of(self.nodes[0], self.nodes[-1]).lazy().select("row", "held", *self.summands, first=first)
         wanted = collected(rows.filter(col("first").is_not_null() & ~col("held")).drop("held"))
-        if wanted.height < MANY_ROWS:
-            features = pl.LazyFrame(
-                list(self.first_bins.items()), dict.fromkeys(("feature", "offset"), pl.UInt32), orient="row"
-            )
-            cell = col("first") + col("offset") + shard.bin(col("feature"))
-            return collected(features.join(wanted.lazy(), how="cross").select(*self.summands, cell=cell))
-        cells = (col("first") + shard.bin(feature) + offset for feature, offset in self.first_bins.items())
-        return collected(pl.concat((wanted.lazy().select(*self.summands, cell=cell) for cell in cells), parallel=False))
+        if wanted.height >= MANY_ROWS:
+            cells = (col("first") + shard.bin(feature) + offset for feature, offset in self.first_bins.items())
+            return collected(pl.concat((wanted.lazy().select(*self.summands, cell=c) for c in cells), parallel=False))
+        offsets = pl.LazyFrame({"feature": list(self.first_bins), "offset": list(self.first_bins.values())})
+        values = offsets.cast(pl.UInt32).join(wanted.lazy(), how="cross")
+        return collected(values.select(*self.summands, cell=col("first") + col("offset") + shard.bin(col("feature"))))
 
     def group_by(self, shard: Shard) -> pl.DataFrame:
         values = self.unpivoted(shard)
@@ -105,14 +94,14 @@ class Request:
         """Unweighted classes need only the number of rows in each cell, which `hist` finds without a hash table."""
         labels = max(self.labels, 2)  # so two classes have a cell each here
         size = len(self.nodes) * labels * self.bins
-        cells = replace(self, labels=labels, summands=[]).unpivoted(shard, "label" if self.labels > 1 else "sum")[
-            "cell"
-        ]
+        request = replace(self, labels=labels, summands=[])
+        cells = request.unpivoted(shard, "label" if self.labels > 1 else "sum")["cell"]
         # `hist` spans its values, and its first bar takes the two lowest. Two more values pin the bars to the integers.
         pinned = cells.reinterpret(signed=True).append(pl.Series([-2, size], dtype=pl.Int32))
         bars = collected(pinned.to_frame().lazy().select(col("cell").hist(bin_count=size + 2).slice(1, size)))["cell"]
-        # Polars calls `hist` unstable, and other edges would give a wrong tree. So check that each cell is where it was.
-        if len(bars) != size or ((bars * pl.int_range(size, dtype=bars.dtype, eager=True)).sum() - cells.sum()) % 2**32:
+        # Polars calls `hist` unstable, and other edges would give a wrong tree. So check where the cells were put.
+        numbers = pl.int_range(size, dtype=pl.UInt32, eager=True)
+        if len(bars) != size or (int((bars * numbers).sum()) - int(cells.sum())) % 2**32:
             raise AssertionError(f"`hist` counts otherwise in Polars {pl.__version__}. Use an earlier version.")
         return bars
 
@@ -123,68 +112,71 @@ class Counter:
 
     rows: Rows
     plan: Plan
-    large: dict[int, pl.DataFrame]  # for each large node, a row for every cell, empty or not
+    large: dict[int, int]  # the place of each large node in `dense`. Those have at least a value for each cell
+    dense: pl.DataFrame  # a row for every cell of those, empty or not
 
     @classmethod
     def of(cls, rows: Rows, nodes: pl.DataFrame, wanted: pl.Series, above: "Counter | None", plan: Plan) -> "Counter":
         """Count the large ones among the `wanted` nodes now, and keep them for the next level to subtract from."""
         if plan.response.training_rows * len(plan.searched) <= SUBTRACTION_VALUES:
-            return cls(rows, plan, {})
-        is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= LARGE_NODE * plan.cells)
+            return cls(rows, plan, {}, pl.DataFrame())
+        is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= plan.cells)
         large = nodes.filter(is_large).top_k(plan.budget.kept_cells // plan.cells, by=["rows", "node"])
+
         # Of two siblings, only the smaller is counted. The larger has its parent's counts less those.
-        sizes, parents, derived = nodes["rows"].to_list(), above.large if above else {}, dict[int, tuple[int, int]]()
-        for node, parent, sibling in large.select("node", "parent", "sibling").iter_rows():
-            if parent in parents and sibling is not None and (sizes[sibling], sibling) < (sizes[node], node):
-                derived[node] = parent, sibling
-        counted = sorted({derived[node][1] if node in derived else node for node in large["node"]})
-        matrices = _every_cell(rows, counted, plan) if counted else {}
-        return cls(
-            rows,
-            plan,
-            matrices | {node: parents[parent] - matrices[sibling] for node, (parent, sibling) in derived.items()},
-        )
+        sizes, parents, siblings = (nodes[name].to_list() for name in ("rows", "parent", "sibling"))
+        larger = [
+            node
+            for node in sorted(large["node"])
+            if above and parents[node] in above.large and siblings[node] is not None
+            if (sizes[siblings[node]], siblings[node]) < (sizes[node], node)
+        ]
+        counted = sorted((set(large["node"]) - set(larger)) | {siblings[node] for node in larger})
+        found = cls(rows, plan, {node: at for at, node in enumerate(counted)}, _every_cell(rows, counted, plan))
+        if not (above and larger):
+            return found
+        rest = above.cells_of([parents[node] for node in larger]) - found.cells_of([siblings[node] for node in larger])
+        return cls(rows, plan, {node: at for at, node in enumerate(counted + larger)}, pl.concat([found.dense, rest]))
+
+    def cells_of(self, large: list[int]) -> pl.DataFrame:
+        size = self.plan.cells
+        return pl.concat([self.dense.slice(self.large[node] * size, size) for node in large], rechunk=True)
 
     def counts(self, nodes: list[int], features: list[int]) -> pl.LazyFrame:
-        """In order of `pair`, which is one number for a node and a feature, and then of `bin`."""
-        plan, labels, bins = self.plan, self.plan.response.labels, self.plan.first_bins[-1]
-        large, small = (
-            [node for node in nodes if node in self.large],
-            [node for node in nodes if node not in self.large],
-        )
+        """The bins of each `pair`, which is one number for a node and a feature, lie together and in order."""
+        plan, labels, bins, cell = self.plan, self.plan.response.labels, self.plan.first_bins[-1], col("cell")
+        large = [node for node in nodes if node in self.large]
+        small = [node for node in nodes if node not in self.large]
         parts = []
         if large:
-            dense = pl.concat([self.large[node] for node in large], rechunk=True).lazy()
-            parts.append(
-                dense.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("cell"), pl.all()).filter(col("rows") > 0)
-            )
+            numbered = self.cells_of(large).lazy().with_row_index("cell").cast({"cell": pl.UInt32})
+            parts.append(numbered.filter(col("rows") > 0))
         if small:
-            sparse = added_up(self.rows.ask(Request.of(small, features, plan).group_by), ["cell"])
-            parts.append(sparse.lazy().with_columns(col("cell") + len(large) * plan.cells))
+            counted = added_up(self.rows.ask(Request.of(small, features, plan).group_by), ["cell"])
+            parts.append(counted.lazy().sort("cell").with_columns(cell + len(large) * plan.cells))
         cells = pl.concat(parts)
         if labels > 1:
-            cells = cells.with_columns(
-                label=col("cell") // bins % labels, cell=col("cell") // plan.cells * bins + col("cell") % bins
-            )
-        cells = by_class(cells.sort("cell") if small or labels > 1 else cells, "cell", plan.response)
-        counts = cells.with_columns(place=col("cell") // bins, line=col("cell") % bins).with_columns(
-            *(pl.lit(of_bins).gather("line") for of_bins in plan.bins),
-            node=pl.lit(pl.Series(large + small, dtype=pl.UInt32)).gather("place"),
+            cells = cells.with_columns(label=cell // bins % labels, cell=cell // plan.cells * bins + cell % bins)
+            cells = by_class(cells.sort("cell"), "cell", plan.response)
+
+        place, line = col("place"), col("line")  # among the nodes, and among the bins of all features
+        counts = cells.with_columns_seq(place=cell // bins, line=cell % bins).with_columns_seq(
+            *(pl.lit(of_bins).gather(line) for of_bins in plan.bins),
+            node=pl.lit(pl.Series(large + small, dtype=pl.UInt32)).gather(place),
         )
-        counts = counts.with_columns(pair=col("place") * len(plan.features) + col("feature")).drop(
-            "cell", "place", "line"
-        )
-        return plan.only(features, counts)
+        counts = counts.with_columns_seq(pair=place * len(plan.features) + col("feature"))
+        return plan.only(features, counts.drop("cell", "place", "line"))
 
 
-def _every_cell(rows: Rows, nodes: list[int], plan: Plan) -> dict[int, pl.DataFrame]:
-    response, request, bins = plan.response, Request.of(nodes, plan.searched, plan), plan.first_bins[-1]
+def _every_cell(rows: Rows, nodes: list[int], plan: Plan) -> pl.DataFrame:
+    if not nodes:
+        return pl.DataFrame()
+    response, request = plan.response, Request.of(nodes, plan.searched, plan)
     if response.training_rows <= HIST_ROWS or response.classes.is_empty() or response.is_weighted:
-        sparse = added_up(rows.ask(request.group_by), ["cell"])
-        dense = pl.DataFrame([table_of(len(nodes) * plan.cells, sparse["cell"], own, 0) for own in sparse.drop("cell")])
-    else:
-        dense = reduce(add, (bars.cast(pl.Int64) for bars in rows.ask(request.hist))).to_frame("rows")
-        if response.labels == 1:
-            first, second = (dense.filter(pl.int_range(pl.len()) // bins % 2 == label)["rows"] for label in range(2))
-            dense = pl.DataFrame({"rows": first + second, "sum": second})
-    return {node: dense.slice(place * plan.cells, plan.cells) for place, node in enumerate(nodes)}
+        found = added_up(rows.ask(request.group_by), ["cell"])
+        return pl.DataFrame([table_of(len(nodes) * plan.cells, found["cell"], own, 0) for own in found.drop("cell")])
+    bars = reduce(add, (of_shard.cast(pl.Int64) for of_shard in rows.ask(request.hist)))
+    if response.labels > 1:
+        return bars.to_frame("rows")
+    is_second = pl.int_range(len(bars), eager=True) // plan.cells % 2 == 1
+    return pl.DataFrame({"rows": bars.filter(~is_second) + bars.filter(is_second), "sum": bars.filter(is_second)})

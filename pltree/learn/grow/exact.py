@@ -56,8 +56,11 @@ def leaders_inside(
 
 def _promising(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """The coarse bins that could hide a winner, or that lie beside one and so decide its threshold."""
-    gain_before = pl.when(~col("starts_run")).then(col("gain").shift())
-    bins = cuts.with_columns_seq(edge_gain=pl.max_horizontal("gain", gain_before))
+
+    def at_edges(name: str) -> pl.Expr:
+        return pl.max_horizontal(name, pl.when(~col("starts_run")).then(col(name).shift()))
+
+    bins = cuts.with_columns_seq(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
     for test in _tests(plan):
         bins = bins.filter(test)
     return bins
@@ -76,7 +79,7 @@ def _tests(plan: Plan) -> list[pl.Expr]:
         lowest = pl.min_horizontal(information(plan), information(plan, inside.weight)).clip(0)
         return score(gain, pl.when(col("floor") > 0).then(lowest).otherwise(1.0), plan) >= col("floor")
 
-    is_beside = reaches_floor(col("edge_gain"))
+    is_beside = reaches_floor(col("edge_gain")) | (col("edge_score") >= col("floor"))
     has_room = (col("left_rows") >= least_rows) & (col("right_rows") + col("rows") >= least_rows)
     may_open = col("is_coarse") & has_room & (is_beside | (col("node_is_exact") & (col("rows") > 1)))
     return [may_open, *(is_beside | reaches_floor(bound) for bound in bounds)]

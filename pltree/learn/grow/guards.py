@@ -1,4 +1,4 @@
-"""The default's two guards during growth. Each reaches the builder as a column: a `penalty`, and a `least_score`."""
+"""What the default does during growth. Each guard reaches the builder as a column, such as a `penalty`."""
 
 import heapq
 import math
@@ -8,9 +8,10 @@ import polars as pl
 from polars import col
 
 from pltree.learn.criteria import TINY
-from pltree.learn.grow.builder import ANY_SCORE, Level
-from pltree.learn.grow.lookahead import LEAST_WORTH
+from pltree.learn.grow.builder import ANY_SCORE, Chooser, Guard, Level, greedily
+from pltree.learn.grow.lookahead import LEAST_WORTH, Lookahead
 from pltree.learn.grow.plan import Plan, is_among, once
+from pltree.learn.grow.search import Search
 from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected
 
@@ -21,6 +22,41 @@ HUGE_SHARE, UNPAID_SPLITS = 1 / 3, 3
 LARGE_SHARE = 0.05  # a node with so much of them goes on after weak splits, as a sharp rule may lie below
 NEGLIGIBLE_ROWS = 4  # a split of amounts is weak if it saves less than the loss of so many of its level's rows
 STANDARD_ERRORS = 1.5  # by which splits have clearly harmed the held-out rows
+EXACT_DEPTH = 4  # down to which the default bounds the gain inside every bin
+MOST_TRIES = 16  # features that lookahead tries in a node
+
+
+def guards_for(plan: Plan) -> list[Guard]:
+    settings, guards = plan.settings, list[Guard]()
+    if settings.pruning == "cv":
+        guards.append(_sparing)
+    if settings.sizes_itself:
+        guards.append(EarlyStopping())
+    gain_is_a_drop = not settings.multiway and settings.criterion not in ("gain_ratio", "twoing")
+    if settings.max_leaves and gain_is_a_drop and not plan.start:
+        guards.append(LeafLimit(max(settings.max_leaves - 1, 1)))
+    return guards
+
+
+def chooser_for(plan: Plan) -> Chooser:
+    if plan.settings.lookahead:
+        tries = min(max(500 // max(len(plan.searched), 1), 3), MOST_TRIES)
+        return Lookahead(tries, tries)
+    return _rescuing if plan.settings.sizes_itself and plan.settings.lookahead is None else greedily
+
+
+def _rescuing(level: Level, search: Search) -> list[Split]:
+    """Greedy, unless no split of the root shows any signal."""
+    splits = search.best_splits()
+    is_noise = not level.depth and splits and splits[0].score < CLEAR_NATS * level.nodes["nat"][splits[0].node]
+    return Lookahead(1, MOST_TRIES)(level, search) if is_noise else splits
+
+
+def _sparing(level: Level, _splits: list[Split]) -> Level:
+    """Opening fewer bins is near enough to size a tree, and for the default's small nodes."""
+    is_final, is_high = col("tree") == 0, level.depth <= EXACT_DEPTH
+    is_exact = is_final & (is_high or not level.plan.settings.guarded)
+    return replace(level, nodes=level.nodes.with_columns(opens=is_final | is_high, is_exact=is_exact))
 
 
 @once

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import NamedTuple
 
 import polars as pl
 from polars import col
@@ -11,80 +12,83 @@ from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected
 from pltree.learn.store.rows import Shard
 
-EVERY_BIN = 2**31
+
+class Test(NamedTuple):
+    """What a node asks of its rows. Those that lack the feature take the branch `missing`."""
+
+    splits: bool = False
+    child: int = 0  # the first
+    feature: int = 0
+    missing: int = 0
+    other: int = 0  # the branch of the categories that are not listed
+    last_bin: int = 2**31  # that goes left of a threshold
+    key_column: int | None = None  # if that lies inside the bin,
+    last_key: int = 0  # and the last order key on its left
+
+    @classmethod
+    def of(cls, split: Split, child: int, plan: Plan) -> "Test":
+        """Held-out rows may fall between the two values that a threshold parts, so it is put in the middle."""
+        if split.members is not None:
+            return cls(True, child, split.feature, split.missing, split.other)
+        if split.next_bin is None:
+            return cls(True, child, split.feature, split.missing)
+        if split.next_bin != split.bin or split.value is None or split.next_value is None:
+            return cls(True, child, split.feature, split.missing, last_bin=(split.bin + split.next_bin) // 2)
+        key_column, middle = plan.key_columns[split.feature], (split.value + split.next_value) // 2
+        return cls(True, child, split.feature, split.missing, 0, split.bin, key_column, middle)
 
 
 @dataclass(frozen=True)
 class Routes:
     """Where all splits have two branches, all left children come first. Two filters then keep the rows in order."""
 
-    tests: pl.DataFrame  # for each node: its `feature`, its first `child`, and the last bin and order key that go left
-    members: pl.DataFrame  # the `branch` of each listed category, by a `member` that packs its node with its bin
+    tests: pl.DataFrame  # for each node
+    members: dict[int, int]  # the branch of each listed category, by its node and bin in one number
     first_children: list[int]  # of the splits
-    step: int  # from a child to its next sibling
     are_pairs: bool
 
     @classmethod
     def of(cls, splits: list[Split], nodes: int, plan: Plan) -> "Routes":
-        are_pairs = all(split.branches == 2 for split in splits)
-        firsts = list(
-            range(len(splits)) if are_pairs else accumulate((split.branches for split in splits[:-1]), initial=0)
-        )
-        tests, members, branches = [(False, 0, 0, 0, 0, 0, 0, 0)] * nodes, list[int](), list[int]()
+        branches = [split.branches for split in splits]
+        are_pairs = max(branches) == 2
+        firsts = list(range(len(splits)) if are_pairs else accumulate(branches[:-1], initial=0))
+        tests, members = [Test()] * nodes, dict[int, int]()
         for split, first in zip(splits, firsts, strict=True):
-            # Held-out rows may fall between the two values that a threshold parts, so it is put in the middle.
-            other, last_bin, key_column, last_key = 0, EVERY_BIN, 0, 0
-            if split.members is not None:
-                members += [split.node * 2**32 + bin_ for bin_ in split.members]
-                branches += split.members.values()
-                other = split.other
-            elif split.next_bin == split.bin and split.value is not None and split.next_value is not None:
-                last_bin, key_column, last_key = (
-                    split.bin,
-                    (plan.key_columns[split.feature] or 0) + 1,
-                    (split.value + split.next_value) // 2,
-                )
-            elif split.next_bin:
-                last_bin = (split.bin + split.next_bin) // 2
-            tests[split.node] = True, split.feature, first, split.missing, other, last_bin, key_column, last_key
-        numbers = dict.fromkeys(("feature", "child", "missing", "other", "last_bin", "key_column"), pl.UInt32)
-        return cls(
-            pl.DataFrame(tests, {"splits": pl.Boolean, **numbers, "last_key": plan.key_dtype}, orient="row"),
-            pl.DataFrame({"member": members, "branch": branches}, {"member": pl.Int64, "branch": pl.UInt32}),
-            firsts,
-            len(splits) if are_pairs else 1,
-            are_pairs,
-        )
+            tests[split.node] = Test.of(split, first, plan)
+            members |= {split.node * 2**32 + bin_: branch for bin_, branch in (split.members or {}).items()}
+        dtypes = [pl.Boolean, *[pl.UInt32] * (len(Test._fields) - 2), plan.key_dtype]
+        columns = map(pl.Series, Test._fields, zip(*tests, strict=True), dtypes)
+        return cls(pl.DataFrame(list(columns)), members, firsts, are_pairs)
+
+    @property
+    def step(self) -> int:
+        """From a child to its next sibling."""
+        return len(self.first_children) if self.are_pairs else 1
 
     def filtered(self, shard: Shard) -> Shard:
-        def own(name: str) -> pl.Expr:
+        def its(name: str) -> pl.Expr:
+            """A join of the rows with their nodes' tests, a column at a time."""
             return pl.lit(self.tests[name]).gather("node")
 
-        rows = shard.rows.lazy() if self.tests["splits"].all() else shard.rows.lazy().filter(own("splits"))
-        rows = rows.with_columns_seq(bin=shard.bin(own("feature")), last_bin=own("last_bin"))
         goes_right = col("bin") > col("last_bin")
-        if self.tests["key_column"].max():  # some thresholds lie inside a bin
-            key = shard.key(
-                pl.when((col("bin") == col("last_bin")) & (own("key_column") > 0)).then(own("key_column") - 1)
-            )
-            goes_right |= (key > own("last_key")).fill_null(False)
+        if self.tests["key_column"].count():
+            key = shard.key(pl.when(col("bin") == col("last_bin")).then(its("key_column")))
+            goes_right |= (key > its("last_key")).fill_null(False)
         branch = goes_right.cast(pl.UInt32)
-        if self.members.height or self.tests["other"].max():
-            listed = (col("node").cast(pl.Int64) * 2**32 + col("bin")).replace_strict(*self.members, default=None)
-            branch = pl.coalesce(listed, branch + own("other"))
-        rows = rows.with_columns_seq(branch=pl.when(col("bin") == 0).then(own("missing")).otherwise(branch))
+        if self.members or self.tests["other"].max():
+            member = col("node").cast(pl.Int64) * 2**32 + col("bin")
+            listed = member.replace_strict(self.members, default=None, return_dtype=pl.UInt32)
+            branch = pl.coalesce(listed, branch + its("other"))
+        branch = pl.when(col("bin") == 0).then(its("missing")).otherwise(branch)
+
         moved = collected(
-            rows.with_columns_seq(node=own("child") + col("branch") * self.step).select(shard.rows.columns)
+            shard.rows.lazy()
+            .filter(its("splits"))
+            .with_columns_seq(bin=shard.bin(its("feature")), last_bin=its("last_bin"))
+            .with_columns_seq(node=its("child") + branch * self.step)
+            .drop("bin", "last_bin")
         ).lazy()
         if self.are_pairs:
-            return replace(
-                shard,
-                rows=collected(
-                    pl.concat(
-                        [moved.filter(col("node") < self.step), moved.filter(col("node") >= self.step)],
-                        rechunk=True,
-                        parallel=False,
-                    )
-                ),
-            )
+            sides = [moved.filter(col("node") < self.step), moved.filter(col("node") >= self.step)]
+            return replace(shard, rows=collected(pl.concat(sides, rechunk=True, parallel=False)))
         return replace(shard, rows=collected(moved.sort("node", maintain_order=True)).rechunk())

@@ -182,7 +182,7 @@ def first_best(rivals: list[Split], tolerance: float) -> Split:
 
 
 def with_missing(winners: pl.LazyFrame, counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
-    """At a threshold, missing values go where the winning run had them. If the node has none, they go with most rows."""
+    """At a threshold, missing values go where the winning run had them, or if the node has none, with most rows."""
     if not plan.where(lambda bins: bins.feature.missing_share):
         return winners.with_columns(missing_rows=0, missing="other")
     gaps = counts.select("pair", "bin", missing_rows="rows").filter(bin=0).drop("bin")

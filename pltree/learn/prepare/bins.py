@@ -85,7 +85,7 @@ def choose_bins(features: dict[str, Feature], profile: Profile, settings: Settin
         if is_small or profile.sample[column].dtype == pl.UInt128:
             return None  # the last is too wide for an order key
         sample = _sample_with_ends(profile, column, min(max(rows // 50, 4_000), 20_000))
-        count = min(math.isqrt(rows) // 4 + 8, GUARDED_BINS if settings.guarded else MOST_COARSE_BINS)
+        count = min(math.isqrt(rows) // 4 + 8, GUARDED_BINS if settings.sizes_itself else MOST_COARSE_BINS)
         return None if _has_few_values(sample, rows) else _coarse_bins(feature, column, sample, count)
 
     chosen = {bins.column: bins for bins in in_parallel(ranges, numbers) if bins}

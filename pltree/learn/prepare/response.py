@@ -134,7 +134,7 @@ class Response:
 
     def true_loss(self, loss: pl.Expr) -> pl.Expr:
         """From a loss for a unit of weight, as the criterion gives it, to the impurity or gain that users see."""
-        root = self.zoom ** (-self.criterion.degree / 2)
+        root: float = self.zoom ** (-self.criterion.degree / 2)
         return loss * root * root / self.criterion.unit
 
     def _fixed(self, number: pl.Expr) -> pl.Expr:

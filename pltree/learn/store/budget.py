@@ -48,7 +48,7 @@ class Budget:
         return min(max(self.limit // 3, 2**25) // threads(), 2**29) // (_CELL_BYTES + _CLASS_BYTES * classes)
 
     def batch_cells(self, cells: float, classes: int) -> float:
-        """How many of a level's so many it likes to search at once: enough for a thread, and few enough for the cache."""
+        """How many of a level's `cells` to search at once: enough for a thread, and few enough for the cache."""
         return min(max(cells / threads() * 1.1, _THREAD_CELLS), _CACHED_CELLS, self.most_cells(classes))
 
     @property

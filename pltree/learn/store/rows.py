@@ -200,7 +200,7 @@ def even_parts(height: int, parts: int) -> list[tuple[int, int]]:
 
 def _batches(frame: pl.LazyFrame, roles: Roles, height: int) -> Iterator[pl.DataFrame]:
     """`roles.select`, a batch at a time."""
-    if roles.target_text is not None:  # an expression may need all the rows, as a mean does
+    if roles.has_expression:  # an expression may need all the rows, as a mean does
         yield from roles.select(frame).collect_batches(chunk_size=height)
         return
     # Any step after a scan makes the engine buffer some 250 MB more, so the columns are renamed out here.
