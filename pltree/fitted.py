@@ -11,12 +11,12 @@ from pltree.errors import PltreeError, import_extra
 from pltree.export import expression, python, scoring, sql
 from pltree.export.routing import Form
 from pltree.picture import charts, diagram, page
-from pltree.report import comparison, drift, evaluation, rules, summary, tally
+from pltree.report import change, comparison, drift, evaluation, rules, summary, tally, uplift
 from pltree.report.gate.check import check
 from pltree.report.gate.verdict import Verdict
 from pltree.report.tally import Weight
 from pltree.source import Data
-from pltree.source.labels import Truth
+from pltree.source.labels import Truth, with_treatment
 from pltree.tree import decision, file, pruning
 from pltree.tree.classes import with_positive
 from pltree.tree.model import Model
@@ -98,12 +98,14 @@ class Tree:
         """
         from pltree.learn.steer.edit import split
 
+        self._refuse_effects("split", "Rows that choose a split cannot also measure its effect. Fit again with cuts=.")
         return Tree(split(self.model, node, feature, data, at, self._truth(target)), self._target)
 
     def refit(self, data: Data, *, target: Truth = None) -> "Tree":
         """The same rules, with counts and estimates from these rows."""
         from pltree.learn.steer.edit import refit
 
+        self._refuse_effects("refit", "To measure its leaves on a new experiment, use leaf_report or gains.")
         return Tree(refit(self.model, data, self._truth(target)), self._target)
 
     def decide(
@@ -193,13 +195,14 @@ class Tree:
         return rules.explain(self.model, row, positive=positive)
 
     def evaluate(
-        self, frame: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
+        self, frame: Data, *, positive: Any = None, target: Truth = None, treatment: Truth = None, weight: Weight = None
     ) -> evaluation.Evaluation:
         """Metrics beside a no-model baseline, computed in the engine.
 
         Every report weighs rows by the weight column of training if the frame has it. `weight=False` turns that off.
         """
-        return evaluation.evaluate(self.model, frame, positive=positive, target=self._truth(target), weight=weight)
+        model = with_treatment(self.model, treatment)
+        return evaluation.evaluate(model, frame, positive=positive, target=self._truth(target), weight=weight)
 
     def gains(
         self,
@@ -208,13 +211,17 @@ class Tree:
         value: str | pl.Expr | None = None,
         positive: Any = None,
         target: Truth = None,
+        treatment: Truth = None,
         weight: Weight = None,
     ) -> pl.DataFrame:
         """Leaves from most to least likely, with cumulative share, precision, recall and lift.
 
         `value`, a column or an expression such as each row's profit, is added up by leaf, to choose a cut-off by.
+        An effect tree gives the `cumulative_effect` of treating down to each leaf, and the `extra_outcomes`.
         """
-        return tally.gains(self.model, frame, value=value, positive=positive, target=self._truth(target), weight=weight)
+        model = with_treatment(self.model, treatment)
+        gains = uplift.gains if model.target.experiment else tally.gains
+        return gains(model, frame, value=value, positive=positive, target=self._truth(target), weight=weight)
 
     def leaf_report(
         self,
@@ -223,10 +230,12 @@ class Tree:
         by: str | pl.Expr | None = None,
         positive: Any = None,
         target: Truth = None,
+        treatment: Truth = None,
         weight: Weight = None,
     ) -> pl.DataFrame:
         """Each leaf's share of new rows and, given labels, its rate, against training."""
-        return drift.leaf_report(self.model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
+        model = with_treatment(self.model, treatment)
+        return drift.leaf_report(model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
 
     def feature_report(self, frame: Data, *, by: str | pl.Expr | None = None) -> pl.DataFrame:
         """Each used feature's shares of missing, never-seen and out-of-range values. Needs no labels."""
@@ -262,6 +271,24 @@ class Tree:
         if not isinstance(other, Tree):
             raise PltreeError(f"compare takes the other Tree first and then the rows, not a {type(other).__name__}.")
         return comparison.compare(self.model, other.model, frame, positive=positive, weight=weight)
+
+    def explain_change(
+        self, before: Data, after: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
+    ) -> change.Change:
+        """Why the rate or mean moved: by the `mix` of rows among the leaves, or by the leaves' own `rate`.
+
+        Examples
+        --------
+        >>> import pltree
+        >>> may = pl.DataFrame({"room": ["small", "large"], "price": [100.0, 200.0]})
+        >>> june = pl.DataFrame({"room": ["small", "large", "large", "large"], "price": [108.0, 208.0, 208.0, 208.0]})
+        >>> change = pltree.fit(may, "price", algorithm="cart").explain_change(may, june)
+        >>> change.total, change.mix, change.rate
+        (33.0, 25.0, 8.0)
+        """
+        self._refuse_effects("explain_change", "Use leaf_report with by=, or fit a tree without treatment=.")
+        truth = self._truth(target)
+        return change.explain_change(self.model, before, after, positive=positive, target=truth, weight=weight)
 
     def to_dict(self) -> Any:
         """`{feature: {branch: subtree or label}}`, as textbooks write it."""
@@ -310,6 +337,7 @@ class Tree:
         *,
         test: Data = None,
         target: Truth = None,
+        treatment: Truth = None,
         weight: Weight = None,
         positive: Any = None,
         title: str | None = None,
@@ -319,9 +347,9 @@ class Tree:
 
         With `test`, it has each leaf's rate on those rows too, and the metrics. Also written to `path`, if given.
         """
-        truth = self._truth(target)
+        model, truth = with_treatment(self.model, treatment), self._truth(target)
         return page.to_html(
-            self.model, path, test=test, target=truth, weight=weight, positive=positive, title=title, details=details
+            model, path, test=test, target=truth, weight=weight, positive=positive, title=title, details=details
         )
 
     def plot(
@@ -358,6 +386,7 @@ class Tree:
         title: str | None = None,
     ) -> "Figure":
         """Draw the loss against the number of leaves along the pruning path, on `test` too if given."""
+        self._refuse_effects("plot_pruning", "No row shows its own effect, so there is no loss. Compare sizes by qini.")
         return charts.plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
 
     def __repr__(self) -> str:
@@ -369,6 +398,10 @@ class Tree:
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the model file, so that a pickle opens in later versions as a saved model does.
         return _unpickle, (file.encode(self.model),)
+
+    def _refuse_effects(self, method: str, advice: str) -> None:
+        if self.model.target.experiment:
+            raise PltreeError(f"{method} is not for a tree of a treatment's effects. {advice}")
 
     def _truth(self, target: Truth) -> Truth:
         return self._target if target is None else target

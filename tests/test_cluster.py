@@ -102,3 +102,12 @@ def test_a_worker_may_die_in_the_middle(client, folder, query):
         os.kill(process, signal.SIGKILL)
         assert not fitting.done()
         assert fitting.result() == pltree.fit(rows, "origin", **options)
+
+
+def test_an_effect_tree_is_that_of_one_machine(client, flights, tmp_path):
+    treated = ROW % 3 == 0
+    rows = flights.head(20_000).select("distance", "carrier", t=treated, y=DELAY + treated * pl.col("distance") / 20)
+    rows.write_parquet(tmp_path / "rows.parquet")
+    here = pltree.fit(rows, "y", treatment="t", max_depth=2)
+    assert here.used_features == ["distance"]
+    assert pltree.fit(tmp_path / "rows.parquet", "y", treatment="t", max_depth=2, client=client) == here

@@ -156,7 +156,7 @@ def test_a_notebook_can_show_selectors(penguins, features):
 def test_every_option_of_the_library_is_a_parameter():
     parameters = {*TreeClassifier().get_params(), *TreeRegressor().get_params()}
     absent = set(inspect.signature(pltree.fit).parameters) - parameters
-    assert absent == {"data", "target", "task", "weight", "validation", "client"}
+    assert absent == {"data", "target", "task", "weight", "treatment", "validation", "client"}
 
 
 def test_a_clone_is_steered_as_the_library_is(penguins):

@@ -9,7 +9,7 @@ from pltree.cli.check import check
 from pltree.cli.fit import edit, fit
 from pltree.cli.flags import in_flags
 from pltree.cli.output import harmless
-from pltree.cli.score import compare, evaluate, predict
+from pltree.cli.score import compare, evaluate, explain_change, predict
 from pltree.cli.show import export, show
 from pltree.errors import PltreeError, is_disk_full
 from pltree.signals import exit_now
@@ -38,7 +38,9 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands, commands=[fit, show, edit, evaluate, check, predict, compare, export], context_settings=SETTINGS
+    cls=Commands,
+    commands=[fit, show, edit, evaluate, check, predict, compare, explain_change, export],
+    context_settings=SETTINGS,
 )
 @click.version_option(package_name="pltree", message="pltree %(version)s")
 def main() -> None:

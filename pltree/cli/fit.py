@@ -67,6 +67,7 @@ def _by_class(given: tuple[str, ...], form: str) -> dict[str, float] | None:
 @click.option(
     "--exposure", metavar="COLUMN", help="Such as years insured. The tree predicts the target for one unit of it."
 )
+@click.option("--treatment", help="Who was treated, at random: a column or SQL. The tree predicts the effect.")
 @inputs.positive_option
 @click.option(
     "--monotone", multiple=True, metavar="FEATURE=1|-1", help="The estimate never falls (1) or rises (-1) with it."
@@ -135,6 +136,7 @@ def fit(
         rows = scan(files, nominal=nominal, target=target, csv=spelled)
         schema = rows.collect_schema()
     truth = inputs.parse_target(target, schema.names())
+    options["treatment"] = inputs.parse_treatment(given["treatment"], rows)
     for name in options.keys() & {"features", "exclude", "nominal"}:
         options[name] = inputs.split_names(options[name], schema.names())
     if start := _start_file(options.get("start"), schema):
@@ -153,6 +155,9 @@ def fit(
         tree = pltree.fit(train, truth, **(options if test is None and folds is None else for_fit_alone(options)))
     if not isinstance(truth, str):
         tree = replace(tree, model=replace(tree.model, target=replace(tree.model.target, sql=target)))
+    if (experiment := tree.model.target.experiment) and experiment.is_expression:
+        experiment = replace(experiment, treatment=given["treatment"], sql=given["treatment"])
+        tree = replace(tree, model=replace(tree.model, target=replace(tree.model.target, experiment=experiment)))
     if output:
         tree.save(output)
         note(f"Saved the model to {output}.")

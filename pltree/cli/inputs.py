@@ -32,6 +32,7 @@ threshold_option = click.option(
     "--threshold", type=float, help="Predict --positive wherever it is at least this likely."
 )
 truth_option = click.option("-t", "--target", help="The labels: a column or an SQL expression.  [default: the tree's]")
+treatment_option = click.option("--treatment", help="Who was treated: a column or SQL.  [default: the tree's]")
 max_leaves_option = click.option("--max-leaves", type=int, help="First prune to at most this many leaves.")
 ccp_alpha_option = click.option("--ccp-alpha", type=float, help="First prune with this cost-complexity alpha.")
 
@@ -138,6 +139,10 @@ def parse_target(text: str, columns: Sequence[str], role: str = "the target") ->
             return expression
     require_columns([text], columns, f"given as {role}, and no SQL expression of columns either")
     return text
+
+
+def parse_treatment(text: str | None, rows: pl.LazyFrame) -> str | pl.Expr | None:
+    return None if text is None else parse_target(text, rows.collect_schema().names(), "the treatment")
 
 
 def split_names(given: Sequence[str], columns: Sequence[str]) -> list[str]:

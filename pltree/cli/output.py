@@ -18,7 +18,7 @@ from pltree.source.paths import find_files
 # The reports' columns that hold a share of a whole.
 SHARES = re.compile(
     r"coverage|importance|probability|precision|recall|share_of_(total|events)|rate_low|rate_high"
-    r"|(training_)?(rate|share|missing_share)|(cumulative|unseen|outside)_share"
+    r"|(training_)?(rate|share|missing_share)|(cumulative|unseen|outside)_share|share_(before|after)"
 )
 RATES = re.compile(r"(training_)?rate(_low|_high)?")  # which, beside an exposure, are events for each unit of it
 

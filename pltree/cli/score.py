@@ -1,4 +1,4 @@
-"""`pltree predict`, `evaluate` and `compare`: a saved tree on new rows."""
+"""`pltree predict`, `evaluate`, `compare` and `explain-change`: a saved tree on new rows."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -165,6 +165,7 @@ def _escaped(text: pl.Expr) -> pl.Expr:
 @inputs.model_argument
 @inputs.files_argument
 @inputs.truth_option
+@inputs.treatment_option
 @inputs.weight_options
 @click.option("--gains", "view", flag_value="gains", help="Leaves from most to least likely, with cumulative lift.")
 @click.option("--leaf-report", "view", flag_value="leaves", help="Each leaf's share and rate, against training.")
@@ -183,6 +184,7 @@ def evaluate(
     model: Path,
     files: tuple[str, ...],
     target: str | None,
+    treatment: str | None,
     weight: str | None,
     unweighted: bool,
     view: str | None,
@@ -204,14 +206,16 @@ def evaluate(
         raise PltreeError("--by goes with --leaf-report or --feature-report.")
     if value is not None and view != "gains":
         raise PltreeError("--value goes with --gains.")
-    if view == "features" and (target, weight, positive) != (None, None, None):
+    if view == "features" and (target, weight, positive, treatment) != (None, None, None, None):
         raise PltreeError(
-            "--feature-report counts rows and needs no labels. Leave out --target, --weight and --positive."
+            "--feature-report counts rows and needs no labels. "
+            "Leave out --target, --weight, --positive and --treatment."
         )
     weighted = inputs.chosen_weight(weight, unweighted)
     tree = inputs.open_tree(model)
     rows, truth = inputs.open_labelled(tree, files, csv, target)
     options: dict[str, Any] = {"positive": positive, "target": truth, "weight": weighted}
+    options["treatment"] = inputs.parse_treatment(treatment, rows)
     with reading(files):
         if view == "features":
             emit_table(tree.feature_report(rows, by=by), as_json)
@@ -266,3 +270,44 @@ def compare(
         emit_json(found.to_dict())
     else:
         emit(str(found))
+
+
+@click.command("explain-change", short_help="Say why a rate or a mean moved between two periods.")
+@inputs.model_argument
+@click.argument("before")
+@click.argument("after")
+@click.option("--leaves", is_flag=True, help="A row for each leaf, the largest part of the change first.")
+@inputs.truth_option
+@inputs.positive_option
+@inputs.weight_options
+@as_json
+@inputs.csv_options
+def explain_change(
+    model: Path,
+    before: str,
+    after: str,
+    leaves: bool,
+    target: str | None,
+    positive: str | None,
+    weight: str | None,
+    unweighted: bool,
+    as_json: bool,
+    csv: inputs.CsvOptions,
+) -> None:
+    """Divide the change from BEFORE to AFTER, each a file, glob or folder, among the rules of the tree in MODEL.
+
+    \b
+    Examples:
+      pltree explain-change model.json may.parquet june.parquet
+      pltree explain-change model.json '2025/*.csv' '2026/*.csv' --leaves --json
+    """
+    tree, weighted = inputs.open_tree(model), inputs.chosen_weight(weight, unweighted)
+    (earlier, truth), (later, _) = (inputs.open_labelled(tree, [files], csv, target) for files in (before, after))
+    with reading([before, after]):
+        found = tree.explain_change(earlier, later, positive=positive, target=truth, weight=weighted)
+    if leaves:
+        emit_table(found.leaves, as_json)
+    elif as_json:
+        emit_json(found.to_dict())
+    else:
+        emit(str(found).replace("in .leaves", "with --leaves"))

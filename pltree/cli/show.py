@@ -19,7 +19,7 @@ OPTIONS = {
     "sql": {"dialect", "value", "positive", "threshold", "quantile", "top", "max_bytes"},
     "python": {"positive", "threshold"},
     "dot": {"max_depth", "positive", "title", "details"},
-    "html": {"test", "target", "weight", "positive", "title", "details"},
+    "html": {"test", "target", "treatment", "weight", "positive", "title", "details"},
     "tree picture": {"plot", "max_depth", "positive", "title", "details", "direction"},
     "importances picture": {"plot", "title"},
     "pruning picture": {"plot", "test", "target", "weight", "title"},
@@ -77,6 +77,7 @@ def describe(tree: Tree) -> dict[str, Any]:
         "task": model.target.task,
         "classes": tree.classes,
         "decision": model.target.decision,
+        "treatment": model.target.experiment and model.target.experiment.treatment,
         "rows": model.root.rows,
         "n_leaves": tree.n_leaves,
         "depth": tree.depth,
@@ -112,6 +113,7 @@ def describe(tree: Tree) -> dict[str, Any]:
 @click.option("--direction", type=click.Choice(["auto", "down", "right"]), help="Pictures: how the tree is laid out.")
 @click.option("--test", multiple=True, metavar="FILES", help="HTML and the pruning plot: rows to evaluate on.")
 @inputs.truth_option
+@inputs.treatment_option
 @inputs.weight_options
 @inputs.max_leaves_option
 @inputs.ccp_alpha_option
@@ -146,6 +148,8 @@ def export(
     tree = inputs.open_tree(model, max_leaves, ccp_alpha)
     if "test" in options:
         options["test"], options["target"] = inputs.open_labelled(tree, given["test"], csv, given["target"])
+        if "treatment" in options:
+            options["treatment"] = inputs.parse_treatment(options["treatment"], options["test"])
     options.pop("plot", None)
 
     if output is None:

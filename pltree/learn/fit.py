@@ -12,6 +12,7 @@ from pltree.atomic import FilePath
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree
+from pltree.learn.effects import effect_tree, outcome_roles, refuse_options
 from pltree.learn.finish.recount import Given, profile_for
 from pltree.learn.options import Bins, ClassWeight, Folding, Options, Pruning, criterion_with
 from pltree.learn.prepare.profile import Profile, describe
@@ -39,6 +40,7 @@ def fit(
     weight_type: WeightType | None = None,
     class_weight: ClassWeight = None,
     exposure: str | None = None,
+    treatment: str | pl.Expr | None = None,
     positive: Any = None,
     monotone: Mapping[str, int] | None = None,
     round_to: Mapping[str, Any] | None = None,
@@ -91,6 +93,9 @@ def fit(
     exposure
         A column such as years insured. The target is then a count, or with "gamma" or "tweedie" an amount, and the tree
         predicts it for one unit.
+    treatment
+        A Boolean column or expression: which rows were treated, at random. The tree then predicts the treatment's
+        effect, which is the target's mean among the treated less that among the others.
     positive
         The class of interest, which rates, metrics and exports then default to.
     monotone, round_to, cuts
@@ -120,6 +125,20 @@ def fit(
     >>> pl.DataFrame({"income": [97, 98]}).select(tree.expr()).to_series().to_list()
     ['no', 'yes']
     """
+    if treatment is not None:
+        refuse_options(
+            algorithm=None if algorithm == "auto" else algorithm,
+            criterion=None if criterion == "squared_error" else criterion,
+            prune=None if prune == "cv" else prune,
+            ccp_alpha=ccp_alpha,
+            exposure=exposure,
+            class_weight=class_weight,
+            quantiles=quantiles,
+            start=start,
+            validation=validation,
+            order_by=order_by,
+            group_by=group_by,
+        )
     options = Options(
         algorithm=algorithm,
         criterion=criterion_with(exposure, criterion),
@@ -161,7 +180,9 @@ def fit(
                 weight=weight,
                 exposure=exposure,
                 fold_by=group_by if order_by is None else order_by,
+                treatment=treatment,
             )
+            roles = roles if treatment is None else outcome_roles(roles, task, positive)
             roles = with_constraints(roles, monotone, round_to, cuts)
             given = None if validation is None else _given_rows(validation, roles, origin.csv, place)
             if order_by is not None:
@@ -169,9 +190,11 @@ def fit(
             report(0.0, "Reading")
             profile = describe(place.rows(frame, roles, cleanup, source.is_files(data) and not origin.streamed), roles)
         report(0.1, "Encoding")
-        model = train(
-            profile, options, place.budget, starting_tree(start, profile, options, place.budget), given, report
-        )
+        if treatment is None:
+            dictated = starting_tree(start, profile, options, place.budget)
+            model = train(profile, options, place.budget, dictated, given, report)
+        else:
+            model = effect_tree(profile, options, place.budget, report)
     training = replace(model.training, csv=origin.csv, title_lines=origin.title_lines)
     return Tree(replace(model, training=training), roles.target if roles.target_text else None)
 

@@ -37,7 +37,8 @@ def plot_importances(model: Model, path: FilePath | None, *, title: str | None) 
     label = "share of the drop in impurity" if names else "no split lowers the impurity"
     if names and (rest := every["importance"].to_list()[len(names) :]):
         label += f" ({count(len(rest), 'other feature')}: {percent(sum(rest))})"
-    title = f"What predicts {_short_name(summary.target_name(model))}" if title is None else title
+    predicted = "the effect on " * bool(model.target.experiment) + _short_name(summary.target_name(model))
+    title = f"What predicts {predicted}" if title is None else title
     with _chart(path, title, names, height=1.2 + 0.3 * max(len(names), 2)) as (picture, axes):
         bars = axes.barh(range(len(names)), shares, height=0.68, color=BLUE)
         axes.bar_label(bars, [percent(share) for share in shares], padding=4, color=MUTED, size=9)

@@ -82,7 +82,10 @@ def _words(reading: Reading, is_tip: bool, details: bool) -> list[str]:
     question = [] if is_tip or not node.split else [shorten(printable(node.split.feature), LONGEST_NAME)]
     is_textbook, is_rate = summary.is_textbook(model), rate_name(model) == "rate"
     interval = [f"interval {reading.interval}"] * (details or not is_textbook)
-    if model.target.classes and is_textbook:
+    if model.target.experiment:
+        words = [*question, reading.estimate_text, *(f"{name} {text}" for name, text in reading.arms.items())]
+        observed = [f"observed {reading.rate_text}"]
+    elif model.target.classes and is_textbook:
         words, observed = question or [answer], _class_counts(model, node)
         interval = [f"{reading.interval} {shorten(event or answer, LONGEST_EVENT)}"] * details
     else:
@@ -94,7 +97,7 @@ def _words(reading: Reading, is_tip: bool, details: bool) -> list[str]:
             words = [*question, f"{reading.estimate_text} {event}" if fits else reading.estimate_text]
         observed = [f"observed {reading.count if is_rate else reading.rate_text}"] * (is_rate or reading.is_shrunk)
     if reading.rate is None:
-        return [*words, "no rows observed"]
+        return words if model.target.experiment else [*words, "no rows observed"]
     words += observed + interval + [count(reading.rows, "row")] * (not summary.has_plain_counts(model))
     if model.target.quantiles:
         words += [f"{summary.range_heading(model)}:", reading.range]
@@ -157,9 +160,11 @@ class Diagram:
 
     @cached_property
     def marks(self) -> list[str]:
-        """Lines under the legend: what the marks on the branches mean, and the decision."""
-        decision = summary.decision_text(self.shown.model)
+        """Lines under the legend: what the marks on the branches mean, the decision, and the notes on an effect."""
+        model = self.shown.model
+        decision, notes = summary.decision_text(model), model.training.notes if model.target.experiment else ()
         stated = wrapped(f"Predicts {decision}", NOTE_LINE) if decision else []
+        stated += [line for note in notes for line in wrapped(printable(note), NOTE_LINE)]
         return [*self.wording.legend(step.branch for step in self.shown.steps), *stated]
 
     @cached_property
@@ -173,7 +178,8 @@ class Diagram:
         subject = (
             "rows of each class" if model.target.classes and summary.is_textbook(model) else summary.subject(model)
         )
-        return f"The {subject}{weighted}. {self.shown.note or summary.size(model) + '.'}"
+        kept_back = ", observed on rows kept back" if model.target.experiment and model.root.split else ""
+        return f"The {subject}{weighted}{kept_back}. {self.shown.note or summary.size(model) + '.'}"
 
     def scene(self, measure: Measure, title: str | None, direction: str, room: tuple[float, float]) -> Scene:
         """`direction="auto"` is downward if that fits in `room`, a width and a height."""

@@ -8,7 +8,7 @@ from pltree.formats import percent, printable, shorten
 from pltree.picture.diagram import LONGEST_EVENT
 from pltree.picture.palette import Palette
 from pltree.picture.scene import BLUE, LINE, MUTED, NOTE, ORANGE, SMALL, TRACK, Measure, Scene, Stroke
-from pltree.report import summary
+from pltree.report import summary, uplift
 from pltree.report.rates import in_training
 from pltree.report.tally import Tally, accumulated, gains_on
 from pltree.tree.classes import class_names, followed_class
@@ -26,6 +26,13 @@ class Curve(NamedTuple):
     width: float = 1.5
 
 
+class Axis(NamedTuple):
+    column: str  # of the curves' gains
+    low: float
+    high: float
+    ticks: list[str]  # one for each of the `QUARTERS`
+
+
 def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Scene, str]:
     """The chart and a sentence on how to read it."""
     curves = _curves(model, test)
@@ -34,38 +41,67 @@ def gains_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Sce
     up = "reached" if is_share else "running_rate"
     values = [value for curve in curves for value in curve.gains[up].drop_nulls()]
     low, high = (0, 1) if is_share else (min(values), max(values))
-    scene = Scene(measure)
     ticks = [f"{at:.0%}" if is_share else summary.value_of(model, low + at * (high - low)) for at in QUARTERS]
-    left = max(LEFT, scene.span(SMALL, *ticks) + 5)
-
-    def place(across: float, value: float) -> tuple[float, float]:
-        return left + across * WIDTH, TOP + HEIGHT * (1 - (value - low) / (high - low or 1))
-
     heading = f"share of {_reached(model)} reached" if is_share else f"mean {_short(model)} of the rows taken"
-    scene.write(SMALL, 0, 0, f"Gains: {heading}")
-    for at, tick in zip(QUARTERS, ticks, strict=True):
-        y = TOP + HEIGHT * (1 - at)
-        scene.shapes.append(Stroke([(left, y), (left + WIDTH, y)], TRACK if at else LINE, 0.7))
-        scene.write(SMALL, left - 4, y - SMALL.leading / 2, tick, align="right")
-        scene.write(SMALL, left + at * WIDTH, TOP + HEIGHT + 3, f"{at:.0%}", align="center")
-    label = f"{_taken(model)} taken, highest estimate first"
-    bottom = scene.write(SMALL, left + WIDTH / 2, TOP + HEIGHT + 3 + SMALL.leading, label, align="center")
-    key = [(curve.name, Stroke([], curve.colour, curve.width)) for curve in curves]
-    if is_share:
-        key.append(("no model", Stroke([place(0, 0), place(1, 1)], MUTED, 0.7, dashed=True)))
-        scene.shapes.append(key[-1][1])
-    for curve in curves:
-        steps = curve.gains.select("cumulative_share", up).drop_nulls()
-        kept = steps.filter((pl.col("cumulative_share") * MOST_POINTS).floor().is_last_distinct())
-        points = [place(*point) for point in kept.iter_rows()]
-        scene.shapes.append(Stroke([place(0, 0)] * is_share + points, curve.colour, curve.width))
-        for point in points if steps.height <= MOST_DOTS else []:
-            scene.dot(*point, curve.width / 2 + 1.1, curve.colour)
-    scene.width, scene.height = left + WIDTH + 14, _draw_key(scene, key, left, bottom + 3)
+    chance = ("no model", 1.0) if is_share else None
+    scene = _drawn(Scene(measure), model, f"Gains: {heading}", curves, Axis(up, low, high, ticks), chance)
     if model.target.classes and followed_class(model) is None:
         where = "In training" if test is None else "On the test rows"
         return scene, f"{where}, with the leaves ranked for each class in turn."
     return scene, _reading(model, curves[-1]) if is_share else ""
+
+
+def uplift_chart(model: Model, test: Tally | None, measure: Measure) -> tuple[Scene, str]:
+    """Likewise for an effect tree: how far treating the best leaves would move the mean of all rows."""
+    curves = [Curve("rows kept back" if model.root.split else "training", BLUE, uplift.trained(model), width=2.8)]
+    curves += [] if test is None else [Curve("test", ORANGE, uplift.tested(test))]
+    values = [0.0, *(value for curve in curves for value in curve.gains["uplift"].drop_nulls())]
+    low, high = min(values), max(values)
+    axis = Axis("uplift", low, high, [summary.value_of(model, low + at * (high - low)) for at in QUARTERS])
+    last = curves[-1].gains.drop_nulls("uplift")
+    whole = last["uplift"][-1] if last.height else 0.0
+    heading = f"Uplift: change in {_short(model)} over all rows"
+    scene = _drawn(Scene(measure), model, heading, curves, axis, ("at random", whole))
+    best = last.filter(pl.col("cumulative_share") < 1).sort(pl.col("uplift") - pl.col("cumulative_share") * whole)
+    if best.is_empty():
+        return scene, ""
+    share, reached = best.select("cumulative_share", "uplift").row(-1)
+    return scene, (
+        f"On the {'rows kept back' if test is None else 'test rows'}, treating the top {percent(share)} gives "
+        f"{summary.value_of(model, reached)}, and treating all gives {summary.value_of(model, whole)}."
+    )
+
+
+def _drawn(
+    scene: Scene, model: Model, heading: str, curves: list[Curve], axis: Axis, chance: tuple[str, float] | None
+) -> Scene:
+    """`chance` names a straight line from zero, where the curves then start too, and says how high it ends."""
+    left = max(LEFT, scene.span(SMALL, *axis.ticks) + 5)
+
+    def place(across: float, value: float) -> tuple[float, float]:
+        return left + across * WIDTH, TOP + HEIGHT * (1 - (value - axis.low) / (axis.high - axis.low or 1))
+
+    scene.write(SMALL, 0, 0, heading)
+    for at, tick in zip(QUARTERS, axis.ticks, strict=True):
+        y = TOP + HEIGHT * (1 - at)
+        scene.shapes.append(Stroke([(left, y), (left + WIDTH, y)], TRACK if at else LINE, 0.7))
+        scene.write(SMALL, left - 4, y - SMALL.leading / 2, tick, align="right")
+        scene.write(SMALL, left + at * WIDTH, TOP + HEIGHT + 3, f"{at:.0%}", align="center")
+    label = f"{_taken(model)} {'treated' if model.target.experiment else 'taken'}, highest estimate first"
+    bottom = scene.write(SMALL, left + WIDTH / 2, TOP + HEIGHT + 3 + SMALL.leading, label, align="center")
+    key = [(curve.name, Stroke([], curve.colour, curve.width)) for curve in curves]
+    if chance:
+        key.append((chance[0], Stroke([place(0, 0), place(1, chance[1])], MUTED, 0.7, dashed=True)))
+        scene.shapes.append(key[-1][1])
+    for curve in curves:
+        steps = curve.gains.select("cumulative_share", axis.column).drop_nulls()
+        kept = steps.filter((pl.col("cumulative_share") * MOST_POINTS).floor().is_last_distinct())
+        points = [place(*point) for point in kept.iter_rows()]
+        scene.shapes.append(Stroke([place(0, 0)] * bool(chance) + points, curve.colour, curve.width))
+        for point in points if steps.height <= MOST_DOTS else []:
+            scene.dot(*point, curve.width / 2 + 1.1, curve.colour)
+    scene.width, scene.height = left + WIDTH + 14, _draw_key(scene, key, left, bottom + 3)
+    return scene
 
 
 def _curves(model: Model, test: Tally | None) -> list[Curve]:

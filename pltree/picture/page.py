@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -11,7 +10,7 @@ import polars as pl
 from pltree.atomic import FilePath, write_text
 from pltree.formats import amount, level_name, percent, printable, width
 from pltree.picture.diagram import Diagram
-from pltree.picture.gains_chart import gains_chart
+from pltree.picture.gains_chart import gains_chart, uplift_chart
 from pltree.picture.palette import Palette
 from pltree.picture.scene import Html, svg_width, tag, to_svg
 from pltree.report import summary
@@ -63,7 +62,7 @@ def to_html(
     subtitle = summary.size(model) if title is None else f"{summary.title(model)}: {summary.size(model)}"
     header = tag("header", tag("h1", heading), tag("span", subtitle, class_="muted"))
     facts = summary.facts(model, MOST_FEATURES)
-    if counted is not None:
+    if counted is not None and not model.target.experiment:
         loss = summary.loss_text(model, loss_on(counted, model.leaves), loss_on(counted, [model.root]))
         facts.insert(0, ("On test rows", loss))
     if model.target.decision:  # what is signed comes first
@@ -118,13 +117,19 @@ def _effect(model: Model, test: Tally | None) -> list[tuple[str, str]]:
 
 
 def _evaluation(model: Model, test: Tally | None) -> list[Html]:
-    scene, reading = gains_chart(model, test, svg_width)
-    chart = tag("figure", to_svg(scene, "Gains chart"), tag("figcaption", reading))
+    if model.target.experiment:
+        (scene, reading), name = uplift_chart(model, test, svg_width), "Uplift curve"
+        untested = "No test rows were given. The rows kept back helped to rank the leaves, which flatters the curve."
+        baseline = "The Qini area lies between the curve and the line of treating at random."
+    else:
+        (scene, reading), name = gains_chart(model, test, svg_width), "Gains chart"
+        untested = "No test rows were given, so these gains are those of training, which flatter the tree."
+        baseline = "The baseline gives every row the overall estimate from training."
+    chart = tag("figure", to_svg(scene, name), tag("figcaption", reading))
     if test is None:
-        return [_note("No test rows were given, so these gains are those of training, which flatter the tree."), chart]
+        return [_note(untested), chart]
     result = evaluation_of(test, None)
     tables = tag("div", *(_table(cells[0], cells[1:]) for cells in as_tables(result)), class_="tables")
-    baseline = "The baseline gives every row the overall estimate from training."
     return [_note(f"{result.heading}.", baseline), tag("div", chart, tables, class_="beside")]
 
 
@@ -173,7 +178,9 @@ def _rule_table(model: Model, test: Tally | None, most: int, details: bool) -> l
         f"Figures are the {summary.subject(model)}{weighted}.",
         "The estimate, which is what the tree answers, is drawn towards larger groups where rows are few."
         * ("estimate" in own),
-        "The rules were chosen to fit the training rows, so expect less extreme figures on new ones.",
+        "The rules were chosen to fit the training rows, so expect less extreme figures on new ones."
+        if model.target.experiment is None
+        else "Training's arms, effects and intervals are those of rows that did not choose the rules.",
         f"{HIGHER} and {LOWER} mark a test interval wholly above or below that of training." * has_moved,
     )
     marks = wording.legend(condition for leaf in largest for condition in paths[leaf.id])
@@ -181,11 +188,13 @@ def _rule_table(model: Model, test: Tally | None, most: int, details: bool) -> l
 
 
 def _tested(test: Tally, ranked: Sequence[Reading], headings: Iterable[str]) -> dict[str, list[str]]:
-    """The same columns on the test rows, with a mark where the two intervals do not overlap."""
-    observed = test.observed(None).select("leaf", "weight", "events", "rate", "low", "high", rows="labelled")
-    by_leaf = {row.pop("leaf"): row for row in observed.to_dicts()}
-    empty = {"rows": 0, "weight": 0, "events": 0, "rate": None, "low": None, "high": None}
-    found = [replace(each, **by_leaf.get(each.node.id, empty)) for each in ranked]
+    """The same columns on the test rows, but for the arms, with a mark where the two intervals do not overlap."""
+    by_leaf = {row["leaf"]: row for row in test.observed(None).to_dicts()}
+    empty = {"labelled": 0, "weight": 0, "events": 0, "rate": None, "low": None, "high": None}
+    found = [
+        Reading.of(test.model, each.node, by_leaf.get(each.node.id, empty) | {"estimate": each.estimate})
+        for each in ranked
+    ]
     made = columns(test.model, found, details=True)
     rates = made[rate_name(test.model)]
     for at, (old, new) in enumerate(zip(ranked, found, strict=True)):
@@ -193,7 +202,7 @@ def _tested(test: Tally, ranked: Sequence[Reading], headings: Iterable[str]) -> 
             rates[at] = f"{HIGHER} {rates[at]}"
         elif new.high is not None and old.low is not None and new.high < old.low:
             rates[at] = f"{LOWER} {rates[at]}"
-    return {heading: made[heading] for heading in headings}
+    return {heading: made[heading] for heading in headings if heading not in ("treated", "control")}
 
 
 def _legend(*entries: str) -> Html:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pltree.picture.scene import CLASS_COLOURS, INK, LINE, MUTED, OTHER, SMALL, WHITE, Box, Scene, Stroke
 from pltree.report import summary
-from pltree.report.rates import rate_name
+from pltree.report.rates import outcome_variance, rate_name
 from pltree.report.summary import Reading, range_heading
 from pltree.tree.classes import followed_class
 from pltree.tree.model import Model, Node
@@ -17,6 +17,7 @@ COOLEST, NEUTRAL, HOTTEST = "#7fb6dd", "#f4f4f2", "#f58b4c"
 STRONGEST_TINT = 0.4
 # So that a trifling difference looks no stronger than it is: twice the odds or the rate, or half a deviation.
 LEAST_RATIO, LEAST_DEVIATIONS = 2, 0.5
+LEAST_EFFECT = 0.1  # likewise, in deviations of the outcome
 GAUGE_HEIGHT = 8
 BAND = "#9aa5b1"
 # The scale of a rate ends this far beyond the highest one, so that a small leaf's interval cannot flatten the rest.
@@ -26,7 +27,7 @@ WIDE_RATIO = 8  # a rate this many times the overall one calls for a log scale
 
 @dataclass(frozen=True)
 class Palette:
-    """A rate or a mean is coloured against the root's. Where no rate is of interest, each class has a colour."""
+    """A rate or a mean is coloured against the root's, and an effect against zero. Else each class has a colour."""
 
     model: Model
     tips: Sequence[Node]  # the nodes that are coloured
@@ -37,6 +38,13 @@ class Palette:
         if not self.model.target.classes:
             return 0
         return None if summary.is_textbook(self.model) else followed_class(self.model)
+
+    @cached_property
+    def centre(self) -> tuple[float, str]:
+        """The figure that gets no colour, and its name."""
+        return (
+            (0.0, "no effect") if self.model.target.experiment else (self.model.root.counted[self.at or 0], "overall")
+        )
 
     @cached_property
     def colours(self) -> dict[int, str]:
@@ -51,9 +59,9 @@ class Palette:
         if self.at is None:
             entries = [(colour, summary.class_text(model, classes[at])) for at, colour in self.colours.items()]
             return [*entries, (OTHER, "other classes")] if len(classes) > len(entries) else entries
-        estimates, overall = [tip.estimate[self.at] for tip in self.tips], model.root.counted[self.at]
-        marks = [(min(estimates), "lowest")] * (min(estimates) < overall) + [(overall, "overall")]
-        marks += [(max(estimates), "highest")] * (max(estimates) > overall)
+        estimates, (centre, _) = [tip.estimate[self.at] for tip in self.tips], self.centre
+        marks = [(min(estimates), "lowest")] * (min(estimates) < centre) + [self.centre]
+        marks += [(max(estimates), "highest")] * (max(estimates) > centre)
         return [(self._heat(value), f"{word} {summary.value_of(model, value)}") for value, word in marks]
 
     def shares(self, node: Node) -> list[tuple[str, float]]:
@@ -74,10 +82,11 @@ class Palette:
 
     def _distance(self, value: float) -> float:
         """From the root's figure, in log odds or a log ratio, so that rare events differ as plainly as common ones."""
-        model = self.model
-        overall = model.root.counted[self.at or 0]
+        model, (overall, _) = self.model, self.centre
         if value == overall:
             return 0.0
+        if model.target.experiment:
+            return value / (LEAST_EFFECT * math.sqrt(outcome_variance(model)) or 1)
         if model.target.classes:
             return (_log(value) - _log(overall) + _log(1 - overall) - _log(1 - value)) / math.log(LEAST_RATIO)
         if model.training.is_rate:
@@ -89,7 +98,8 @@ class Palette:
         """How far the scale reaches below and above. A pure leaf is infinitely far, and takes the end."""
         distances = [self._distance(tip.estimate[self.at or 0]) for tip in self.tips]
         finite = [distance for distance in distances if math.isfinite(distance)]
-        return max(1, -min(finite, default=0)), max(1, max(finite, default=0))
+        below, above = max(1, -min(finite, default=0)), max(1, max(finite, default=0))
+        return (max(below, above), max(below, above)) if self.model.target.experiment else (below, above)
 
 
 def _log(value: float) -> float:
@@ -127,7 +137,7 @@ class Gauge:
         low, high = self.band(reading)
         scene.shapes.append(Box(left, top, width, GAUGE_HEIGHT, WHITE, LINE, radius=1.5))
         _band(scene, x(low), x(high), top)
-        _overall(scene, x(reading.model.root.counted[self.palette.at]), top)
+        _overall(scene, x(self.palette.centre[0]), top)
         _estimate(scene, x(reading.estimate), top)
         if reading.rate is not None:
             _observed(scene, x(reading.rate), top)
@@ -136,8 +146,9 @@ class Gauge:
         """Returns its width. A bar of classes needs no key but their colours."""
         model, x = self.palette.model, 0.0
         spread = range_heading(model) if len(model.target.quantiles) > 1 else "± 1 standard deviation"
-        band = "95% interval" if rate_name(model) == "rate" else spread
-        for mark, words in ((_observed, "observed"), (None, band), (_estimate, "estimate"), (_overall, "overall")):
+        band = "95% interval" if rate_name(model) != "mean" else spread
+        centre = self.palette.centre[1]
+        for mark, words in ((_observed, "observed"), (None, band), (_estimate, "estimate"), (_overall, centre)):
             if mark is None:
                 _band(scene, x, x + 9, top + 1.5)
             else:
@@ -153,7 +164,7 @@ class Gauge:
         node = reading.node
         if reading.rate is None:
             return reading.estimate, reading.estimate
-        if rate_name(reading.model) == "rate":
+        if rate_name(reading.model) != "mean":
             return reading.low or 0.0, reading.high or 0.0
         if len(node.quantiles) > 1:
             return node.quantiles[0], node.quantiles[-1]
@@ -162,7 +173,7 @@ class Gauge:
 
     def _end_text(self, end: float) -> str:
         model = self.palette.model
-        if rate_name(model) == "mean":
+        if rate_name(model) != "rate":
             return summary.value_of(model, end)
         return f"{100 * end:g}%" if model.target.classes else f"{end:g}"
 
@@ -179,6 +190,8 @@ class Gauge:
         start, end = min(*points, *bounds), max(*points, *bounds)
         if rate_name(model) == "rate":
             start, end = 0, min(end, HEADROOM * max(points) or end)
+        elif model.target.experiment:
+            start, end = min(start, -end), max(end, -start)
         if self.is_log:
             least = min(point for point in points if point > 0)
             start, end = 10 ** math.floor(math.log10(least)), 10 ** math.ceil(math.log10(end))

@@ -79,6 +79,10 @@ def compare(model: Model, other: Model, data: Data, *, positive: Any = None, wei
 
 
 def _require_alike(model: Model, other: Model) -> None:
+    if (model.target.experiment is None) != (other.target.experiment is None):
+        raise PltreeError(
+            "One tree predicts an effect, and the other an outcome. Fit both with treatment=, or neither."
+        )
     if model.target.task != other.target.task:
         raise PltreeError(
             f"A {model.target.task} tree cannot be compared with a {other.target.task} tree. Fit both with one task=."
@@ -156,7 +160,7 @@ def _leaves(model: Model) -> pl.DataFrame:
 
 def _summary(model: Model, other: Model, found: Comparison, scales: Weighting) -> str:
     def change_text(change: float) -> str:
-        text = summary.value_of(model, abs(change))
+        text = summary.value_of(model, abs(change)).removeprefix("+")
         return f"{text.removesuffix('%')} points" if model.target.classes else text
 
     before, after = found.moves.select(SHARE.dot("estimate").alias("before"), SHARE.dot("other_estimate")).row(0)

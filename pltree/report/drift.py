@@ -44,12 +44,12 @@ def leaf_report(
     ]
     if "label" in cells:
         report = report.join(counted.observed(positive), ["group", "leaf"], "left", nulls_equal=True)
-        report = report.with_columns(pl.col("labelled", "weight", "events").fill_null(0))
+        report = report.with_columns(pl.col("labelled", "weight", "events", "^.*_rows$").fill_null(0))
         columns += [
             pl.col("labelled"),
             *observed_columns(model),
             pl.col("training_rate").alias(f"training_{rate_name(model)}"),
-            pl.col("estimate", "lift", "training_lift"),
+            pl.col("estimate") if model.target.experiment else pl.col("estimate", "lift", "training_lift"),
         ]
     return _named(report.sort("group", "position", nulls_last=True).select(*columns, *scales.stated()), by)
 

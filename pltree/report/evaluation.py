@@ -13,7 +13,7 @@ import polars as pl
 
 from pltree.errors import PltreeError
 from pltree.formats import count, figure, level_name, percent, printable, shorten, table
-from pltree.report import summary
+from pltree.report import summary, uplift
 from pltree.report.rates import LEAST_ESTIMATE, rate_loss
 from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
@@ -37,8 +37,11 @@ TITLES = {
     "mean_error": "mean error (actual - predicted)",
     "r2": "R²",
     "coverage": "coverage",
+    "effect": "effect",
+    "qini": "Qini area",
 }
-SHARES, AMOUNTS = ("accuracy", "deviance_explained", "coverage"), ("rmse", "mae", "mean_error", "deviance", "cost")
+SHARES = ("accuracy", "deviance_explained", "coverage")
+AMOUNTS = ("rmse", "mae", "mean_error", "deviance", "cost", "effect", "qini")
 PRINTED_CLASSES = 30
 PRINTED_MATRIX = 12
 
@@ -85,6 +88,13 @@ class Evaluation:
     quantiles: pl.DataFrame | None = None
     cost: float | None = None  # of the mistakes, for each row, if the tree decides by costs
     loss_name: str = ""  # such as "Gamma deviance"
+    effect: float | None = None  # the mean of all `treated` rows less that of the `control` rows
+    effect_low: float | None = None
+    effect_high: float | None = None
+    treated: float | None = None
+    control: float | None = None
+    qini: float | None = None  # the area between the uplift curve and the straight line of treating at random
+    arms_table: Cells | None = None  # those figures as text
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -109,6 +119,8 @@ class Evaluation:
             result["per_class"] = self.per_class.to_dicts()
             result["confusion"] = {row[0]: dict(zip(guesses, row[1:], strict=True)) for row in self.confusion.rows()}
             result["unseen_classes"] = list(self.unseen_classes)
+        if self.effect is not None:
+            result |= {name: getattr(self, name) for name in ("treated", "control", "effect_low", "effect_high")}
         if self.quantiles is not None:
             result["quantiles"] = self.quantiles.to_dicts()
         return result
@@ -135,6 +147,11 @@ def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
         details |= _by_class(model, _answered(model, cells, tree), weighted=scales.weight is not None)
         details["positive"] = None if at is None else class_names(model)[at]
         metrics, baseline = (_class_metrics(model, cells, answers, at) for answers in (tree, no_model))
+    elif model.target.experiment:
+        whole, qini = uplift.overall(counted), uplift.qini(uplift.tested(counted))
+        metrics, baseline = {"effect": whole.rate, "qini": qini}, {"effect": whole.rate, "qini": 0.0}
+        details |= _defined({"effect_low": whole.low, "effect_high": whole.high})
+        details |= {"treated": whole.treated, "control": whole.control, "arms_table": _arms_table(whole, qini)}
     else:
         metrics = _regression_metrics(model, cells, tree, "")
         baseline = _regression_metrics(model, cells, no_model, "baseline_")
@@ -153,6 +170,12 @@ def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
         heading.append(f"predicting {decision}")
     details |= {"loss_name": summary.loss_name(model), **_defined(metrics)}
     return Evaluation(rows, unlabelled, scales.weight, _defined(baseline), "; ".join(heading), **details)
+
+
+def _arms_table(whole: summary.Reading, qini: float) -> Cells:
+    figures = summary.columns(whole.model, [whole], details=True)
+    shown = [[name, *figures[name]] for name in ("treated", "control", "effect", "95% interval")]
+    return [["", "all rows"], *shown, [TITLES["qini"], summary.value_of(whole.model, qini)]]
 
 
 def _defined(metrics: Metrics) -> dict[str, Any]:
@@ -282,6 +305,8 @@ def _by_class(model: Model, cells: pl.DataFrame, weighted: bool) -> dict[str, An
 
 def as_tables(evaluation: Evaluation) -> list[Cells]:
     """The metrics, and then the quantiles or the classes and their confusion, as rows of text, headings first."""
+    if evaluation.arms_table:
+        return [evaluation.arms_table]
     metrics = [
         [metric_title(evaluation, name), *(metric_text(name, value) for value in values)]
         for name, *values in evaluation.metrics.rows()

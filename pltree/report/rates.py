@@ -3,11 +3,14 @@
 It is known in two ways. The `rate` is as observed, with its `events` and a 95% interval from `low` to `high`, which
 rests on so many `effective` rows or, for an amount per exposure, on its `weight` over its dispersion. The `estimate` is
 what the tree predicts, which may be shrunk towards the node's ancestors.
+
+In an effect tree the `rate` is a difference: that of the `treated` rows less that of the `control` rows.
 """
 
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import partial
 from statistics import NormalDist
 from typing import Any
@@ -23,9 +26,12 @@ MANY_EVENTS = 10_000  # from here, Wilson and Hilferty's cube is right to eight 
 LEAST_ESTIMATE = sys.float_info.epsilon  # as in scikit-learn, or one sure mistake would cost infinity
 PRIOR_EVENTS = 10  # the dispersion of other rows leans on that of training, as if that had been seen in so many
 RATE, EFFECTIVE, VARIANCE = pl.col("rate"), pl.col("effective"), pl.col("variance")
+ARM_COLUMNS = ("treated", "control", "treated_rows", "control_rows")
 
 
 def rate_name(model: Model) -> str:
+    if model.target.experiment:
+        return "effect"
     return "rate" if model.target.classes or model.training.is_rate else "mean"
 
 
@@ -58,6 +64,8 @@ def in_training(model: Model, nodes: Sequence[tuple[Node, int]]) -> pl.DataFrame
 
     After a refit a node may have no rows, and then nothing was observed but its 0 events.
     """
+    if model.target.experiment:
+        return _effects_in_training(model, [node for node, _ in nodes])
     training, overall = model.training, model.root.counted
 
     def effective(node: Node) -> float:
@@ -82,6 +90,11 @@ def observed(model: Model, cells: pl.DataFrame, positive: Any, weight_type: Weig
     rates = _rates(model, cells, positive) if model.target.classes else _means(model, cells)
     kish = pl.col("weight") ** 2 / pl.col("weight_squares")
     rates = rates.with_columns(effective=pl.col("labelled").cast(pl.Float64) if weight_type == "precision" else kish)
+    if model.target.experiment:
+        cases = pl.col("weight").round().cast(pl.Int64) if weight_type == "frequency" else pl.col("labelled")
+        sizes = rates.group_by("group", "leaf").agg(pl.sum("labelled", "weight"))
+        effects = _effects(model, rates.with_columns(rows=cases), "group", "leaf")
+        return sizes.join(effects, ["group", "leaf"], nulls_equal=True)
     if _has_dispersion(model):
         rates = rates.with_columns(effective=pl.col("weight") / _dispersion(model, rates, weight_type))
     return _completed(model, rates, weighted=weight_type is not None)
@@ -91,6 +104,7 @@ def observed_columns(model: Model) -> list[pl.Expr]:
     """What was observed, under the names that reports give it."""
     name = rate_name(model)
     counts = [pl.col("weight").alias("exposure")] * model.training.is_rate + [pl.col("events")] * (name == "rate")
+    counts += [pl.col(arm) for arm in ARM_COLUMNS if name == "effect"]
     bounds = [pl.col(side).alias(f"{name}_{side}") for side in ("low", "high")]
     return [*counts, pl.col("rate").alias(name), *bounds]
 
@@ -107,9 +121,49 @@ def _completed(model: Model, rates: pl.DataFrame, weighted: bool) -> pl.DataFram
     elif model.training.is_rate:
         bounds = _fay_feuer(model)
     else:
-        events, bounds = pl.lit(None, pl.Float64), _student(model)
+        is_positive = all(leaf.counted[0] >= 0 for leaf in model.leaves)
+        events, bounds = pl.lit(None, pl.Float64), _student(model.root.impurity, is_positive)
     low, high = (pl.when(EFFECTIVE > 0).then(bound) for bound in bounds)
     return rates.with_columns(events=events, low=low, high=high, lift=multiple(RATE, pl.col("overall")))
+
+
+def _effects_in_training(model: Model, nodes: Sequence[Node]) -> pl.DataFrame:
+    lines = [(at, side, *astuple(arm)) for at, node in enumerate(nodes) for side, arm in enumerate(node.arms)]
+    arms = pl.DataFrame(lines, ["at", "arm", "rows", "weight", "rate", "variance", "effective"], orient="row")
+    own = pl.DataFrame([(node.weight, node.estimate[0]) for node in nodes], ["weight", "estimate"], orient="row")
+    return own.hstack(_effects(model, arms, "at").sort("at").drop("at"))
+
+
+def _effects(model: Model, arms: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """From a row for each `arm`, 0 or 1, to one for both. Where either has no rows, no effect was observed.
+
+    The interval is Newcombe's: the margins of the two arms, squared and added.
+    """
+    assert model.target.experiment
+    low, high = _wilson() if model.target.experiment.is_binary else _student(outcome_variance(model), False)
+    arms = arms.with_columns(pl.when(pl.col("weight") > 0).then(RATE))
+    arms = arms.select(*keys, "arm", "rows", "weight", "rate", below=RATE - low, above=high - RATE)
+    treated, control = (
+        arms.filter(arm=side).drop("arm").select(*keys, pl.exclude(keys).name.prefix(f"{name}_"))
+        for side, name in ((1, "treated"), (0, "control"))
+    )
+    effect = pl.col("treated_rate") - pl.col("control_rate")
+    return treated.join(control, keys, "full", nulls_equal=True, coalesce=True).select(
+        *keys,
+        pl.col("treated_rows", "control_rows", "treated_weight", "control_weight").fill_null(0),
+        treated="treated_rate",
+        control="control_rate",
+        rate=effect,
+        low=effect - (pl.col("treated_below") ** 2 + pl.col("control_above") ** 2).sqrt(),
+        high=effect + (pl.col("treated_above") ** 2 + pl.col("control_below") ** 2).sqrt(),
+        events=pl.lit(None, pl.Float64),
+        lift=pl.lit(None, pl.Float64),
+    )
+
+
+def outcome_variance(model: Model) -> float:
+    """Of an effect tree's target, within an arm."""
+    return max(arm.variance for arm in model.root.arms)
 
 
 def _means(model: Model, cells: pl.DataFrame) -> pl.DataFrame:
@@ -171,16 +225,16 @@ def _wilson() -> tuple[pl.Expr, pl.Expr]:
     return low, pl.when(RATE == 1).then(1.0).otherwise((middle + margin).clip(RATE, 1))
 
 
-def _student(model: Model) -> tuple[pl.Expr, pl.Expr]:
+def _student(root_variance: float, is_positive: bool) -> tuple[pl.Expr, pl.Expr]:
     """Rows that all have one value, such as no claim, do not prove it certain. They borrow the root's variance."""
     freedom = EFFECTIVE - 1
     # A series for Student's quantile, within 2% of it from one degree of freedom up.
     quantile = Z + 2.37 / freedom + 2.82 / freedom**2 + 2.56 / freedom**3 + 3 / freedom**4
-    has_spread = (VARIANCE > 1e-12 * model.root.impurity) & (freedom > 1 - 1e-9)
-    borrowed = Z * (pl.max_horizontal(VARIANCE, model.root.impurity) / EFFECTIVE).sqrt()
+    has_spread = (VARIANCE > 1e-12 * root_variance) & (freedom > 1 - 1e-9)
+    borrowed = Z * (pl.max_horizontal(VARIANCE, root_variance) / EFFECTIVE).sqrt()
     margin = pl.when(has_spread).then(quantile * (VARIANCE / freedom).sqrt()).when(borrowed > 0).then(borrowed)
     low = RATE - margin
-    if all(leaf.counted[0] >= 0 for leaf in model.leaves):
+    if is_positive:
         low = pl.when(has_spread | (RATE < 0)).then(low).otherwise(low.clip(0))
     return low, RATE + margin
 

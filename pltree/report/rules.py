@@ -29,13 +29,13 @@ def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
     """`probability`, or a regression's `prediction`, is the tree's estimate. The rest is as observed in training."""
     leaves, name = model.leaves, rate_name(model)
     observed = {figure.meta.output_name(): figure for figure in observed_columns(model)}
+    leading = [] if model.target.experiment else [observed.pop(name), pl.col("lift")]
     figures = in_training(model, followed(model, positive)).select(
         pl.Series("rows", [leaf.rows for leaf in leaves], pl.Int64),
         (pl.col("weight") / model.root.weight).alias("coverage"),
         node_predictions(model, leaves),
         *[pl.col("estimate").alias("probability")] * bool(model.target.classes),
-        observed.pop(name),
-        "lift",
+        *leading,
         *["weight"] * (model.training.weight is not None and "exposure" not in observed),
         *observed.values(),
         *(

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 from pltree.errors import PltreeError
 from pltree.formats import (
@@ -18,7 +19,7 @@ from pltree.formats import (
     table,
     wrapped,
 )
-from pltree.report.rates import followed, in_training, rate_name
+from pltree.report.rates import followed, in_training, outcome_variance, rate_name
 from pltree.report.rules import importances
 from pltree.tree.classes import followed_class
 from pltree.tree.conditions import Step, steps_below
@@ -31,6 +32,7 @@ MOST_NAMES = 8
 LONGEST_EVENT = 24
 OVERVIEW_TIPS = 24
 LINE = 60  # for the branches and their conditions, before the figures
+POINTS = " pts"
 DEEPEST_INDENT = 24  # or a deep tree's text would grow with the square of its depth
 
 
@@ -45,6 +47,8 @@ def target_name(model: Model) -> str:
 def title(model: Model, given: str | None = None) -> str:
     if given is not None:
         return printable(str(given))
+    if model.target.experiment:
+        return f"Effect tree for {target_name(model)}"
     kind = model.training.criterion if model.training.is_rate else model.target.task
     return f"{kind.capitalize()} tree for {target_name(model)}"
 
@@ -58,15 +62,16 @@ def facts(model: Model, top_features: int = TOP_FEATURES) -> list[tuple[str, str
     training, target = model.training, model.target
     power = f" of power {training.power:g}" if training.criterion == "tweedie" else ""
     lines = [("Decision", f"predicts {decision}")] if (decision := decision_text(model)) else []
-    lines += [("Rows", _rows(model)), ("Method", f"{training.algorithm}, {training.criterion}{power}")]
+    lines += [("Predicts", f"the {subject(model)}")] if target.experiment else []
+    lines += [("Rows", _rows(model)), ("Method", _method(model) + power)]
     if target.class_weights:
         pairs = zip(target.classes[:MOST_NAMES], target.class_weights, strict=False)
         weights = [f"{weight:.3g} for {class_text(model, label)}" for label, weight in pairs]
         moved = "splits" if target.decision else "predictions"
         lines.append(("Class weights", f"{_some(weights, len(target.classes))}; they move {moved}, not rates"))
     if validation := training.validation:
-        loss = loss_text(model, validation.loss, validation.baseline)
-        lines.append(("Size", f"validated on {printable(validation.method)} ({loss})"))
+        loss = "" if target.experiment else f" ({loss_text(model, validation.loss, validation.baseline)})"
+        lines.append(("Size", f"validated on {printable(validation.method)}{loss}"))
     lines += _steering(model)
     for reason in dict.fromkeys(reason for _, reason in training.ignored):
         names = [printable(name) for name, why in training.ignored if why == reason]
@@ -75,6 +80,13 @@ def facts(model: Model, top_features: int = TOP_FEATURES) -> list[tuple[str, str
     if shares := [f"{printable(name)} {share:.0%}" for name, share in top if share >= 0.005]:
         lines.append(("Top features", ", ".join(shares)))
     return lines + [("Note", printable(note)) for note in training.notes]
+
+
+def _method(model: Model) -> str:
+    if not model.target.experiment:
+        return f"{model.training.algorithm}, {model.training.criterion}"
+    kept_back = "; below the root, observed on the third of the rows that did not choose the splits"
+    return "treated less control" + kept_back * bool(model.root.split)
 
 
 def decision_text(model: Model) -> str | None:
@@ -120,6 +132,9 @@ def event_name(model: Model) -> str | None:
 def subject(model: Model) -> str:
     """What the figures at the nodes are."""
     name, exposure = target_name(model), model.training.exposure
+    if experiment := model.target.experiment:
+        outcome = name if experiment.positive is None else f"{name} = {printable(shorten(experiment.positive, 48))}"
+        return f"effect of {printable(shorten(experiment.treatment, 80))} on {outcome}"
     if model.training.is_rate:
         unit = "row" if exposure is None else f"unit of {printable(exposure)}"
         return f"rate of {name} per {unit}" if model.training.criterion == "poisson" else f"{name} per {unit}"
@@ -131,7 +146,9 @@ def subject(model: Model) -> str:
 
 
 def value_of(model: Model, value: float) -> str:
-    """A rate, a mean or a quantile."""
+    """A rate, a mean, a quantile or an effect."""
+    if model.target.experiment:
+        return with_sign(value, outcome_text(model, abs(value)))
     if model.target.classes:
         return percent(value)
     if model.training.is_rate:
@@ -139,6 +156,18 @@ def value_of(model: Model, value: float) -> str:
         return figure(value, 10 * overall if value > overall / 10 else 100 * value)
     # Rounded by the target's spread, so that means of 1000000001 and 1000000002 still differ.
     return figure(value, math.sqrt(max(model.root.impurity, 0)))
+
+
+def outcome_text(model: Model, value: float) -> str:
+    """A rate or a mean in one arm of an effect tree."""
+    assert model.target.experiment
+    return percent(value) if model.target.experiment.is_binary else figure(value, math.sqrt(outcome_variance(model)))
+
+
+def with_sign(difference: float, size: str) -> str:
+    """`size` is the text of its absolute value. Rates differ by percentage points."""
+    sign = "" if not size.strip("0.%") else "+" if difference > 0 else "-"
+    return sign + size.replace("%", POINTS)
 
 
 def prediction_text(model: Model, node: Node) -> str:
@@ -212,6 +241,26 @@ class Reading:
     rate: float | None  # None, like all that follows, if there are no rows
     low: float | None
     high: float | None
+    treated: float | None = None  # these four in an effect tree
+    control: float | None = None
+    treated_rows: int = 0
+    control_rows: int = 0
+
+    @classmethod
+    def of(cls, model: Model, node: Node, figures: dict[str, Any]) -> "Reading":
+        """From a row of `in_training` or of `observed`. What that lacks is the node's own."""
+        own = {"rows": figures.get("labelled", node.rows), "estimate": node.estimate[0]}
+        return cls(model, node, **own | {f.name: figures[f.name] for f in fields(cls) if f.name in figures})
+
+    @property
+    def arms(self) -> dict[str, str]:
+        """For the treated and the control, `12.5% of 40`, or a mean `over` so many rows."""
+        word = "of" if self.model.target.experiment and self.model.target.experiment.is_binary else "over"
+        found = {"treated": (self.treated, self.treated_rows), "control": (self.control, self.control_rows)}
+        return {
+            name: "no rows" if mean is None else f"{outcome_text(self.model, mean)} {word} {rows:,}"
+            for name, (mean, rows) in found.items()
+        }
 
     @property
     def count(self) -> str:
@@ -243,13 +292,13 @@ class Reading:
         return value_of(self.model, quantiles[0]) if quantiles else ""
 
     def _span(self, low: float, high: float) -> str:
-        return f"{value_of(self.model, low).removesuffix('%')} to {value_of(self.model, high)}"
+        return f"{value_of(self.model, low).removesuffix('%').removesuffix(POINTS)} to {value_of(self.model, high)}"
 
 
 def readings(model: Model, nodes: Sequence[Node]) -> list[Reading]:
     """On the rows of training."""
-    figures = in_training(model, followed(model, None, nodes)).drop("overall", "effective", "variance", "lift")
-    return [Reading(model, node, rows=node.rows, **row) for node, row in zip(nodes, figures.to_dicts(), strict=True)]
+    figures = in_training(model, followed(model, None, nodes))
+    return [Reading.of(model, node, row) for node, row in zip(nodes, figures.to_dicts(), strict=True)]
 
 
 def columns(model: Model, found: Sequence[Reading], details: bool) -> dict[str, list[str]]:
@@ -259,6 +308,8 @@ def columns(model: Model, found: Sequence[Reading], details: bool) -> dict[str, 
         made["rows"] = [f"{each.rows:,}" for each in found]
     if rate_name(model) == "rate":
         made[count_heading(model)] = [each.count for each in found]
+    if model.target.experiment:
+        made |= {name: [each.arms[name] for each in found] for name in ("treated", "control")}
     made[rate_name(model)] = [each.rate_text for each in found]
     if details or not is_textbook(model):
         made["95% interval"] = [each.interval for each in found]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from pltree.columns import column, present, weight_column
+from pltree.columns import column, present, refuse_bad_arms, weight_column
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.expression import leaf_expr, leaf_ids, node_predictions
 from pltree.export.scoring import require_exact_spelling, scorable, suspicion, unseen_values
@@ -14,9 +14,9 @@ from pltree.formats import count, printable
 from pltree.report.rates import multiple, observed, observed_columns, rate_loss, rate_name
 from pltree.report.rules import leaf_rules
 from pltree.source import Data, Dtypes, reading
-from pltree.source.labels import Truth, find_labels, label_dtypes, name_labels, require_labels
+from pltree.source.labels import Truth, find_labels, label_dtypes, name_labels, require_labels, require_treatment
 from pltree.tree.classes import positive_index
-from pltree.tree.model import Model, WeightType
+from pltree.tree.model import Experiment, Model, WeightType
 
 By = str | pl.Expr | None
 Weight = str | Literal[False] | None  # a column's name, None for that of training if the frame has it, or no weights
@@ -98,7 +98,7 @@ class Tally:
 
     The label is a class's name, or True for regression, and null if missing. Where the frame has no labels, there
     is no such column. Regression adds the sums of `_error_sums`. With exposure, a row's label is its rate and its
-    weight includes its exposure.
+    weight includes its exposure. An effect tree's labelled cells are also divided by `arm`, which is 0 or 1.
     """
 
     model: Model
@@ -144,6 +144,9 @@ def tally(
         if value is not None:
             columns["value"] = _numbers(given_column(value, schema, "value"), rows) * columns["row_weight"]
             sums["value"] = pl.col("value").fill_null(math.nan).sum()
+        if labels is not None and (experiment := model.target.experiment):
+            labels, columns["arm"] = _outcomes(experiment, labels), require_treatment(experiment, schema)
+            keys.append(pl.when(pl.col("arm").is_in([0.0, 1.0])).then(pl.col("arm")))
         if labels is not None:
             columns["label"] = _usable(labels, rows, regression)
             keys.append(pl.when(LABEL.is_not_null()).then(True).alias("label") if regression else LABEL)
@@ -182,6 +185,14 @@ def _numbers(value: pl.Expr, rows: pl.LazyFrame) -> pl.Expr:
     if len(dtypes) != 1 or not (dtypes[0].is_numeric() or dtypes[0] == pl.Boolean):
         raise PltreeError(f"The value to add up is {listing(dtypes)}. Give one column or expression of numbers.")
     return value.cast(pl.Float64)
+
+
+def _outcomes(experiment: Experiment, labels: pl.Expr) -> pl.Expr:
+    """Classes as 1 and 0, and as -1 if training did not know them."""
+    if not experiment.classes:
+        return labels
+    numbers = {name: float(name == experiment.positive) for name in experiment.classes}
+    return pl.when(labels.is_not_null()).then(labels.cast(pl.String).replace_strict(numbers, default=-1.0))
 
 
 def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:
@@ -271,6 +282,13 @@ def _checked(model: Model, cells: pl.DataFrame, scales: Weighting, labels_needed
         raise PltreeError(f"The labels include a negative {what}. Mend or drop those rows.")
     if model.training.criterion == "gamma" and "lowest" in cells and (cells["lowest"] == 0).any():
         raise PltreeError("The labels include 0, and a Gamma tree is for amounts above 0. Filter those rows out.")
+    if "arm" in cells and (experiment := model.target.experiment):
+        refuse_bad_arms(experiment.treatment, int(counted.filter(pl.col("arm").is_null())["rows"].sum()))
+        if labels_needed and counted["arm"].n_unique() < 2:
+            raise PltreeError("These rows are all treated, or all control, so they show no effect. Give both arms.")
+        if experiment.is_binary and not {*counted["lowest"], *counted["highest"]} <= {0, 1}:
+            known = listing(experiment.classes) if experiment.classes else "true (1) and false (0)"
+            raise PltreeError(f"The labels must be as in training, {known}, and some are not. Mend or drop those rows.")
     if "value" in counted and not counted["value"].is_finite().all():
         raise PltreeError("The value to add up is missing or infinite in some rows. Fill it, as with fill_null(0).")
     if "label" in cells and model.target.task == "classification":

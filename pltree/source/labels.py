@@ -1,16 +1,17 @@
 """Find a frame's labels, and tell which class each one is."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
-from pltree.columns import column, is_text
+from pltree.columns import column, is_text, require_arms
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.formats import formula
 from pltree.source import Dtypes, with_levels
 from pltree.source.schema import respelled
 from pltree.tree.classes import as_names, class_names
-from pltree.tree.model import Model, Target
+from pltree.tree.model import Experiment, Model, Target
 from pltree.tree.values import to_series
 
 Truth = str | pl.Expr | None
@@ -37,6 +38,32 @@ def label_dtypes(model: Model, target: Truth) -> Dtypes:
     inputs = dict.fromkeys(expression.meta.root_names() if isinstance(expression, pl.Expr) else [])
     stored = {own.name: dtype} if own.expression is None or _has_own_name(own) else {}
     return {**weights, **inputs, **stored}
+
+
+def with_treatment(model: Model, treatment: Truth) -> Model:
+    """The model, told where the arms of new rows are, if that is given."""
+    if treatment is None:
+        return model
+    if model.target.experiment is None:
+        raise PltreeError("treatment= is for a tree that was fitted with one, and this was not. Leave it out.")
+    if not isinstance(treatment, str | pl.Expr):
+        raise PltreeError(f"treatment must be a column name or a Polars expression, not {type(treatment).__name__}.")
+    experiment = replace(model.target.experiment, given=column(treatment) if isinstance(treatment, str) else treatment)
+    return replace(model, target=replace(model.target, experiment=experiment))
+
+
+def require_treatment(experiment: Experiment, schema: pl.Schema) -> pl.Expr:
+    """1 for a treated row, and 0 for a control."""
+    if (arm := experiment.given) is None:
+        arm = sql_expression(experiment.sql or "") if experiment.is_expression else column(experiment.treatment)
+    if arm is None:
+        raise PltreeError(
+            f"The tree's treatment was the expression {experiment.treatment!r}, which a model file cannot hold. "
+            "Give that expression, or a Boolean column, as treatment=."
+        )
+    require_columns(arm.meta.root_names(), schema.names(), "the treatment; name another with treatment=")
+    require_arms(*next(iter(pl.LazyFrame(schema=schema).select(arm).collect_schema().items())))
+    return arm.cast(pl.Float64)
 
 
 def find_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr | None:

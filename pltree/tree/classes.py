@@ -64,6 +64,11 @@ def with_positive(model: Model, positive: Any) -> Model:
 
 
 def require_classes(model: Model) -> None:
+    if model.target.experiment:
+        raise PltreeError(
+            f"This tree predicts the effect of a treatment on {model.target.name!r}, so it has no classes or "
+            "probabilities. To choose whom to treat, compare its prediction with the effect that would pay."
+        )
     if model.target.task == "regression":
         raise PltreeError(
             f"This is a regression tree for {model.target.name!r}, so it has no classes or probabilities. "

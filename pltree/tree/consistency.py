@@ -34,6 +34,7 @@ def check(model: Model) -> None:
     for_amounts = model.training.criterion == "squared_error" or model.training.is_rate
     _require(regression == for_amounts, "the criterion does not suit the task")
     _check_power(model.training.criterion, model.training.power)
+    _check_experiment(model)
 
     tested: dict[str, list[Value]] = {feature.name: [] for feature in model.features}
     for node in model.nodes:
@@ -97,6 +98,16 @@ def _check_target(target: Target) -> None:
         _require(
             decision.positive in classes or (by_costs and decision.positive is None), "the decision names no class"
         )
+
+
+def _check_experiment(model: Model) -> None:
+    experiment = model.target.experiment
+    _require(all(len(node.arms) == (2 if experiment else 0) for node in model.nodes), "a node has the wrong arms")
+    if experiment:
+        _require(model.training.criterion == "squared_error", "the criterion does not suit a treatment")
+        _require(experiment.positive in (experiment.classes or [None]), "the positive class is no class")
+        are_rates = all(0 <= arm.mean <= 1 for node in model.nodes for arm in node.arms)
+        _require(are_rates or not experiment.is_binary, "an arm's rate is not between 0 and 1")
 
 
 def _check_power(criterion: str, power: float | None) -> None:

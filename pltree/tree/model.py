@@ -51,6 +51,19 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
+class Experiment:
+    """Makes a regression tree an effect tree: it predicts the target's mean when treated, less that when not."""
+
+    treatment: str  # the column, or the expression in words
+    is_expression: bool = False
+    sql: str | None = None  # that expression as it was given on the command line
+    is_binary: bool = False  # whether the outcome is 0 or 1, so that its means are rates
+    classes: tuple[str, ...] = ()  # their names, if the target has classes
+    positive: str | None = None  # the one that counts as 1
+    given: pl.Expr | None = field(default=None, compare=False)  # finds each row's arm, and cannot be saved
+
+
+@dataclass(frozen=True, slots=True)
 class Target:
     name: str
     task: Task
@@ -62,6 +75,7 @@ class Target:
     positive: Value | None = None  # the class of interest, if one was named
     quantiles: tuple[float, ...] = ()  # the rising levels at which each node keeps a quantile
     decision: Decision | None = None
+    experiment: Experiment | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +108,17 @@ Split = ThresholdSplit | CategorySplit
 
 
 @dataclass(frozen=True, slots=True)
+class Arm:
+    """The outcomes of a node's treated rows, or of its control rows."""
+
+    rows: int  # with frequency weights, their sum
+    weight: float
+    mean: float
+    variance: float
+    effective_rows: float
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
     """`weight`, `counted` and `estimate` follow the row weights but not the class weights, so rates stay true.
 
@@ -114,6 +139,7 @@ class Node:
     quantiles: tuple[float, ...] = ()  # one for each of the target's levels
     effective_rows: float | None = None  # Kish's count, where the weights are sampling weights
     dispersion: float = 1.0  # of a rate: its variance is this, times the rate to the `power`, over the `weight`
+    arms: tuple[Arm, ...] = ()  # control and treated, of the rows that had no part in choosing the node's rule
 
 
 @dataclass(frozen=True, slots=True)

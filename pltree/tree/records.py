@@ -46,6 +46,15 @@ class Decision(Record):
     costs: tuple[Annotated[float, msgspec.Meta(gt=0)], ...] = ()
 
 
+class Experiment(Record):
+    treatment: str
+    is_expression: bool = False
+    sql: str | None = None
+    is_binary: bool = False
+    classes: tuple[str, ...] = ()
+    positive: str | None = None
+
+
 class Target(Record):
     name: str
     task: m.Task
@@ -57,6 +66,7 @@ class Target(Record):
     positive: bool | int | float | str | None = None
     quantiles: tuple[Annotated[float, msgspec.Meta(gt=0, lt=1)], ...] = ()
     decision: Decision | None = None
+    experiment: Experiment | None = None
 
 
 class Feature(Record):
@@ -87,6 +97,14 @@ class CategorySplit(Record, tag="category"):
     multiway: bool = False
 
 
+class Arm(Record):
+    rows: Count
+    weight: Annotated[float, msgspec.Meta(ge=0)]
+    mean: float
+    variance: Annotated[float, msgspec.Meta(ge=0)]
+    effective_rows: Annotated[float, msgspec.Meta(ge=0)]
+
+
 class Node(Record):
     id: Count
     rows: Count
@@ -102,6 +120,7 @@ class Node(Record):
     quantiles: tuple[float, ...] = ()
     effective_rows: Annotated[float, msgspec.Meta(ge=0)] | None = None
     dispersion: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    arms: tuple[Arm, ...] = ()
 
 
 class Validation(Record):
@@ -170,7 +189,9 @@ def to_model(document: Document) -> m.Model:
     positive, *classes = _to_values((document.target.positive, *document.target.classes), dtype)
     rule = document.target.decision
     decision = rule and _fill(m.Decision, rule, positive=_to_values([rule.positive], dtype)[0])
-    target = _fill(m.Target, document.target, dtype=dtype, classes=tuple(classes), positive=positive, decision=decision)
+    experiment = document.target.experiment and _fill(m.Experiment, document.target.experiment)
+    parts = {"classes": tuple(classes), "positive": positive, "decision": decision, "experiment": experiment}
+    target = _fill(m.Target, document.target, dtype=dtype, **parts)
     nodes = tuple(_to_node(node, dtypes) for node in document.nodes)
     return m.Model(target, tuple(features), nodes, _to_training(document.training))
 
@@ -190,6 +211,8 @@ def _to_training(record: Training) -> m.Training:
 _RECORDS: dict[type, type[Record]] = {
     m.Target: Target,
     m.Decision: Decision,
+    m.Experiment: Experiment,
+    m.Arm: Arm,
     m.Training: Training,
     m.Validation: Validation,
     m.CsvOptions: CsvOptions,
@@ -260,7 +283,8 @@ def _to_node(node: Node, dtypes: dict[str, pl.DataType]) -> m.Node:
             groups = tuple(_to_values(group, dtype) for group in node.split.groups)
             split = _fill(m.CategorySplit, node.split, groups=groups)
     gain = None if node.gain is None else float(node.gain)
-    return _fill(m.Node, node, split=split, gain=gain, impurity=float(node.impurity))
+    arms = tuple(_fill(m.Arm, arm) for arm in node.arms)
+    return _fill(m.Node, node, split=split, gain=gain, impurity=float(node.impurity), arms=arms)
 
 
 def _to_values(written: Iterable[Any], dtype: pl.DataType) -> tuple[Any, ...]:

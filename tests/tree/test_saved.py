@@ -93,3 +93,11 @@ def test_version_3_tweedie():
     assert rules.select(pl.sum("prediction", "rate_low", "rate_high")).row(0) == pytest.approx(
         (5864.5647, 5618.3756, 6131.7852)
     )
+
+
+def test_version_3_effects(penguins):
+    tree, coin = pltree.load(SAVED / "3-effects.json"), pl.int_range(pl.len()) % 2
+    assert tree.rules().select(pl.sum("effect_low", "effect_high")).row(0) == pytest.approx((-0.1883623, 0.1515743))
+    rows = penguins.with_columns(coin=coin, y=coin.replace_strict({0: "no", 1: "yes"}))
+    assert tree.evaluate(rows).effect == pytest.approx(1)  # by the treatment's saved SQL
+    assert tree.predict(rows).filter(prediction=1).height == 152
