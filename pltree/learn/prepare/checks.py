@@ -93,7 +93,9 @@ def weight_type_of(profile: Profile, options: Options, columns: list[str]) -> We
     With no weights, "frequency" says that each row is the total of a rating cell's events and exposure.
     """
     sample, roles = profile.sample, profile.roles
-    if options.weight_type or (roles.weight is None and roles.exposure is None):
+    if roles.weight is None and roles.exposure is None:
+        return None
+    if options.weight_type:
         return options.weight_type
     if roles.weight is None:
         are_codes = not any(sample[column].dtype.is_float() for column in columns)
