@@ -45,7 +45,7 @@ class Budget:
 
     def most_cells(self, classes: int) -> int:
         """How many rows of a count matrix one thread may hold."""
-        return min(max(self.limit // 3, 2**25) // threads(), 2**29) // (_CELL_BYTES + _CLASS_BYTES * classes)
+        return min(max(self.limit // 3, 2**25) // threads(), 2**27) // (_CELL_BYTES + _CLASS_BYTES * classes)
 
     def batch_cells(self, cells: float, classes: int) -> float:
         """How many of a level's `cells` to search at once: enough for a thread, and few enough for the cache."""
