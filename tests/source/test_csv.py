@@ -70,6 +70,13 @@ def test_a_mark_far_down_the_file_is_found(cells):
         read_csv(cells(*range(120_000), "n/a"))
 
 
+def test_bands_are_categories_but_a_bound_among_numbers_is_refused(cells):
+    bands = ["<0", "0<=X<200", ">=200", "no account"] * 5
+    assert read_csv(cells(*bands))["x"].to_list() == bands
+    with pytest.raises(PltreeError, match="should hold numbers"):
+        read_csv(cells("<0.1", "<0.1", "0.4"))
+
+
 def test_a_spoiled_column_that_is_not_read_does_no_harm(cells):
     assert scan_csv(cells(1, "?")).select("row").collect()["row"].to_list() == [0, 1]
 

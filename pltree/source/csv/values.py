@@ -126,6 +126,7 @@ class Profile:
     zero_led: int = 0
     fractions: int = 0
     number_like: int = 0
+    bounds: int = 0  # such as <100, which names a band unless the column has other numbers
     date_like: int = 0
     short_date_like: int = 0
     booleans: int = 0  # true or false, in any letter case
@@ -143,7 +144,7 @@ class Profile:
     @property
     def is_meant_as_numbers(self) -> bool:
         """Nearly all values are numbers of a sort, or the rest are a few marks such as `?`, however frequent."""
-        if self.is_code or not self.number_like:
+        if self.is_code or self.number_like == self.bounds:
             return False
         if self.numbers == self.rows or self.number_like >= 0.9 * self.rows:
             return True
@@ -205,6 +206,7 @@ def _count(batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling
         "zero_led": integer.is_not_null() & _is_zero_led(value),
         "fractions": like & no_integer.str.contains("[.,]"),
         "number_like": like,
+        "bounds": like & no_number.str.contains("^[<>≤≥]"),
         "date_like": pl.any_horizontal(no_number.str.contains(DATE_LIKE), *in_given_format),
         "short_date_like": no_number.str.contains(SHORT_DATE_LIKE),
         "booleans": short.str.to_lowercase().is_in(["true", "false"]),
