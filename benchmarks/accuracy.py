@@ -1,6 +1,9 @@
-"""Five-fold losses of the default tree beside a tuned scikit-learn tree: `uv run benchmarks/accuracy.py FOLDER`.
+"""Held-out losses of the default tree beside a tuned scikit-learn tree: `uv run benchmarks/accuracy.py FOLDER`.
 
-FOLDER is as real.py describes. Other libraries' figures on the same folds can be given in its peers.json, as
+A FOLDER with a tables.json holds many ordinary tables, which are measured as ordinary.py describes.
+
+One with a datasets.json is as real.py describes, and is measured on five random folds against a grid search over
+`ccp_alpha`. Other libraries' figures on the same folds can be given in its peers.json, as
 {NAME: {peer: {measure: value}}}.
 """
 
@@ -11,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import ordinary
 import polars as pl
 import real
 from sklearn.model_selection import GridSearchCV
@@ -89,6 +93,11 @@ def main():
     parser.add_argument("--recorded", action="store_true", help="compare with peers.json, and do not run scikit-learn")
     arguments = parser.parse_args()
     options = {name: value for name in ("max_leaves", "lookahead") if (value := getattr(arguments, name)) is not None}
+    if (arguments.folder / "tables.json").exists():
+        if options or arguments.recorded:
+            parser.error("a folder of ordinary tables takes no options")
+        ordinary.compare(arguments.folder, arguments.names)
+        return
     tables = real.tables(arguments.folder)
     recorded = json.loads((arguments.folder / "peers.json").read_text()) if arguments.recorded else {}
 

@@ -9,7 +9,7 @@ import synthetic
 import pltree
 
 FEATURES = [f"x{number}" for number in range(10)]
-PLAIN = {"y": {}, "claims": {"task": "regression"}}
+PLAIN = {"y": {}, "claims": {"task": "regression"}, "size": {}, "cost": {}}
 MONOTONE = {"monotone": {"x3": 1, "x7": 1}}  # as the rows have it, so the tree stays as large
 ROUND = {"round_to": {"x0": 0.1, "x1": 0.25, "x3": 0.1}, "cuts": {"x4": [-1, -0.5, 0.5, 1]}}
 STEERED = {
@@ -20,6 +20,8 @@ STEERED = {
     "all of those": ("y", MONOTONE | ROUND | {"start": ("x3", 0)}),
     "monotone regression": ("claims", MONOTONE | {"task": "regression"}),
     "exposure": ("claims", {"exposure": "years"}),
+    "gamma": ("size", {"criterion": "gamma"}),
+    "tweedie": ("cost", {"criterion": "tweedie"}),
     "quantiles": ("claims", {"quantiles": [0.05, 0.5, 0.95], "task": "regression"}),
 }
 
@@ -27,7 +29,9 @@ STEERED = {
 def policies(rows):
     table, generator = synthetic.table(rows, features=len(FEATURES)), np.random.default_rng(1)
     years = generator.uniform(0.05, 1, rows)
-    return table.with_columns(years=years, claims=generator.poisson(years * np.where(table["y"], 1.5, 0.3)))
+    claims = generator.poisson(years * np.where(table["y"], 1.5, 0.3))
+    size = generator.gamma(2, np.where(table["y"], 2_000, 800))
+    return table.with_columns(years=years, claims=claims, size=size, cost=claims * size)
 
 
 def main():
@@ -46,7 +50,7 @@ def main():
                 started = time.perf_counter()
                 pltree.fit(table, target, **shared, **options)
                 seconds[name].append(time.perf_counter() - started)
-        print(f"{rows:,} rows: plain fits take", " and ".join(f"{min(seconds[name]):.3f} s" for name in PLAIN))
+        print(f"{rows:,} rows: plain fits take", ", ".join(f"{min(seconds[name]):.3f} s for {name}" for name in PLAIN))
         for name, (target, _) in STEERED.items():
             print(f"  {name:22} {min(seconds[name]) / min(seconds[target]):.2f}", flush=True)
 
