@@ -85,6 +85,32 @@ def test_the_interval_of_an_amount_is_near_welchs(offset):
         assert found == pytest.approx(tuple(stats.ttest_ind(*arms, equal_var=False).confidence_interval()), abs=1e-4)
 
 
+def test_a_large_offset_leaves_the_intervals_of_new_rows_alone():
+    def intervals(offset):
+        rows, later = (campaign(seed=seed).with_columns(col("bought") + offset) for seed in (0, 1))
+        return fit(rows, max_leaves=2).gains(later).select("effect_low", "effect_high").to_numpy()
+
+    assert intervals(1e9) == pytest.approx(intervals(2.0), abs=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1, 7])  # a rate, and an amount
+def test_intervals_widen_when_the_heavy_rows_vary_most(scale):
+    """Few of the best customers are held out of a campaign, so those few are heavy, and they buy most."""
+    chance = pl.when(col("tenure") < 20).then(0.9).otherwise(0.5)
+    rows = campaign(20_000, chance=chance).with_columns(
+        bought=scale * (col("score") < pl.when(col("tenure") < 20).then(0.4).otherwise(0.02)),
+        w=1 / pl.when("offered").then(chance).otherwise(1 - chance),
+    )
+    share = col("w") / col("w").sum()
+    linearised = ((share * (col("bought") - share.dot("bought"))) ** 2).sum()
+    variance = sum(rows.filter(offered=arm).select(linearised).item() for arm in (True, False))
+    leaf = fit(rows, weight="w", exclude="score", max_depth=0)
+    low, high = leaf.rules().select("effect_low", "effect_high").row(0)
+    assert (high - low) / 2 == pytest.approx(1.96 * math.sqrt(variance), rel=0.03)
+    result = leaf.evaluate(rows)
+    assert (result.effect_low, result.effect_high) == pytest.approx((low, high))
+
+
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_reports_on_new_rows_agree_with_a_group_by(tree, later, weight):
     bought, top = col("bought"), later.filter(col("tenure") <= 30)
@@ -136,6 +162,12 @@ def test_missing_values_take_a_branch_and_missing_targets_are_left_out():
     tree = fit(rows, max_leaves=2)
     assert predictions(tree, None, 90) == pytest.approx([0.4, -0.1], abs=0.07)
     assert f"{rows['bought'].null_count()} left out for a missing target" in str(tree)
+
+
+def test_a_nan_is_a_missing_label_when_a_class_is_named():
+    rows = campaign().with_columns(bought=pl.when(col("score") > 0.1).then(col("bought") + 1.0).otherwise(math.nan))
+    expected = campaign().filter(col("score") > 0.1).select(difference(col("bought"))).item()
+    assert fit(rows, positive=2.0, max_depth=0).evaluate(rows).effect == pytest.approx(expected)
 
 
 def test_a_monotone_effect_never_rises():

@@ -20,7 +20,7 @@ SHARES = re.compile(
     r"coverage|importance|probability|precision|recall|share_of_(total|events)|rate_low|rate_high"
     r"|(training_)?(rate|share|missing_share)|(cumulative|unseen|outside)_share|share_(before|after)"
 )
-RATES = re.compile(r"(training_)?rate(_low|_high)?")  # which, beside an exposure, are events for each unit of it
+RATES = re.compile(r"(training_)?rate(_low|_high)?")  # no shares, beside an `exposure` or a change's `mix`
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -46,7 +46,7 @@ def emit_table(frame: pl.DataFrame, as_json: bool) -> None:
         emit_json(frame.to_dicts())
         return
     columns = sorted(frame, key=lambda series: series.name in ("rule", "other_rule"))
-    cells = [[printable(series.name), *_cells(series, "exposure" in frame)] for series in columns]
+    cells = [[printable(series.name), *_cells(series, "exposure" in frame or "mix" in frame)] for series in columns]
     emit(table(list(zip(*cells, strict=True)), "".join("<>"[series.dtype.is_numeric()] for series in columns)))
 
 
@@ -65,8 +65,8 @@ def check_destination(path: Path | None, inputs: Iterable[FilePath]) -> None:
         raise PltreeError(f"{str(path)!r} is also an input, and would be overwritten. Choose another --output.")
 
 
-def _cells(series: pl.Series, has_exposure: bool) -> list[str]:
-    is_share = SHARES.fullmatch(series.name) and not (has_exposure and RATES.fullmatch(series.name))
+def _cells(series: pl.Series, plain_rates: bool) -> list[str]:
+    is_share = SHARES.fullmatch(series.name) and not (plain_rates and RATES.fullmatch(series.name))
     if series.dtype == pl.Float64 and is_share:
         return ["-" if share is None else percent(share) for share in series]
     return [_cell(value) for value in series]

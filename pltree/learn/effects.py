@@ -253,20 +253,24 @@ def _arms(profile: Profile, model: Model | None, weight: pl.Expr | None, options
     centre = profile.sample["target"].quantile(0.5, "lower") or 0.0  # so that squares lose no digits
     reach = power_of_two(outcomes.highest - outcomes.lowest)
     share, offset = weight / heaviest, (OUTCOME - centre) / reach
-    terms = {"weight": share, "weight_squares": share**2, "sum": share * offset, "squares": share * offset**2}
+    terms = {f"sum_{times}_{power}": share**times * offset**power for times in (1, 2) for power in (0, 1, 2)}
     sums = pl.concat(profile.rows.ask(partial(_sums, model=model, roles=profile.roles, terms=terms)))
 
     def arm(leaves: range, treated: int) -> Arm:
         own = sums.filter(col("leaf").is_between(leaves.start, leaves.stop, "left"), treated=treated)
-        rows, (total, weight_squares, offsets, squares) = sum(own["rows"]), (sum(own[name]) for name in terms)
+        # Each sum is taken with the weights, and again with their squares.
+        total, offsets, squares, total_2, offsets_2, squares_2 = (sum(own[name]) / FIXED_POINT for name in terms)
         if not total:
             return Arm(0, 0.0, 0.0, 0.0, 0.0)
-        mean = min(max(centre + reach * offsets / total, outcomes.lowest), outcomes.highest)
-        variance = max(squares / total - (offsets / total) ** 2, 0.0) * reach**2
-        mass, kish = total / FIXED_POINT * heaviest, total**2 / FIXED_POINT / max(weight_squares, 1)
+        rows, mass, bias = sum(own["rows"]), total * heaviest, offsets / total
+        mean = min(max(centre + reach * bias, outcomes.lowest), outcomes.highest)
+        variance, effective = max(squares / total - bias**2, 0.0), float(rows)
         if options.weight_type == "frequency":
-            return Arm(round(mass), mass, mean, variance, mass)
-        return Arm(rows, mass, mean, variance, float(min(kish, rows) if options.weight_type == "sampling" else rows))
+            rows, effective = round(mass), mass
+        elif options.weight_type == "sampling":  # Kish's count, or less if the heavy rows vary most
+            scatter = (squares_2 - 2 * bias * offsets_2 + bias**2 * total_2) / variance if variance else 0.0
+            effective = total**2 / max(total_2, scatter, total**2 / rows)
+        return Arm(rows, mass, mean, variance * reach**2, effective)
 
     spans = [range(1)] if model is None else [model.leaf_spans[node.id] for node in model.nodes]
     return [(arm(leaves, 0), arm(leaves, 1)) for leaves in spans]
@@ -276,4 +280,4 @@ def _sums(shard: Shard, model: Model | None, roles: Roles, terms: dict[str, pl.E
     table = loaded(shard.table)
     fixed = {name: (term * float(FIXED_POINT)).cast(pl.Int128) for name, term in terms.items()}
     rows = table.with_columns(leaf=0 if model is None else leaf_positions(table, model, roles), **fixed)
-    return rows.filter(col("weight") > 0).group_by("leaf", "treated").agg(col(*terms).sum(), rows=pl.len())
+    return rows.filter(col("sum_1_0") > 0).group_by("leaf", "treated").agg(col(*terms).sum(), rows=pl.len())

@@ -26,6 +26,8 @@ MANY_EVENTS = 10_000  # from here, Wilson and Hilferty's cube is right to eight 
 LEAST_ESTIMATE = sys.float_info.epsilon  # as in scikit-learn, or one sure mistake would cost infinity
 PRIOR_EVENTS = 10  # the dispersion of other rows leans on that of training, as if that had been seen in so many
 RATE, EFFECTIVE, VARIANCE = pl.col("rate"), pl.col("effective"), pl.col("variance")
+BIAS = pl.col("error") / pl.col("weight")
+SCATTER = (pl.col("scatter") - 2 * BIAS * pl.col("scatter_error") + BIAS**2 * pl.col("scatter_weight")).clip(0)
 ARM_COLUMNS = ("treated", "control", "treated_rows", "control_rows")
 
 
@@ -91,6 +93,9 @@ def observed(model: Model, cells: pl.DataFrame, positive: Any, weight_type: Weig
     kish = pl.col("weight") ** 2 / pl.col("weight_squares")
     rates = rates.with_columns(effective=pl.col("labelled").cast(pl.Float64) if weight_type == "precision" else kish)
     if model.target.experiment:
+        if weight_type == "sampling":  # the rows tell less than Kish's count says, if the heavy ones vary most
+            scattered = pl.when(VARIANCE > 0).then(multiple(VARIANCE * pl.col("weight") ** 2, SCATTER))
+            rates = rates.with_columns(effective=pl.min_horizontal(EFFECTIVE, scattered))
         cases = pl.col("weight").round().cast(pl.Int64) if weight_type == "frequency" else pl.col("labelled")
         sizes = rates.group_by("group", "leaf").agg(pl.sum("labelled", "weight"))
         effects = _effects(model, rates.with_columns(rows=cases), "group", "leaf")
@@ -166,13 +171,17 @@ def outcome_variance(model: Model) -> float:
     return max(arm.variance for arm in model.root.arms)
 
 
+def centre(model: Model, leaf: Node) -> float:
+    """What a tally measures labels from. An effect tree's estimate is a difference, and may be far from them all."""
+    return model.root.arms[0].mean if model.target.experiment else leaf.estimate[0]
+
+
 def _means(model: Model, cells: pl.DataFrame) -> pl.DataFrame:
     weight, is_constant = pl.col("weight"), pl.col("lowest") == pl.col("highest")
-    bias = pl.col("error") / weight
-    mean = bias + pl.Series([model.node[leaf].estimate[0] for leaf in cells["leaf"]], dtype=pl.Float64)
+    mean = BIAS + pl.Series([centre(model, model.node[leaf]) for leaf in cells["leaf"]], dtype=pl.Float64)
     means = cells.with_columns(
         rate=mean.clip("lowest", "highest"),
-        variance=pl.when(is_constant).then(0.0).otherwise((pl.col("squared_error") / weight - bias**2).clip(0)),
+        variance=pl.when(is_constant).then(0.0).otherwise((pl.col("squared_error") / weight - BIAS**2).clip(0)),
     )
     return means.with_columns(overall=((pl.col("rate") * weight).sum() / weight.sum()).over("group"))
 
@@ -207,9 +216,8 @@ def _dispersion(model: Model, rates: pl.DataFrame, weight_type: WeightType | Non
     if weight_type != "frequency":
         prior *= pl.sum("row_weight").over("group") / pl.sum("labelled").over("group")
 
-    rows, bias = pl.col("row_weight" if weight_type == "frequency" else "labelled"), pl.col("error") / weight
-    scatter = pl.col("scatter") - 2 * bias * pl.col("scatter_error") + bias**2 * pl.col("scatter_weight")
-    own: pl.Expr = pl.when((RATE > 0) & (rows > 1)).then(scatter.clip(0) * rows / (rows - 1) / weight / RATE**power)
+    rows = pl.col("row_weight" if weight_type == "frequency" else "labelled")
+    own: pl.Expr = pl.when((RATE > 0) & (rows > 1)).then(SCATTER * rows / (rows - 1) / weight / RATE**power)
     if power == 1 and weight_type in (None, "frequency"):  # counts vary at least as Poisson's law says
         own = own.clip(pl.when(prior > 1 - 1e-9).then(1.0).otherwise(0.0))
     events = pl.min_horizontal(weight * RATE ** (2 - power) / prior, rows - 1).clip(0)

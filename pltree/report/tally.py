@@ -11,7 +11,7 @@ from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.expression import leaf_expr, leaf_ids, node_predictions
 from pltree.export.scoring import require_exact_spelling, scorable, suspicion, unseen_values
 from pltree.formats import count, printable
-from pltree.report.rates import multiple, observed, observed_columns, rate_loss, rate_name
+from pltree.report.rates import centre, multiple, observed, observed_columns, rate_loss, rate_name
 from pltree.report.rules import leaf_rules
 from pltree.source import Data, Dtypes, reading
 from pltree.source.labels import Truth, find_labels, label_dtypes, name_labels, require_labels, require_treatment
@@ -145,7 +145,8 @@ def tally(
             columns["value"] = _numbers(given_column(value, schema, "value"), rows) * columns["row_weight"]
             sums["value"] = pl.col("value").fill_null(math.nan).sum()
         if labels is not None and (experiment := model.target.experiment):
-            labels, columns["arm"] = _outcomes(experiment, labels), require_treatment(experiment, schema)
+            labels = _outcomes(experiment, _usable(labels, rows, regression=False))
+            columns["arm"] = require_treatment(experiment, schema)
             keys.append(pl.when(pl.col("arm").is_in([0.0, 1.0])).then(pl.col("arm")))
         if labels is not None:
             columns["label"] = _usable(labels, rows, regression)
@@ -236,7 +237,7 @@ def _error_sums(model: Model, scales: Weighting) -> dict[str, pl.Expr]:
         return pl.col("leaf").replace_strict([leaf.id for leaf in model.leaves], values, return_dtype=pl.Float64)
 
     # Sums of errors, unlike sums of labels, keep their digits when the labels are large and close together.
-    error = LABEL - of_leaf([leaf.estimate[0] for leaf in model.leaves])
+    error = LABEL - of_leaf([centre(model, leaf) for leaf in model.leaves])
     terms = {
         "error": error,
         "squared_error": error * error,
@@ -245,6 +246,7 @@ def _error_sums(model: Model, scales: Weighting) -> dict[str, pl.Expr]:
     }
     if model.training.is_rate:
         terms |= {"events": LABEL, "saturated": rate_loss(model, LABEL, LABEL)}
+    if model.training.is_rate or model.target.experiment:
         # For the variance of the leaf's rate. A row that stands for many equal ones counts as each of them.
         own = EXPOSURE if scales.weight_type == "frequency" else WEIGHT
         terms |= {"scatter_weight": own, "scatter_error": own * error, "scatter": own * error * error}

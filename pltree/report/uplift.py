@@ -15,7 +15,6 @@ from pltree.source.labels import Truth
 from pltree.tree.classes import followed_class
 from pltree.tree.model import Model
 
-ARMS = ("control", "treated")
 SHARE = col("cumulative_share")
 
 
@@ -26,10 +25,9 @@ def gains(model: Model, data: Data, *, value: By, positive: Any, target: Truth, 
     table = tested(counted).join(leaf_rules(model), "leaf", maintain_order="left")
     reached, values = SHARE * (col("treated_rows") + col("control_rows")).sum(), []
     if value is not None:
-        arms = {f"{name}_value": (col("value") * (col("arm") == at)).sum() for at, name in enumerate(ARMS)}
-        table = table.join(
-            counted.cells.drop_nulls("label").group_by("leaf").agg(**arms), "leaf", "left", maintain_order="left"
-        )
+        by_leaf = counted.cells.drop_nulls("label").group_by("leaf")
+        sums = by_leaf.agg(treated_value=col("value").dot("arm"), control_value=col("value").dot(1 - col("arm")))
+        table = table.join(sums, "leaf", "left", maintain_order="left")
         extra = _cumulative_difference(col("treated_value"), col("control_value")) * reached
         values = [(extra - extra.shift().fill_null(0)).alias("value"), extra.alias("cumulative_value")]
     return table.select(
@@ -83,17 +81,8 @@ def qini(curve: pl.DataFrame) -> float:
 
 def overall(counted: Tally) -> Reading:
     """The arms of all the rows together: the tally as it would be if every row were in the first leaf."""
-    model, cells, first = counted.model, counted.cells.drop_nulls("label"), counted.model.leaves[0]
-    shift = pl.Series([model.node[leaf].estimate[0] - first.estimate[0] for leaf in cells["leaf"]])
-    pooled = (
-        cells.with_columns(
-            leaf=first.id,
-            error=col("error") + col("weight") * shift,
-            squared_error=col("squared_error") + (2 * col("error") + col("weight") * shift) * shift,
-        )
-        .group_by("group", "leaf", "label", "arm")
-        .agg(
-            col("rows", "weight", "weight_squares", "error", "squared_error").sum(), pl.min("lowest"), pl.max("highest")
-        )
+    model, cells = counted.model, counted.cells.with_columns(leaf=counted.model.leaves[0].id)
+    pooled = cells.group_by("group", "leaf", "label", "arm").agg(
+        pl.exclude("lowest", "highest").sum(), pl.min("lowest"), pl.max("highest")
     )
     return Reading.of(model, model.root, replace(counted, cells=pooled).observed(None).row(0, named=True))

@@ -92,4 +92,6 @@ def test_the_command_line_gives_the_same(tmp_path, monkeypatch):
     expected, command = TREE.explain_change(MAY, june), ["explain-change", "tree.json", "may.parquet", "june.csv"]
     assert CliRunner().invoke(main, command).stdout == f"{expected}\n"
     assert json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout) == expected.to_dict()
-    assert "share_before" in CliRunner().invoke(main, [*command, "--leaves"]).stdout
+    names, *lines = map(str.split, CliRunner().invoke(main, [*command, "--leaves"]).stdout.splitlines())
+    printed = [float(line[names.index("rate")]) for line in lines]  # an amount, and no percentage
+    assert printed == pytest.approx(expected.leaves["rate"].to_list(), rel=1e-3)
