@@ -84,9 +84,9 @@ def width(text: str) -> int:
     return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
-def table(rows: Sequence[Sequence[str]], align: str, widest: int = 80) -> str:
-    """Cells in columns; `align` has a "<" or ">" for each. A cell wider than `widest` pushes only its own row."""
-    widths = [max((w for w in map(width, column) if w <= widest), default=0) for column in zip(*rows, strict=True)]
+def table(rows: Sequence[Sequence[str]], align: str) -> str:
+    """Cells in columns; `align` has a "<" or ">" for each. A cell wider than 80 pushes only its own row."""
+    widths = [max((w for w in map(width, column) if w <= 80), default=0) for column in zip(*rows, strict=True)]
 
     def pad(cell: str, room: int, side: str) -> str:
         gap = " " * (room - width(cell))

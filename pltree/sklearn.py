@@ -14,7 +14,7 @@ import pltree
 from pltree.columns import column
 from pltree.errors import PltreeError, import_extra, listing
 from pltree.export.scoring import require_exact_spelling, scorable, unseen_values
-from pltree.learn.options import Bins, Pruning
+from pltree.learn.options import MaxBins, Pruning
 from pltree.learn.roles import Columns
 from pltree.source import reading, scan
 from pltree.source.schema import unreadable_columns
@@ -69,7 +69,7 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
     min_samples_split: float | None = None
     min_samples_leaf: float | None = None
     min_gain: float | None = None
-    max_bins: Bins | None = None
+    max_bins: MaxBins | None = None
     prune: Pruning | None = None
     ccp_alpha: float | None = None
     order_by: str | None = None

@@ -15,7 +15,7 @@ from pltree.formats import count, percent, printable, table
 from pltree.holdout import scrambled, unused_names, with_positions
 from pltree.learn.fit import fit
 from pltree.learn.options import Options
-from pltree.learn.roles import names_among
+from pltree.learn.roles import computed, names_among
 from pltree.report.evaluation import Evaluation, metric_text, metric_title
 
 PRINTED_FEATURES = 10
@@ -29,6 +29,7 @@ class CrossValidation:
     method: str  # in words, such as "5 random folds"
     trees: list[Tree]
     evaluations: list[Evaluation]  # of each tree, on its held-out rows
+    notes: list[str]  # why the figures may mislead
 
     @property
     def folds(self) -> pl.DataFrame:
@@ -55,16 +56,6 @@ class CrossValidation:
         )
         means = pl.col("used_share", "root_share", "importance").sum() / len(self.trees)
         return by_tree.group_by("feature").agg(means).sort("importance", "feature", descending=[True, False])
-
-    @property
-    def notes(self) -> list[str]:
-        """Why the figures may mislead."""
-        trainings, notes = [tree.model.training for tree in self.trees], []
-        if any(training.weight_type == "frequency" for training in trainings):
-            notes.append("Each row stands for many and is held out whole, so new cases may well do better than this.")
-        elif "random" in self.method and any(own.weight is None and own.design_effect > 1 for own in trainings):
-            notes.append("Some rows are copies of others, which flatters these figures. Drop them, or give group_by.")
-        return notes
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the trees, as plain values that are valid JSON."""
@@ -119,6 +110,11 @@ def cross_validate(data: source.Data, target: str | pl.Expr, folds: int = 5, **o
         name = target if isinstance(target, str) else None
         rows = source.scan(data, nominal=names_among(options.get("nominal")), target=name)
         require_columns([] if key is None else [key], rows.collect_schema().names(), "given to make the folds")
+        if isinstance(target, pl.Expr):
+            rows, target, options = _with_column(rows, target, "target", options)
+        if isinstance(options.get("treatment"), pl.Expr):
+            rows, treatment, options = _with_column(rows, options["treatment"], "treatment", options)
+            options["treatment"] = treatment
         if time is not None:
             method, parts = f"{folds} later periods by {time}", _by_time(rows, time, folds)
         elif group is not None:
@@ -132,7 +128,29 @@ def cross_validate(data: source.Data, target: str | pl.Expr, folds: int = 5, **o
             evaluations.append(trees[-1].evaluate(test))
         except PltreeError as error:
             raise PltreeError(f"In fold {fold}: {error}") from error
-    return CrossValidation(method, trees, evaluations)
+    return CrossValidation(method, trees, evaluations, _notes(rows, trees[0], is_random=key is None))
+
+
+def _with_column(
+    rows: pl.LazyFrame, expression: pl.Expr, role: str, options: dict[str, Any]
+) -> tuple[pl.LazyFrame, str, dict[str, Any]]:
+    """An expression may look at other rows, as `shift` and `median` do, so it is computed before they are parted."""
+    schema = rows.collect_schema()
+    expression, name, _, sources = computed(schema, expression, role)
+    while name in schema:
+        name += "'"
+    return rows.with_columns(expression.alias(name)), name, _excluding(options, sorted(sources))
+
+
+def _notes(rows: pl.LazyFrame, tree: Tree, is_random: bool) -> list[str]:
+    target, training = tree.model.target, tree.model.training
+    if training.weight_type == "frequency":
+        return ["Each row stands for many and is held out whole, so new cases may well do better than this."]
+    if not is_random or training.weight or target.experiment:
+        return []
+    root = fit(rows, target.name, features=list(tree.model.feature), task=target.task, max_depth=0)
+    copies = "Some rows are copies of others, which flatters these figures. Drop them, or give group_by."
+    return [copies] if root.model.training.design_effect > 1 else []
 
 
 def for_fit_alone(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,11 +159,16 @@ def for_fit_alone(options: Mapping[str, Any]) -> dict[str, Any]:
     kept = dict(options)
     if own.folding and options.get("validation") is None:
         return kept
-    keys, excluded = [kept.pop(name, None) for name in ("order_by", "group_by")], options.get("exclude")
-    keys = [key for key in keys if key is not None and key not in names_among(options.get("features"))]
-    if keys and excluded is not None:
-        keys += [excluded] if isinstance(excluded, str | pl.Expr) else excluded
-    return kept | {"exclude": keys} if keys else kept
+    keys = [kept.pop(name, None) for name in ("order_by", "group_by")]
+    return _excluding(kept, [key for key in keys if key not in (None, *names_among(options.get("features")))])
+
+
+def _excluding(options: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    if not names:
+        return options
+    excluded = options.get("exclude")
+    others = [] if excluded is None else [excluded] if isinstance(excluded, str | pl.Expr) else excluded
+    return options | {"exclude": [*names, *others]}
 
 
 def _at_random(rows: pl.LazyFrame, folds: int, seed: int) -> Folds:

@@ -90,3 +90,17 @@ def test_a_cluster_gives_what_memory_does(tmp_path):
             options = {"folds": 2, "algorithm": "cart", "max_depth": 2, **folding}
             found = pltree.cross_validate(path, "y", client=client, **options)
             assert found.trees == pltree.cross_validate(ROWS, "y", **options).trees
+
+
+def test_a_target_that_looks_at_other_rows_is_computed_before_they_are_parted():
+    rows = pl.select(x=pl.int_range(300) * 7 % 11).with_columns(before=pl.col("x").shift())
+    found = pltree.cross_validate(rows, pl.col("before").shift(-1) > 5, algorithm="cart")
+    assert found.folds["accuracy"].to_list() == [1] * 5
+    assert found.features["feature"].to_list() == ["x"]
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "cart"])
+def test_copies_get_a_note_with_any_algorithm(algorithm):
+    rows = pl.select(x=pl.int_range(200) / 7).with_columns(y=pl.col("x").sin(), z=pl.col("x").cos())
+    assert not pltree.cross_validate(rows, "y", folds=2, algorithm=algorithm).notes
+    assert "copies" in pltree.cross_validate(pl.concat([rows, rows]), "y", folds=2, algorithm=algorithm).notes[0]

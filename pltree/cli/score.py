@@ -35,14 +35,8 @@ HARMLESS = r"^([-+]([\d.,]+([eE][-+]?\d+)?%?)|[-+=@/\s]+)$"
 @click.option("--proba", is_flag=True, help="Add probability_CLASS for each class, or for --positive alone.")
 @click.option("--leaf", is_flag=True, help="Add the leaf's id.")
 @click.option("--rule", is_flag=True, help="Add the leaf's rule, in words.")
-@click.option(
-    "--reasons",
-    type=click.IntRange(1),
-    is_flag=False,
-    flag_value=TOP_REASONS,
-    metavar="[N]",
-    help=f"Add the N conditions that raised the estimate most.  [default N: {TOP_REASONS}]",
-)
+@click.option("--reasons", is_flag=True, help="Add the conditions that raised the estimate most.")
+@click.option("--top", type=click.IntRange(1), default=TOP_REASONS, show_default=True, help="At most so many reasons.")
 @click.option("--quantiles", is_flag=True, help="Add quantile_LEVEL for each level that the tree keeps.")
 @click.option("--name", default="prediction", show_default=True, help="The prediction's column.")
 @click.option("--keep", multiple=True, metavar="COLUMNS", help="Copy only these input columns.  [default: all]")
@@ -56,7 +50,8 @@ def predict(
     proba: bool,
     leaf: bool,
     rule: bool,
-    reasons: int | None,
+    reasons: bool,
+    top: int,
     quantiles: bool,
     name: str,
     keep: tuple[str, ...],
@@ -94,7 +89,7 @@ def predict(
     if rule:
         scores.append(tree.rule_expr(form="fastest"))
     if reasons:
-        listed = tree.reasons_expr(reasons, positive=positive, form="fastest")
+        listed = tree.reasons_expr(top, positive=positive, form="fastest")
         scores.append(listed.list.join(BETWEEN_REASONS) if is_csv else listed)
     if quantiles:
         if not tree.model.target.quantiles:

@@ -55,7 +55,8 @@ def to_sql(
 ) -> str:
     terms = Terms(dialect)
     answers = _answers(model, output, positive=positive, threshold=threshold, quantile=quantile, top=top)
-    literals = [terms.value(answer, answers.dtype) for answer in to_values(answers)]
+    blank = {"": "NULL"} if (output, dialect) == ("reasons", "oracle") else {}  # which has no empty text
+    literals = [blank.get(str(answer)) or terms.value(answer, answers.dtype) for answer in to_values(answers)]
     writer = _Writer(model, terms, {leaf.id: literal for leaf, literal in zip(model.leaves, literals, strict=True)})
 
     lines = writer.case(to_chain(model), depth=1)

@@ -3,10 +3,12 @@
 A criterion is a *loss*: what it costs to give a set of rows one estimate. A split gains the node's loss less that of
 its branches. Losses and gains are totals, so the impurity that users see is a loss divided by its weight.
 
-- For classes, subclass `ForClasses` and write `loss`. That is all that a new criterion needs.
+- For classes, subclass `ForClasses` and write `loss`. That is all that `cart` needs. The default also asks for `nat`,
+  and the inherited one is right for losses like Gini's.
 - For amounts, subclass `ForAmounts` and write `row_loss` and `bounds`.
 
-Then list it in `criterion_for`, under a name that you add to `Criterion` in `tree/model.py`.
+Then list it in `criterion_for`, under a name that you add to `Criterion` in `tree/model.py`. To test it
+against brute force, add its impurity to `tests/oracle.py`, and its name to the lists in `tests/learn/`.
 
 The expressions read these columns about the node that is split: `node_impurity`, `node_mean` and `node_lowest`.
 """
@@ -88,7 +90,10 @@ class Criterion(ABC):
 class ForClasses(Criterion):
     @abstractmethod
     def loss(self, rows: Sums) -> pl.Expr:
-        """Their impurity times their weight. The impurity must be concave in the classes' shares, and 0 if pure."""
+        """Their impurity times their weight. The impurity must be concave in the classes' shares, and 0 if pure.
+
+        The weight may be 0, and rounding may leave a class's a little below that.
+        """
 
     def branch_gain(self, branch: Sums, node: Sums) -> pl.Expr:
         return branch.weight * col("node_impurity") - self.loss(branch)

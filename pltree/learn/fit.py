@@ -14,7 +14,7 @@ from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree
 from pltree.learn.effects import effect_tree, outcome_roles, refuse_options
 from pltree.learn.finish.recount import Given, profile_for
-from pltree.learn.options import Bins, ClassWeight, Folding, Options, Pruning, criterion_with
+from pltree.learn.options import ClassWeight, Folding, MaxBins, Options, Pruning, criterion_with
 from pltree.learn.prepare.profile import Profile, describe
 from pltree.learn.progress import progress_bar
 from pltree.learn.roles import Columns, Roles, assign_roles, names_among
@@ -57,7 +57,7 @@ def fit(
     min_samples_split: float | None = None,
     min_samples_leaf: float | None = None,
     min_gain: float | None = None,
-    max_bins: Bins | None = None,
+    max_bins: MaxBins | None = None,
     prune: Pruning | None = None,
     ccp_alpha: float | None = None,
     validation: source.Data = None,

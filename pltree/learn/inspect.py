@@ -18,8 +18,8 @@ from pltree.learn.grow.builder import Level
 from pltree.learn.grow.counts import count_matrix
 from pltree.learn.grow.plan import Plan
 from pltree.learn.grow.splits import Split, context, first_best
-from pltree.learn.options import Bins, ClassWeight, Options, criterion_with
-from pltree.learn.prepare.bins import Bins as FeatureBins
+from pltree.learn.options import ClassWeight, MaxBins, Options, criterion_with
+from pltree.learn.prepare.bins import Bins
 from pltree.learn.prepare.profile import describe, usable
 from pltree.learn.problem import Problem, prepare, roots
 from pltree.learn.roles import Columns, assign_roles, names_among
@@ -43,7 +43,7 @@ def split_table(
     weight: str | None = None,
     class_weight: ClassWeight = None,
     exposure: str | None = None,
-    max_bins: Bins | None = None,
+    max_bins: MaxBins | None = None,
 ) -> pl.LazyFrame:
     """The sorted scan of one feature: the counts on both sides of each `threshold`, the `impurity` left and the `gain`.
 
@@ -96,7 +96,7 @@ def _by_value(counts: pl.LazyFrame, feature: Feature, root: Level) -> pl.LazyFra
     )
 
 
-def _by_threshold(counts: pl.LazyFrame, feature: Feature, bins: FeatureBins | None, root: Level) -> pl.LazyFrame:
+def _by_threshold(counts: pl.LazyFrame, feature: Feature, bins: Bins | None, root: Level) -> pl.LazyFrame:
     """Each value is a bin of its own here. Missing values go on their better side of each cut."""
     plan, response = root.plan, root.plan.response
     low, high = col("value"), col("value").shift(-1)
@@ -173,7 +173,7 @@ def rank_splits(
     multiway: bool | None = None,
     discretize: int | None = None,
     min_samples_leaf: float | None = None,
-    max_bins: Bins | None = None,
+    max_bins: MaxBins | None = None,
 ) -> pl.DataFrame:
     """Each feature's best `split` and its `gain`, in the order that `fit` ranks them with the same options.
 

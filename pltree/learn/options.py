@@ -11,7 +11,7 @@ from pltree.tree.model import Algorithm, Criterion, Task, WeightType
 from pltree.tree.pruning import check_limits
 
 Pruning = Literal["none", "cv", "error_based"]
-Bins = int | Literal["exact"]
+MaxBins = int | Literal["exact"]
 ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 Folding = Literal["random", "latest", "groups", "given"]
 
@@ -99,7 +99,7 @@ class Options:
     min_samples_split: float | None = None
     min_samples_leaf: float | None = None
     min_gain: float | None = None
-    max_bins: Bins | None = None
+    max_bins: MaxBins | None = None
     prune: Pruning | None = None
     ccp_alpha: float | None = None
     lookahead: bool | None = None
@@ -134,12 +134,12 @@ class Options:
                 _require_whole(name, value, 1, otherwise=", or a share of the rows above 0.0 and up to 1.0")
         if self.min_gain is not None and not (isinstance(self.min_gain, Real) and self.min_gain >= 0):
             raise PltreeError(f"min_gain must be a number of at least 0, not {self.min_gain!r}.")
-        if self.power is not None and not (
-            self.criterion == "tweedie" and isinstance(self.power, Real) and 1 < self.power < 2
-        ):
+        if self.power is not None and self.criterion != "tweedie":
+            raise PltreeError('power is for criterion="tweedie". Pass that too, or leave power out.')
+        if self.power is not None and not (isinstance(self.power, Real) and 1 < self.power < 2):
             raise PltreeError(
-                f'power is for criterion="tweedie", and must lie between 1 and 2, not {self.power!r} with '
-                f'criterion={self.criterion!r}. For 1 pass criterion="poisson", and for 2 pass criterion="gamma".'
+                f"power must lie between 1 and 2, not {self.power!r}. "
+                'For 1 pass criterion="poisson", and for 2 pass criterion="gamma".'
             )
         if not all(isinstance(level, Real) and 0 < float(level) < 1 for level in self._given_levels):
             raise PltreeError(

@@ -48,7 +48,7 @@ def prepare(
     profile, bins, ignored = _searched_features(features, profile, settings, only)
 
     weight_type = checks.weight_type_of(profile, options, [profile.roles.column(own.feature.name) for own in bins])
-    seeks_copies = options.finds_copies and options.folding and weight_type != "frequency"
+    seeks_copies = options.finds_copies and options.folding and "frequency" not in (weight_type, options.weight_type)
     copies = checks.copies_of_each_row(profile) if seeks_copies else None
     settings = options.settings(profile.task, profile.count, are_totals=weight_type == "frequency")
     training = Training(options.algorithm, settings.criterion, ignored=ignored, weight_type=weight_type)
@@ -97,6 +97,12 @@ def with_training(model: Model, **changes: Any) -> Model:
 def with_rows_of(profile: Profile, training: Training, copies: float) -> Training:
     """With what these rows say."""
     mean_weight, kish = weight_moments(profile)
+    are_counts = training.weight_type == "frequency" and profile.roles.weight is not None
+    if are_counts and mean_weight < 1:
+        raise PltreeError(
+            f"The tree takes the weights in {profile.roles.weight!r} for counts of rows, and these average "
+            f'{mean_weight:.3g}. Give the counts, or fit with weight_type="sampling".'
+        )
     return replace(
         training,
         weight=profile.roles.weight,
@@ -104,7 +110,7 @@ def with_rows_of(profile: Profile, training: Training, copies: float) -> Trainin
         rows_without_target=profile.left_out["target"],
         rows_without_weight=profile.left_out["weight"],
         rows_without_exposure=profile.left_out["exposure"],
-        weights_are_counts=training.weight_type == "frequency" and profile.roles.weight is not None,
+        weights_are_counts=are_counts,
         design_effect=copies * (kish if training.weight_type == "sampling" else 1.0),
         mean_weight=mean_weight,
     )
@@ -131,8 +137,8 @@ def require_suitable_target(profile: Profile, criterion: str, quantiles: object 
         )
     if quantiles and (profile.task != "regression" or is_rate):
         raise PltreeError(
-            "quantiles is for a regression on amounts by squared error, not for classes or Poisson rates. "
-            'Leave it out, or pass task="regression".'
+            f"quantiles is for a regression on amounts by squared error, and this tree goes by {criterion}. "
+            'Leave quantiles out, or pass task="regression" with no criterion or exposure.'
         )
 
 

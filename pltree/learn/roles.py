@@ -110,7 +110,7 @@ def assign_roles(
     treatment: str | pl.Expr | None = None,
     needs_features: bool = True,
 ) -> Roles:
-    expression, name, dtype, sources = _computed(schema, target, "target")
+    expression, name, dtype, sources = computed(schema, target, "target")
     arm_sources = set() if treatment is None else _treatment_sources(schema, treatment, sources)
     for role, value in (("weight", weight), ("exposure", exposure), ("order_by or group_by", fold_by)):
         if value is not None:
@@ -157,14 +157,14 @@ def assign_roles(
 
 
 def _treatment_sources(schema: pl.Schema, treatment: str | pl.Expr, target_sources: set[str]) -> set[str]:
-    _, name, dtype, sources = _computed(schema, treatment, "treatment")
+    _, name, dtype, sources = computed(schema, treatment, "treatment")
     require_arms(name, dtype)
     if sources and sources == target_sources:
         raise PltreeError(f"The target and the treatment are both made from {listing(sorted(sources))}. Change one.")
     return sources
 
 
-def _computed(schema: pl.Schema, target: str | pl.Expr, role: str) -> tuple[pl.Expr, str, pl.DataType, set[str]]:
+def computed(schema: pl.Schema, target: str | pl.Expr, role: str) -> tuple[pl.Expr, str, pl.DataType, set[str]]:
     """The target's or the treatment's expression, name, dtype and source columns."""
     if isinstance(target, str):
         require_columns([target], schema.names(), f"given as the {role}")

@@ -21,7 +21,7 @@ from pltree.learn.prepare.profile import Profile
 from pltree.learn.problem import Problem, leaf_positions, prepare, roots, with_training
 from pltree.learn.progress import Report, silent
 from pltree.learn.store.budget import Budget
-from pltree.tree.model import Model, Validation
+from pltree.tree.model import Model, ThresholdSplit, Validation
 from pltree.tree.monotone import made_monotone
 from pltree.tree.pruning import keep_splits, prune
 
@@ -108,7 +108,7 @@ class Attempt:
             held = held.sort(pl.lit(pl.Series(list(nodes))))
         else:
             held = pruner.relative_statistics(pruner.forest.held)
-        return cls(pruner, held, choose_size(pruner, held, problem.options.folding == "random"))
+        return cls(pruner, held, choose_size(pruner, held, problem.options.folding))
 
     def model(self, tree: int, problem: Problem) -> Model:
         estimates = self.choice.estimates if self.choice.shrinkage else None
@@ -155,7 +155,7 @@ def _regrown_looking_ahead(level: Level, first: Attempt, leaves: int, report: Re
 
 
 def _without_untested_ends(model: Model, problem: Problem) -> Model:
-    """A small branch that only the latest rows take was never validated, and yet all later rows may take it.
+    """A small end of a range that only the latest rows reach was never validated, and yet all later rows may reach it.
 
     So it is a leaf that predicts as its parent does.
     """
@@ -163,11 +163,12 @@ def _without_untested_ends(model: Model, problem: Problem) -> Model:
     sample = problem.folds.divided(problem.profile.sample.lazy(), 0).collect()
     leaves = leaf_positions(sample, model, problem.profile.roles)
     early, late = (set(leaves.filter(sample["held"] == held)) for held in (False, True))
-    ends = {}
+    ends = dict[int, tuple[float, ...]]()
     for node in model.nodes:
         is_small, span = node.rows < UNTESTED_SHARE * model.root.rows, model.leaf_spans[node.id]
         if is_small and not node.origin and early.isdisjoint(span) and not late.isdisjoint(span):
-            ends[node.id] = model.node[model.parent[node.id]].estimate
+            parent = model.node[model.parent[node.id]]
+            ends |= {node.id: parent.estimate} if isinstance(parent.split, ThresholdSplit) else {}
     pruned = keep_splits(model, model.node.keys() - ends)
     return replace(pruned, nodes=tuple(replace(own, estimate=ends.get(own.id, own.estimate)) for own in pruned.nodes))
 

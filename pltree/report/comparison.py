@@ -167,7 +167,7 @@ def _summary(model: Model, other: Model, found: Comparison, scales: Weighting) -
     lines = [("Size", f"{summary.size(model)} -> {summary.size(other)}")]
     if summary.target_name(model) != summary.target_name(other):
         lines.append(("Target", f"{summary.target_name(model)} -> {summary.target_name(other)}"))
-    decisions = [summary.decision_text(each) or "the likeliest class" for each in (model, other)]
+    decisions = [summary.decision_text(each) or "none" for each in (model, other)]
     if decisions[0] != decisions[1]:
         lines.append(("Decision", " -> ".join(decisions)))
     features = {"added": found.features_added, "dropped": found.features_dropped}

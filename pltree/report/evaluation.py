@@ -6,7 +6,7 @@ node speaks for each leaf: the leaf itself, an ancestor after pruning, or the ro
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -147,6 +147,9 @@ def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
         details |= _by_class(model, _answered(model, cells, tree), weighted=scales.weight is not None)
         details["positive"] = None if at is None else class_names(model)[at]
         metrics, baseline = (_class_metrics(model, cells, answers, at) for answers in (tree, no_model))
+        if model.target.decision:  # which gives up accuracy on purpose, and so would make the baseline's too easy
+            undecided = replace(model, target=replace(model.target, decision=None))
+            baseline["accuracy"] = _class_metrics(undecided, cells, no_model, at)["accuracy"]
     elif model.target.experiment:
         whole, qini = uplift.overall(counted), uplift.qini(uplift.tested(counted))
         metrics, baseline = {"effect": whole.rate, "qini": qini}, {"effect": whole.rate, "qini": 0.0}

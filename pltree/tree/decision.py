@@ -14,13 +14,19 @@ from pltree.tree.model import Decision, Model
 def decide(
     model: Model, *, threshold: float | None = None, costs: Mapping[Any, float] | None = None, positive: Any = None
 ) -> Model:
-    """It replaces any earlier decision. The class that a threshold is about becomes the class of interest."""
+    """It replaces any earlier decision.
+
+    The class of interest becomes the one that a threshold is about or, if none was named, the dearest to miss.
+    """
     require_classes(model)
     if (threshold is None) == (costs is None):
         raise PltreeError("A decision takes either threshold= or costs=. Give one of them, as in threshold=0.25.")
     if costs is not None:
+        by_class = _by_class(model, costs)
+        if positive is None and model.target.positive is None and by_class.count(max(by_class)) == 1:
+            positive = class_names(model)[by_class.index(max(by_class))]
         model, at = with_positive(model, positive), followed_class(model, positive)
-        decision = Decision(None if at is None else model.target.classes[at], costs=_by_class(model, costs))
+        decision = Decision(None if at is None else model.target.classes[at], costs=by_class)
     elif _is_number(threshold) and threshold is not None and 0 <= threshold <= 1:
         label = model.target.classes[at := positive_index(model, positive)]
         model, decision = with_positive(model, class_names(model)[at]), Decision(label, float(threshold))

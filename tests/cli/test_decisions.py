@@ -27,9 +27,9 @@ def test_a_bad_decision_names_the_flags(run):
 
 
 def test_reasons_are_a_list_or_in_csv_one_text(run, tree, penguins):
-    run("predict model.json p.parquet --reasons -o scored.parquet")
+    run("predict model.json --reasons p.parquet -o scored.parquet")
     assert pl.read_parquet("scored.parquet").select("reasons").equals(penguins.select(tree.reasons_expr()))
-    printed = run("predict model.json p.csv --reasons 2 --positive female").stdout
+    printed = run("predict model.json p.csv --reasons --top 2 --positive female").stdout
     wanted = penguins.select(tree.reasons_expr(2, positive="female").list.join("; "))
     assert pl.read_csv(printed.encode()).select("reasons").equals(wanted)
     assert run("export model.json --format sql --value reasons --top 1").stdout.strip() == tree.to_sql(

@@ -248,3 +248,39 @@ def test_a_feature_that_misleads_on_later_rows_is_dropped_unless_it_was_named(fe
     tree = pltree.fit(data, "y", order_by="day", features=features, max_depth=3)
     assert dict(tree.model.training.ignored) == ignored
     assert features or tree.used_features == ["b"]
+
+
+def test_a_category_that_is_new_in_the_latest_rows_spoils_no_estimate():
+    kind = pl.when((ROW > 4000) & (ROW % 25 == 0)).then(2).otherwise(ROW % 2)
+    data = noise_table(5000).select(t=ROW, kind=kind.cast(pl.String), y=kind.replace({1: 5, 2: 50}) + B)
+    tree = pltree.fit(data, "y", order_by="t")
+    assert data.select((tree.expr() - pl.col("y")).mean().over("kind").abs().max()).item() < 0.2
+
+
+def test_a_few_ordinary_rows_with_an_exposure_are_no_rating_cells():
+    rng = np.random.default_rng(0)
+    years = rng.uniform(500, 2000, 40)
+    data = {"staff": rng.integers(10, 900, 40), "years": years, "y": rng.poisson(years * rng.gamma(4, 0.05, 40))}
+    tree = pltree.fit(data, "y", exposure="years")
+    assert tree.n_leaves == 1 and 'weight_type="frequency"' in notes(tree)
+
+
+def test_rows_that_were_taken_for_copies_can_be_declared_observations():
+    rng = np.random.default_rng(0)
+    codes = pl.DataFrame({"code": [f"p{at}" for at in range(80)], "price": rng.random(80), "y": rng.random(80) < 0.5})
+    data = codes[rng.integers(0, 80, 1200)]
+    assert "taken for copies" in notes(pltree.fit(data, "y"))
+    assert pltree.fit(data, "y", weight_type="frequency").evaluate(data).accuracy == 1
+
+
+def test_shares_are_refused_where_the_tree_took_counts():
+    counts = pl.DataFrame({"x": [0, 0, 1, 1], "y": [True, False] * 2, "w": [90, 10, 10, 90]})
+    tree = pltree.fit(counts, "y", weight="w", weight_type="frequency")
+    with pytest.raises(pltree.PltreeError, match="for counts of rows"):
+        tree.refit(counts.with_columns(pl.col("w") / 200))
+
+
+def test_a_refit_takes_nothing_that_the_tree_predicts_for_an_error():
+    data = noise_table(1000).select(big=ROW < 8, y=(ROW < 8) * 5000 + B)
+    refitted = pltree.fit(data, "y", prune="none").refit(data.head(999))
+    assert refitted.rules()["mean"].max() == pytest.approx(5000, abs=5)

@@ -263,7 +263,8 @@ def lender():
         ("age", 30, 1, "all of the values are below the lower quartile, 35, against at most 25.0%"),
         ("born", date(1970, 1, 1), 1, "all of the values are between the quartiles"),
         ("born", date(1900, 1, 1), 1, "far outside"),
-        ("born", date(1940, 1, 1), 5, "are outside"),
+        ("born", date(1948, 1, 1), 5, "are outside"),
+        ("born", date(2026, 1, 1), 1, "far outside"),
         ("born", date(9999, 12, 31), 5, "far outside"),
     ],
 )

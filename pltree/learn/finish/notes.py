@@ -11,11 +11,12 @@ from pltree.tree.pruning import loss_drop
 WHOLE_TREE = 0.8  # of the drop in impurity
 IN_ORDER = 0.99  # of the steps from row to row
 UNEVEN = 10  # a design effect that is worth telling of
+MANY_COPIES = 1.5  # and likewise of each row
 FEWEST_GROUPS, GROUP_ROWS = 20, 1.8
 
 
 def about(model: Model, problem: Problem) -> list[str]:
-    checks = (_one_leaf, _text_numbers, _row_order, _groups, _weights) if problem.plan.settings.guarded else ()
+    checks = (_one_leaf, _text_numbers, _row_order, _groups, _copies, _weights) if problem.plan.settings.guarded else ()
     return [note for check in checks if (note := check(model, problem))]
 
 
@@ -31,7 +32,9 @@ def _one_leaf(model: Model, problem: Problem) -> str | None:
     may_split = problem.plan.searched and model.root.impurity and settings.max_depth != 0 and settings.max_leaves != 1
     if model.root.split or not (settings.sizes_itself and may_split):
         return None
-    return "No split clearly beat no model on the held-out rows, so the tree is one leaf."
+    may_be_totals = model.training.exposure and model.training.weight_type is None
+    advice = ' If each row is the total of a rating cell, pass weight_type="frequency".' if may_be_totals else ""
+    return "No split clearly beat no model on the held-out rows, so the tree is one leaf." + advice
 
 
 def _columns(problem: Problem) -> dict[str, pl.Series]:
@@ -87,6 +90,15 @@ def _groups(model: Model, problem: Problem) -> str | None:
                 f"ones, pass group_by={feature.name!r}; if it is for later rows, pass their time as order_by=."
             )
     return None
+
+
+def _copies(_model: Model, problem: Problem) -> str | None:
+    if (copies := problem.plan.response.copies) < MANY_COPIES:
+        return None
+    return (
+        f"Each row occurs {copies:.2g} times on average, and equal rows were taken for copies of one. "
+        'If they are separate observations, pass weight_type="frequency".'
+    )
 
 
 def _weights(model: Model, problem: Problem) -> str | None:

@@ -41,9 +41,10 @@ def calibrated(model: Model, fold_models: Sequence[Model], problem: Problem, giv
         multiple = _quantiles(pl.concat(scores).select("weight", group=0, value=name), model)[name].item()
         found = found.with_columns(col(name) + col("standard_error") * multiple)
     model = _with_quantiles(model, found.select(_names(model)), seen)
-    if (rows_in_all := model.effective_rows(model.root)) * min(levels[0], 1 - levels[-1]) >= SURE_TAIL_ROWS:
+    fewest = min(model.effective_rows(model.root), held.select(_size(model)).item() if given else math.inf)
+    if fewest * min(levels[0], 1 - levels[-1]) >= SURE_TAIL_ROWS:
         return model
-    note = f"{rows_in_all:,.0f} rows are too few for such far quantiles. New rows will fall outside them too often."
+    note = f"{fewest:,.0f} rows are too few for such far quantiles. New rows will fall outside them too often."
     return with_training(model, notes=(*model.training.notes, note))
 
 

@@ -17,7 +17,6 @@ from pltree.columns import present
 from pltree.errors import PltreeError, listing
 from pltree.export.scoring import scorable
 from pltree.learn.finish.decode import decode_tree
-from pltree.learn.finish.shrinkage import of_parent
 from pltree.learn.finish.size import Pruner, losses
 from pltree.learn.grow.builder import Forest, grow
 from pltree.learn.grow.nodes import statistics
@@ -37,8 +36,6 @@ from pltree.tree.classes import class_names
 from pltree.tree.model import Model, Validation
 
 Given = Callable[[Model], AbstractContextManager[Profile]]  # the rows of `validation=`, with what a model needs
-
-SURE_NATS = 8  # a split that saves far more than this is no luck
 
 
 def labelled(model: Model, data: source.Data, target: Truth) -> tuple[pl.LazyFrame, pl.Expr]:
@@ -111,12 +108,8 @@ def recounted(model: Model, profile: Profile) -> Model:
             f"These rows have classes that the tree lacks: {listing(strangers)}. "
             "Filter them out, or fit with start=tree."
         )
-    estimates, training = None, forest.plan.response.training
-    if training.shrinkage:
-        pruner = Pruner(forest)
-        saved = forest.nodes.select("parent", nats=pruner.drops(forest.nodes["loss"]) / col("nat"))
-        sure = saved.select((1 - SURE_NATS / of_parent(col("nats")).clip(SURE_NATS)).fill_nan(0.0)).to_series()
-        estimates = pruner.shrinkage.estimates(training.shrinkage, least_trust=sure)
+    training = forest.plan.response.training
+    estimates = Pruner(forest).trusting(training.shrinkage) if training.shrinkage else None
     missing, nodes = _missing_rows(model, profile), []
     for new, old in zip(decode_tree(forest, estimates=estimates).values(), model.nodes, strict=True):
         new = replace(new, id=old.id, children=old.children, origin=old.origin, quantiles=old.quantiles)

@@ -50,18 +50,21 @@ class Shrinkage:
         trust = trust if least_trust is None else pl.max_horizontal(trust, least_trust)
         paths = self.steps.lazy().with_columns(trust=trust * col("has_rows"), top="parent")
         paths = paths.with_columns(col("step") * col("trust"))
-        for _ in range(self.jumps):  # add up the steps along every path at once. A root's step is 0
+        # Each node has the sum of the steps up to its ancestor `top`, and doubles that stretch. A root's step is 0.
+        for _ in range(self.jumps):
             paths = paths.with_columns(col("step") + col("step").gather("top"), col("top").gather("top"))
         paths = paths.with_columns(estimate=col("counted").gather("top") + col("step"))
-        # Steps that were shrunk by different amounts can add up to less than nothing.
-        estimate = col("estimate")
+        estimate = col("estimate")  # steps that were shrunk by different amounts can add up to less than nothing
         if self.steps["counted"].dtype.size > 1:  # type: ignore[attr-defined]
             paths = paths.with_columns(estimate.arr.eval(pl.element().clip(0)))
             estimate = estimate / estimate.arr.sum()
         elif self.is_rate:
-            rate = col("counted").arr.first()
-            least = (of_parent(rate) + rate.first() * 1e-3) * pl.max_horizontal(1 - col("trust"), 1e-3 * (rate > 0)) / 4
-            estimate = pl.concat_arr(
-                pl.max_horizontal(estimate.arr.first(), pl.min_horizontal(least, pl.when(rate > 0).then(rate)))
-            )
+            estimate = pl.concat_arr(pl.max_horizontal(estimate.arr.first(), _least_rate()))
         return collected(paths.select(estimate)).to_series()
+
+
+def _least_rate() -> pl.Expr:
+    """A quarter of what a node's own step leaves of its parent's rate, but no more than a rate that was counted."""
+    rate, trace = col("counted").arr.first(), 1e-3  # a trace of the root's rate keeps every floor above 0
+    left_over = (of_parent(rate) + rate.first() * trace) * pl.max_horizontal(1 - col("trust"), trace * (rate > 0))
+    return pl.min_horizontal(left_over / 4, pl.when(rate > 0).then(rate))

@@ -4,10 +4,8 @@ Pruning keeps the splits that save more than `alpha` for each leaf that they add
 """
 
 import math
-from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import polars as pl
@@ -18,6 +16,7 @@ from pltree.learn.finish.shrinkage import Shrinkage, of_parent
 from pltree.learn.grow.builder import Forest
 from pltree.learn.grow.guards import CLEAR_NATS
 from pltree.learn.grow.nodes import statistics
+from pltree.learn.options import Folding
 from pltree.learn.prepare.response import Response
 from pltree.learn.queries import collected
 from pltree.tree.model import Training
@@ -25,6 +24,7 @@ from pltree.tree.pruning import best_splits, collapse_points
 
 FIRST_SHRINKAGE, SHRINKAGE_STEP, LESSER_SHRINKAGES = 7.8125, 2.5, (3.125, 1.25, 0.5)  # in rows
 ALPHA_STEP = 1.15
+NO_SPLITS = 1e308  # an alpha that keeps only dictated splits, whose own is infinite
 RARE_SHARE = 0.05  # if all but the largest class have less, the Brier score would see little but a few rows
 LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
 # Rare events and counts leave few nats to save, and a tree of two leaves ranks nothing. A handful of them, whose
@@ -34,6 +34,7 @@ TOLERANCE = 0.015  # the winner is the smallest tree that gives up no more than 
 TREE_NATS = 1.5  # what a tree must save beyond the cost of its leaves, to beat no model clearly
 # A split that scores so much, and also saves this share of all loss, needs no held-out rows to confirm it.
 CERTAIN_NATS, CERTAIN_SHARE = 25, 0.5
+SURE_NATS = 8  # a split that saves far more than this is no luck
 
 
 def losses(rows: pl.DataFrame, estimates: pl.Series, training: Training, by_log: bool = False) -> pl.Series:
@@ -119,6 +120,12 @@ class Pruner:
         drops = nodes.join(below, on="node", how="left", maintain_order="left").select(col("loss") - col("below"))
         return collected(drops.fill_null(0.0)).to_series()
 
+    def trusting(self, shrinkage: float) -> pl.Series:
+        """Estimates that are shrunk, but that take a step in full if these rows leave it in no doubt."""
+        saved = self.forest.nodes.select("parent", nats=self.drops(self.forest.nodes["loss"]) / col("nat"))
+        sure = saved.select((1 - SURE_NATS / of_parent(col("nats")).clip(SURE_NATS)).fill_nan(0.0)).to_series()
+        return self.shrinkage.estimates(shrinkage, least_trust=sure)
+
     def savings(self, estimates: pl.Series) -> pl.Series:
         """What each split is worth. For the default, that is what its shrunk estimates save, less its penalty."""
         if self.forest.plan.settings.guarded:
@@ -188,17 +195,14 @@ class Choice(NamedTuple):
     estimates: pl.Series
 
 
-def choose_size(pruner: Pruner, held: pl.DataFrame, is_random: bool) -> Choice:
-    """`held` has the relative statistics of the held-out rows in each node. They may be a random share of all."""
-    settings, held, curves = (
-        pruner.forest.plan.settings,
-        with_class_weights(held, pruner.response),
-        dict[float, Curve](),
-    )
+def choose_size(pruner: Pruner, held: pl.DataFrame, folding: Folding | None) -> Choice:
+    """`held` has the relative statistics of the held-out rows in each node."""
+    settings, held = pruner.forest.plan.settings, with_class_weights(held, pruner.response)
+    curves = dict[float, Curve]()
 
     def curve_at(shrinkage: float) -> Curve:
         if shrinkage not in curves:
-            curves[shrinkage] = _curve(pruner, held, is_random, shrinkage)
+            curves[shrinkage] = _curve(pruner, held, folding == "random", shrinkage)
         return curves[shrinkage]
 
     def best_curve(most_leaves: float) -> Curve:
@@ -222,10 +226,12 @@ def choose_size(pruner: Pruner, held: pl.DataFrame, is_random: bool) -> Choice:
     if settings.guarded and settings.max_leaves and leaves > settings.max_leaves:  # which wants its own shrinkage
         curve = best_curve(settings.max_leaves)
     if settings.guarded and best - curve.sizes[0].net < TREE_NATS * nat:
-        alpha = 1e308
-    if settings.guarded and is_random:
+        alpha = NO_SPLITS
+    if settings.guarded and folding in ("random", "latest"):
         alpha = min(alpha, _certain_alpha(pruner, curve.savings))
-    return Choice(curve.shrinkage, alpha, best, pruner.kept(curve.savings, alpha, settings.max_leaves), curve.estimates)
+    # A change in the latest rows makes the validation trees want much shrinkage, but the final tree has seen it.
+    estimates = pruner.trusting(curve.shrinkage) if folding == "latest" else curve.estimates
+    return Choice(curve.shrinkage, alpha, best, pruner.kept(curve.savings, alpha, settings.max_leaves), estimates)
 
 
 def _root_loss(pruner: Pruner, held: pl.DataFrame) -> float:
@@ -236,36 +242,39 @@ def _root_loss(pruner: Pruner, held: pl.DataFrame) -> float:
 
 
 def _curve(pruner: Pruner, held: pl.DataFrame, is_random: bool, shrinkage: float) -> Curve:
+    """What the validation trees save on their held-out rows, as alpha falls and lets their splits in one by one."""
     estimates = pruner.shrinkage.estimates(shrinkage)
-    savings, saved = pruner.savings(estimates), pruner.drops(pruner.losses(held, estimates)).to_list()
-    held_weights, trees, added = (
-        held["weight"].head(pruner.forest.trees),
-        pruner.nodes["tree"].to_list(),
-        pruner.nodes["added"].to_list(),
+    savings, held_weights = pruner.savings(estimates), held["weight"].head(pruner.forest.trees)
+    is_judged = held_weights > 0
+    splits = pruner.nodes.lazy().select(
+        "tree",
+        alpha=pl.Series(pruner.alphas(savings), dtype=pl.Float64),
+        saved=pruner.drops(pruner.losses(held, estimates)),
+        added=col("added") / max(int(is_judged.sum()), 1),
     )
-    is_judged = (held_weights > 0).to_list()
-    falling = sorted(
-        (-alpha, node) for node, alpha in enumerate(pruner.alphas(savings)) if alpha > 0 and is_judged[trees[node]]
-    )
-    saved_so_far = list(accumulate((saved[node] for _, node in falling), initial=0.0))
-    added_so_far = list(accumulate((added[node] / sum(is_judged) for _, node in falling), initial=0.0))
-
-    finite = [-alpha for alpha, _ in falling if alpha > -math.inf] or [1.0]
-    steps = math.ceil(math.log(min(finite[0] / finite[-1], 1e15), ALPHA_STEP))
-    alphas = [1e308, *(finite[0] / ALPHA_STEP**step for step in range(-2, steps + 1)), 0.0, 0.0, 0.0]
-    kept = [bisect_left(falling, (-alpha, -1)) for alpha in alphas]  # how many splits are worth more
-    smooth = _smoothed(_smoothed([saved_so_far[count] for count in kept]))
+    splits = splits.filter(pl.lit(is_judged).gather("tree"), col("alpha") > 0)
+    falling = collected(splits.sort("alpha", descending=True, maintain_order=True))
+    alphas = _alphas_to_try(falling["alpha"])
+    let_in = (-falling["alpha"]).search_sorted(-pl.Series(alphas), "left")
+    saved, added = (pl.Series([0.0]).append(falling[name].cum_sum())[let_in].to_list() for name in ("saved", "added"))
+    saved = _smoothed(_smoothed(saved))
 
     root_loss, root_nat = _root_loss(pruner, held), pruner.nats[0]
     share = float(held_weights.sum()) / pruner.weighted["weight"][0] if is_random else 1.0
-    nat = root_nat * share * min(max(1 - max(smooth) / (root_loss + TINY), 0.0), 1.0)  # less where less loss is left
+    nat = root_nat * share * min(max(1 - max(saved) / (root_loss + TINY), 0.0), 1.0)  # less where less loss is left
     is_rare = (pruner.has_rare_class or pruner.response.training.is_rate) and root_loss >= RARE_ROOT_NATS * root_nat
     cost = (RARE_LEAF_NATS if is_rare else LEAF_NATS) * nat
     sizes = [
-        Size(alpha, 1 + added_so_far[count], total - cost * added_so_far[count])
-        for alpha, count, total in zip(alphas, kept, smooth, strict=True)
+        Size(alpha, 1 + more, total - cost * more) for alpha, more, total in zip(alphas, added, saved, strict=True)
     ]
     return Curve(shrinkage, sizes, nat, estimates, savings)
+
+
+def _alphas_to_try(falling: pl.Series) -> list[float]:
+    """In equal ratios, from the smallest tree to the whole. Each end comes three times, so that smoothing keeps it."""
+    finite = falling.filter(falling.is_finite()).to_list() or [1.0]
+    steps = math.ceil(math.log(min(finite[0] / finite[-1], 1e15), ALPHA_STEP))
+    return [NO_SPLITS, *(finite[0] / ALPHA_STEP**step for step in range(-2, steps + 1)), *[0.0] * 3]
 
 
 def _smoothed(saved: list[float]) -> list[float]:

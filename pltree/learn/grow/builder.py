@@ -126,9 +126,7 @@ class Level:
 
 Step = tuple[Level, list[Split]]
 Chooser = Callable[[Level, Search], list[Split]]
-Guard = Callable[
-    [Level, list[Split]], Level
-]  # given the splits that made a level, it may change what its nodes must meet
+Guard = Callable[[Level, list[Split]], Level]  # given the splits that made a level, it may set what its nodes must meet
 
 
 def greedily(_level: Level, search: Search) -> list[Split]:

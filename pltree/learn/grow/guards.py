@@ -96,9 +96,8 @@ class EarlyStopping:
         if splits:
             self.unpaid = [self.unpaid[split.node] + 1 if split.score < 0 else 0 for split in made_by]
             held = level.held.lazy().with_columns(scores, own=own, above=pl.lit(self.means).gather(nodes["parent"]))
-            harm = (
-                (col("own") - col("above")) * (col("own") + col("above") - means * 2)
-            ).arr.sum() * response.side().weight
+            own_error, error_above = col("own") - means, col("above") - means
+            harm = (own_error * own_error - error_above * error_above).arr.sum() * response.side().weight
             self.harms.append(collected(held.filter(col("rows") > 0).select("score", harm=harm)))
             weak = _weakest_harmless(pl.concat(self.harms))
         else:
@@ -145,12 +144,12 @@ class LeafLimit:
         if not splits:
             self.strengths = [math.inf] * len(trees)
             return level
-        self.strengths = [
-            min(self.strengths[split.node], split.gain) for split in splits
-        ] * 2  # left children come first
-        for tree, strength in zip(trees[: len(splits)], self.strengths, strict=False):
+        by_parent = {split.node: min(self.strengths[split.node], split.gain) for split in splits}
+        parents = level.nodes["parent"].to_list()
+        self.strengths = [by_parent[parent] for parent in parents]
+        for parent, tree in dict(zip(parents, trees, strict=True)).items():
             heap = self.strongest.setdefault(tree, [])
-            (heapq.heappush if len(heap) < self.room else heapq.heappushpop)(heap, strength)
+            (heapq.heappush if len(heap) < self.room else heapq.heappushpop)(heap, by_parent[parent])
         least = [self.strongest[tree][0] * (1 - 1e-9) * (len(self.strongest[tree]) == self.room) for tree in trees]
         worthwhile = pl.when(col("least_score") >= 0).then(
             pl.max_horizontal("least_score", pl.Series(least) * LEAST_WORTH)

@@ -4,12 +4,14 @@ Each check acts only where the data can tell. docs/default.md gives the reasons.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import product
 from typing import cast
 
 import polars as pl
 from polars import col
 
+from pltree.columns import is_text
 from pltree.learn.options import Options
 from pltree.learn.prepare.profile import Profile
 from pltree.learn.prepare.response import is_whole
@@ -26,7 +28,7 @@ FORMATTED = r"^[-+(]?[$€£¥]?\s?-?(\d{1,3}([,.'\u00a0\u202f]\d{3})+|\d+)([.,]
 FEW_KINDS, MOST_COPIES = 50, 20  # fewer distinct rows, or ones seen more often, are all the kinds that there are
 BEYOND_CHANCE = 4  # times as many equal pairs as expected
 FEW_REPEATS = 0.01  # for each row, which no fold needs to mind
-SMALL_COUNT = 10
+SMALL_COUNT, MOST_BANDS = 10, 12
 
 FAR_ROWS, FAR_SHARE, FAR_RANGES = 10, 0.02, 10
 
@@ -98,14 +100,20 @@ def weight_type_of(profile: Profile, options: Options, columns: list[str]) -> We
     if options.weight_type:
         return options.weight_type
     if roles.weight is None:
-        are_codes = not any(sample[column].dtype.is_float() for column in columns)
-        are_events = options.criterion == "poisson" and is_whole(sample["target"]) and are_codes and bool(columns)
-        are_cells = are_events and sample.height <= FEW_KINDS and not sample[columns].is_duplicated().any()
-        return "frequency" if are_cells else None
+        are_events = options.criterion == "poisson" and is_whole(sample["target"])
+        return "frequency" if are_events and columns and _are_cells(sample[columns]) else None
     are_counts = bool(columns) and _are_counts(
         sample[[*columns, "target"]], sample["weight"], profile.task == "regression"
     )
     return "frequency" if are_counts else "sampling"
+
+
+def _are_cells(rows: pl.DataFrame) -> bool:
+    """A few rows, one for each of most combinations of some classes. A number with many values is a measurement."""
+    if rows.height > FEW_KINDS or rows.is_duplicated().any():
+        return False
+    is_measured = any(not is_text(own.dtype) and own.n_unique() > MOST_BANDS for own in rows)
+    return not is_measured and math.prod(own.n_unique() for own in rows) <= 2 * rows.height
 
 
 def _are_counts(rows: pl.DataFrame, weights: pl.Series, is_regression: bool) -> bool:
@@ -164,10 +172,10 @@ def may_clip(training: Training) -> bool:
     return (training.criterion == "squared_error" or is_count) and training.weight_type != "frequency"
 
 
-def without_far_targets(profile: Profile) -> tuple[Profile, list[str]]:
+def without_far_targets(profile: Profile, known: Sequence[float] = ()) -> tuple[Profile, list[str]]:
     """A few targets that lie very far beyond all others are taken for errors, and moved to the edge of the rest.
 
-    Also returns a note that names them.
+    But not if some `known` estimate lies as far. Also returns a note that names them.
     """
     most = min(FAR_ROWS, int(FAR_SHARE * profile.count))
     if not most:
@@ -178,7 +186,8 @@ def without_far_targets(profile: Profile) -> tuple[Profile, list[str]]:
     for below, above in sorted(product(range(most + 1), repeat=2), key=sum, reverse=True):
         low, high = lows[below], highs[above]
         reach, far = FAR_RANGES * (high - low), [*lows[:below], *highs[:above]]
-        if 0 < len(far) <= most and reach > 0 and not any(low - reach <= value <= high + reach for value in far):
+        far_near, known_near = ([low - reach <= value <= high + reach for value in own] for own in (far, known))
+        if 0 < len(far) <= most and reach > 0 and not any(far_near) and all(known_near):
             named = ", ".join(f"{value:,.10g}" for value in dict.fromkeys(far))
             moved = math.fsum(abs(value - min(max(value, low), high)) for value in far)
             note = (

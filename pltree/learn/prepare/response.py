@@ -23,6 +23,7 @@ from pltree.tree.classes import class_position
 from pltree.tree.model import Training
 
 NINE_DIGITS = 2.0**30
+ROOM_IN_64, ROOM_IN_128 = 2.0**61, 2.0**120  # bits, with some to spare for rounding and for differences
 
 
 @dataclass(frozen=True)
@@ -151,34 +152,36 @@ def encode_target(profile: Profile, training: Training, class_weights: tuple[flo
     if not (is_regression or response.is_weighted):
         return response
 
-    lightest, heaviest, whole, share = 1.0, 1.0, float(profile.count), pl.lit(1.0)
+    # The size of each sum. Weights are measured against the heaviest, and amounts against their reach from a centre.
+    lightest, heaviest, all_weight, weight = 1.0, 1.0, float(profile.count), pl.lit(1.0)
     if roles.mass is not None:
         lightest, heaviest = profile.extents["mass"].lowest, power_of_two(profile.extents["mass"].highest, -1020)
-        share = roles.mass * (1 / heaviest)
-        (whole,) = profile.exact_sums(share)
-    most = whole * max(class_weights, default=1.0)
-    spans = [most * (heaviest / lightest) / min(class_weights, default=1.0)]  # of each sum, over its smallest term
+        weight = roles.mass * (1 / heaviest)
+        (all_weight,) = profile.exact_sums(weight)
+    most_weight = all_weight * max(class_weights, default=1.0)
+    spans = [most_weight * (heaviest / lightest) / min(class_weights, default=1.0)]  # a sum over its smallest term
     if is_regression:
         low, high = profile.extents["amount"].lowest, profile.extents["amount"].highest
         centre = min(max(0.0, low), high) if isinstance(criterion, SquaredError) else 0.0  # so that no digit is lost
         reach = power_of_two(max(high - centre, centre - low), -800)
         offset = ((roles.amount - centre) * (1 / reach)).abs()
-        size, square = (max(total / whole, 2.0**-70) for total in profile.exact_sums(share * offset, share * offset**2))
+        totals = profile.exact_sums(weight * offset, weight * offset**2)
+        mean_offset, mean_square = (max(total / all_weight, 2.0**-70) for total in totals)
         step = low if training.power == 2 else _usual_step(collected(profile.sample.select(roles.amount)).to_series())
-        spans.append(profile.count * size * reach / step)
+        spans.append(profile.count * mean_offset * reach / step)
 
-    dtype, room = (pl.Int64, 2.0**61) if max(spans) * NINE_DIGITS < 2.0**61 else (pl.Int128, 2.0**120)
-    unit = power_of_two(most) / room if response.is_weighted else 1.0
+    # The narrowest integer that leaves the smallest term nine digits, and the units in which each sum just fits it.
+    dtype, room = (pl.Int64, ROOM_IN_64) if max(spans) * NINE_DIGITS < ROOM_IN_64 else (pl.Int128, ROOM_IN_128)
+    unit = power_of_two(most_weight) / room if response.is_weighted else 1.0
     response = replace(response, dtype=dtype, weight_unit=(heaviest, unit))
     if not is_regression:
         return response
-    zoom = room / power_of_two(whole / unit * size) / reach
-    square_unit = power_of_two(whole / unit * square * (zoom * reach) ** 2) / room
+    zoom = room / power_of_two(all_weight / unit * mean_offset) / reach
+    square_unit = power_of_two(all_weight / unit * mean_square * (zoom * reach) ** 2) / room
     are_events = isinstance(criterion, Tweedie) and criterion.power == 1 and is_whole(profile.sample["target"])
     least = float(are_events and (roles.weight is None or training.weight_type == "frequency"))
-    return replace(
-        response, centre=centre, zoom=zoom, square_unit=square_unit, least_dispersion=least, overall_mean=size * reach
-    )
+    response = replace(response, centre=centre, zoom=zoom, square_unit=square_unit)
+    return replace(response, least_dispersion=least, overall_mean=mean_offset * reach)
 
 
 def label_of(classes: pl.Series) -> pl.Expr:

@@ -70,7 +70,7 @@ def _refitted(model: Model, profile: Profile, old: Model) -> Model:
     require_suitable_target(profile, model.training.criterion)
     notes = list[str]()
     if model.training.algorithm == "auto" and may_clip(model.training):
-        profile, notes = without_far_targets(profile)
+        profile, notes = without_far_targets(profile, [leaf.counted[0] for leaf in old.leaves])
     used = {feature.name: profile.with_values(profile.with_shares(feature)) for feature in model.used_features}
     features = tuple(used.get(own.name, own) for own in model.features)
     model = recounted(

@@ -35,6 +35,7 @@ SHIFT = 0.3  # the rows on a branch: from 50% to 78%. Over all leaves, a populat
 
 NEARLY_ALL = 0.9
 MANY_UNSEEN = 0.05  # of a feature's values, for its splits to be bound to shift
+MOST_YEARS = 5  # that dates may lie outside those of training, so that today is no date of birth
 LEAST_MOVED = 0.01  # of the batch, for a feature's splits to have shifted or its dates to have run on
 FEWEST_ROWS = 40  # in a node, for its branches to be told apart
 
@@ -91,6 +92,8 @@ def check(
 
 def _feature_names(model: Model, option: str, given: str | Iterable[str]) -> list[str]:
     """Those that the tree uses."""
+    if not isinstance(given, Iterable):
+        raise PltreeError(f"{option}= takes a feature's name or a list of them, not {given!r}.")
     names = [given] if isinstance(given, str) else list(given)
     if unknown := [name for name in names if name not in model.feature]:
         raise PltreeError(f"{option}= names {listing(unknown)}, but the features are {listing(model.feature, 100)}.")
@@ -255,6 +258,7 @@ def _against_percentiles(model: Model, feature: Feature, dtype: pl.DataType) -> 
 
     a_year = Fraction(366 * unusual.ticks_per_day(feature.dtype) if _is_date(feature) else 0)
     reach = max(last - first or greatest - least, a_year)
+    reach = min(reach, MOST_YEARS * a_year) if a_year else reach
     yield Test(feature, "stray", "far outside {0} to {6}", below(least - reach) | above(greatest + reach), FAR)
     outside, judged = below(least) | above(greatest), pl.lit(True)
     if _is_date(feature):
