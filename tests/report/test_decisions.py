@@ -158,3 +158,10 @@ def test_a_feature_is_one_reason_which_is_true_of_the_row():
     tree = pltree.fit(rows, "y", algorithm="cart")
     found = values(tree.reasons_expr(), pl.DataFrame({"x": [2, 3, None]}))
     assert found == [["x = 2"], ["x > 2"], ["1.5 < x <= 2.5 or missing"]]
+
+
+def test_the_dearest_class_is_the_one_that_reasons_are_about():
+    policy = pltree.fit(LOANS, "outcome", exclude="amount", algorithm="cart").decide(costs={"bad": 3, "good": 1})
+    assert LOANS.select(policy.reasons_expr()).equals(LOANS.select(policy.reasons_expr(positive="bad")))
+    assert "THEN NULL" in policy.to_sql("oracle", output="reasons")
+    assert policy.evaluate(LOANS).metrics.filter(metric="accuracy")["baseline"].item() == pytest.approx(0.6)
