@@ -137,14 +137,16 @@ class Entropy(ForClasses):
         Then each class does best by going left or right as a whole, whatever the others do.
         """
         left, right = cut.left.weight - cut.bin.weight / 2, cut.right.weight + cut.bin.weight / 2
+        tilt = (left / right).log()
         best_cases = (
             pl.max_horizontal(
-                _log_ratio(on_left, left) + _log_ratio(on_right, right),
-                _log_ratio((on_left - inside).abs(), left) + _log_ratio(on_right + inside, right),
+                _x_log_x(on_left) + _x_log_x(on_right),
+                _x_log_x((on_left - inside).abs()) + _x_log_x(on_right + inside) + inside * tilt,
             )
             for on_left, on_right, inside in zip(cut.left.sums, cut.right.sums, cut.bin.sums, strict=True)
         )
-        return [node.weight * col("node_impurity") + total(best_cases)]
+        sides = cut.left.weight * left.log() + cut.right.weight * right.log()
+        return [node.weight * (col("node_impurity") + 1e-12) + pl.sum_horizontal(best_cases) - sides]
 
 
 class Twoing(Gini):
@@ -253,3 +255,7 @@ def total(terms: Iterable[pl.Expr]) -> pl.Expr:
 
 def _log_ratio(count: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return count * (count / (whole + TINY) + TINY).log()
+
+
+def _x_log_x(count: pl.Expr) -> pl.Expr:
+    return count * (count + TINY).log()

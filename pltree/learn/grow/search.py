@@ -36,7 +36,8 @@ class Search:
         return c45.by_gain_ratio(found, self.nodes, self.plan) if self.plan.settings.c45_gain else found
 
     def _splits(self, contest: Contest) -> list[Split]:
-        found = in_parallel(lambda batch: self._search(*batch, contest), list(self._batches()))
+        each = in_parallel if self.plan.budget.searchers(self.plan.response.labels) > 1 else map
+        found = each(lambda batch: self._search(*batch, contest), list(self._batches()))
         return sorted(
             (split for of_batch in found for split in of_batch), key=lambda split: (split.node, split.feature)
         )

@@ -81,10 +81,9 @@ class Response:
         """Encoded rows with a column for each of many classes, in place of their `label`."""
         if self.labels == 1:
             return rows
-        weight = col("weight") if self.is_weighted else pl.lit(1, pl.Int64)
-        return rows.with_columns(**{name: weight * (col("label") == at) for at, name in enumerate(self.sums)}).drop(
-            "label"
-        )
+        weight = col("weight") if self.is_weighted else pl.lit(1, self.dtype)
+        classes = {name: weight * (col("label") == at) for at, name in enumerate(self.sums)}
+        return rows.with_columns(**classes).drop("label")
 
     def side(self, prefix: str = "") -> Sums:
         """The columns of a count matrix that start so, as a criterion takes them."""
@@ -150,7 +149,8 @@ def encode_target(profile: Profile, training: Training, class_weights: tuple[flo
     )
     is_regression = profile.task == "regression"
     if not (is_regression or response.is_weighted):
-        return response
+        is_narrow = response.labels > 1 and profile.count < 2**31  # with a column for each class, every byte counts
+        return replace(response, dtype=pl.Int32) if is_narrow else response
 
     # The size of each sum. Weights are measured against the heaviest, and amounts against their reach from a centre.
     lightest, heaviest, all_weight, weight = 1.0, 1.0, float(profile.count), pl.lit(1.0)

@@ -19,6 +19,7 @@ _MOST_SHARD_ROWS = 500_000  # more would outgrow the cache, and fewer would repe
 _CACHED_CELLS = 200_000  # and likewise a count matrix
 _MOST_SHARD_CELLS = 2**28  # well within the 32 bits with which Polars indexes a column
 _CELL_BYTES, _CLASS_BYTES = 250, 50  # of a row of a count matrix, with all that a search adds to it
+_PLAN_BYTES = 500_000  # for each class
 _THREAD_CELLS = 20_000  # fewer are not worth a thread of their own
 
 
@@ -43,9 +44,14 @@ class Budget:
         rows = self.limit // threads() // (2 * row_size + 30 * columns + 200)
         return min(max(rows, _FEWEST_ROWS), most, _MOST_SHARD_CELLS // columns)
 
+    def searchers(self, classes: int) -> int:
+        """How many threads search at once. With hundreds of classes, even the plans of their queries are large."""
+        return threads() if threads() * classes * _PLAN_BYTES <= self.limit else 1
+
     def most_cells(self, classes: int) -> int:
-        """How many rows of a count matrix one thread may hold."""
-        return min(max(self.limit // 3, 2**25) // threads(), 2**27) // (_CELL_BYTES + _CLASS_BYTES * classes)
+        """How many rows of a count matrix one of those may hold."""
+        share = max(self.limit // 3, 2**25) // self.searchers(classes)
+        return min(share, 2**27) // (_CELL_BYTES + _CLASS_BYTES * classes)
 
     def batch_cells(self, cells: float, classes: int) -> float:
         """How many of a level's `cells` to search at once: enough for a thread, and few enough for the cache."""
