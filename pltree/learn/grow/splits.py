@@ -18,6 +18,7 @@ Contest = Literal["node", "pair"]  # whether one split is wanted for each node, 
 
 NEVER = -math.inf  # the score of a cut that is not allowed
 TIE_ORDER = ["feature", "place", "value", "step"]  # the earlier feature, the lower threshold, missing values left
+STARTS_RUN = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
 IS_LAST = col("starts_run").shift(-1, fill_value=True)
 
 
@@ -92,7 +93,8 @@ def scan(runs: pl.LazyFrame, contest: Contest, plan: Plan) -> pl.LazyFrame:
     names, tie = plan.response.counts, col("score").max().over(contest) - col("node_tolerance")
     right, gain, ranking = _scan_columns(plan)
     return (
-        cum_sum_over_runs(runs, names, prefix="left_")
+        runs.with_row_index("step")
+        .with_columns_seq(col(names).cum_sum().over("pair", "order").name.prefix("left_"), starts_run=STARTS_RUN)
         .with_columns_seq(right)
         .with_columns_seq(gain=gain)
         .with_columns_seq(score=ranking)
@@ -106,21 +108,6 @@ def _scan_columns(plan: Plan) -> tuple[list[pl.Expr], pl.Expr, pl.Expr]:
     right = [(col(f"node_{name}") - col(f"left_{name}")).alias(f"right_{name}") for name in response.counts]
     gain = response.criterion.gain(response.side("left_"), response.side("right_"), response.side("node_"))
     return right, gain, pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER)
-
-
-def cum_sum_over_runs(runs: pl.LazyFrame, names: list[str], prefix: str) -> pl.LazyFrame:
-    """`col(names).cum_sum().over("pair", "order")`, in a twentieth of the time where runs are short.
-
-    One sum goes on through all runs, and each run takes off what came before it. That is exact even if the sum wraps.
-    """
-    starts_run = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
-    so_far = col([prefix + name for name in names])
-    return (
-        runs.with_row_index("step")
-        .with_columns_seq(col(names).cum_sum().name.prefix(prefix), starts_run=starts_run)
-        .with_columns_seq(start=(col("step") * col("starts_run")).cum_max())
-        .with_columns_seq(so_far - so_far.shift(fill_value=0).gather("start"))
-    )
 
 
 def score(gain: pl.Expr, information: pl.Expr, plan: Plan) -> pl.Expr:
