@@ -51,7 +51,7 @@ def by_class(counts: pl.LazyFrame, key: str, response: Response) -> pl.LazyFrame
     totals = long.lazy().group_by("place", maintain_order=True).agg(col(key).first(), pl.exclude(key, "label").sum())
     wide = collected(totals.drop("place"))
     places = long["label"].cast(pl.Int64) * wide.height + long["place"]  # a pivot that skips the counts of 0
-    classes = table_of(wide.height * response.labels, places, long[response.weight].cast(response.dtype), 0)
+    classes = table_of(wide.height * response.labels, places, long[response.weight], 0)
     columns = [classes.slice(at * wide.height, wide.height).alias(name) for at, name in enumerate(response.sums)]
     return wide.hstack(columns).lazy()
 

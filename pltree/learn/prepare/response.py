@@ -81,7 +81,7 @@ class Response:
         """Encoded rows with a column for each of many classes, in place of their `label`."""
         if self.labels == 1:
             return rows
-        weight = col("weight") if self.is_weighted else pl.lit(1, self.dtype)
+        weight = col("weight") if self.is_weighted else pl.lit(1, pl.Int64)
         classes = {name: weight * (col("label") == at) for at, name in enumerate(self.sums)}
         return rows.with_columns(**classes).drop("label")
 
@@ -149,8 +149,7 @@ def encode_target(profile: Profile, training: Training, class_weights: tuple[flo
     )
     is_regression = profile.task == "regression"
     if not (is_regression or response.is_weighted):
-        is_narrow = response.labels > 1 and profile.count < 2**31  # with a column for each class, every byte counts
-        return replace(response, dtype=pl.Int32) if is_narrow else response
+        return response
 
     # The size of each sum. Weights are measured against the heaviest, and amounts against their reach from a centre.
     lightest, heaviest, all_weight, weight = 1.0, 1.0, float(profile.count), pl.lit(1.0)
