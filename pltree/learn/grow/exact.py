@@ -31,39 +31,44 @@ def leaders_inside(
     counts: pl.DataFrame, cuts: pl.DataFrame, context: pl.DataFrame, rows: Rows, contest: Contest, plan: Plan
 ) -> Iterator[pl.LazyFrame]:
     """The `leaders` of the cuts that opening brings to light."""
-    are_parts, labels = "part" in counts, plan.response.labels
-    keys = ["pair", "bin", "part"] if are_parts else ["pair", "bin"]
-    bins = collected(
-        _promising(cuts.lazy(), plan).select(*keys, "node", "feature", "rows").drop_nulls().unique().sort(keys)
-    )
-    divide = not are_parts and bins["rows"].sum() > max(WORTH_DIVIDING, 2 * PARTS * math.sqrt(labels) * bins.height)
-    if divide:  # so that dividing changes no result
+    bins, labels = _to_open(cuts, ["pair", "bin"], plan), plan.response.labels
+    is_worth_dividing = bins["rows"].sum() > max(WORTH_DIVIDING, 2 * PARTS * math.sqrt(labels) * bins.height)
+    if is_worth_dividing:  # so that dividing changes no result
         context = context.with_columns(node_is_exact=True)
 
-    for batch in batches([PARTS] * bins.height if divide else bins["rows"].to_list(), plan.budget.most_cells(labels)):
-        # Batches overlap by a bin, since a threshold may lie between two.
-        wanted = bins[max(batch.start - 1, 0) : batch.stop].with_row_index("opened")
-        finer = _by_part(wanted, rows, plan) if divide else _by_value(wanted, rows, plan)
-        spliced = _spliced(counts, wanted.select(*keys, "opened"), finer)
-        spliced = spliced.join(context.lazy(), on="node", maintain_order="left")
-        finer_counts = collected(spliced)
-        finer_cuts = scan(threshold_runs(finer_counts.lazy(), plan), contest, plan)
-        if divide:
-            yield from leaders_inside(finer_counts, collected(finer_cuts), context, rows, contest, plan)
-        else:
-            yield collected(leaders(finer_cuts, plan)).lazy()
+    def rescanned(
+        counts: pl.DataFrame, bins: pl.DataFrame, by_part: bool
+    ) -> Iterator[tuple[pl.DataFrame, pl.LazyFrame]]:
+        """The counts and the cuts, with these bins replaced by their parts or their values, a batch at a time."""
+        costs = [PARTS] * bins.height if by_part else bins["rows"].to_list()
+        for batch in batches(costs, plan.budget.most_cells(labels)):
+            # Batches overlap by a bin, since a threshold may lie between two.
+            wanted = bins[max(batch.start - 1, 0) : batch.stop].with_row_index("opened")
+            finer = _by_part(wanted, rows, plan) if by_part else _by_value(wanted, rows, plan)
+            spliced = _spliced(counts, wanted.drop("node", "feature", "rows"), finer)
+            finer_counts = collected(spliced.join(context.lazy(), on="node", maintain_order="left"))
+            yield finer_counts, scan(threshold_runs(finer_counts.lazy(), plan), contest, plan)
+
+    def opened(counts: pl.DataFrame, bins: pl.DataFrame) -> Iterator[pl.LazyFrame]:
+        return (collected(leaders(cuts, plan)).lazy() for _, cuts in rescanned(counts, bins, by_part=False))
+
+    if is_worth_dividing:
+        for parts, between_parts in rescanned(counts, bins, by_part=True):
+            yield from opened(parts, _to_open(collected(between_parts), ["pair", "bin", "part"], plan))
+    else:
+        yield from opened(counts, bins)
 
 
-def _promising(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
+def _to_open(cuts: pl.DataFrame, keys: list[str], plan: Plan) -> pl.DataFrame:
     """The coarse bins that could hide a winner, or that lie beside one and so decide its threshold."""
 
     def at_edges(name: str) -> pl.Expr:
         return pl.max_horizontal(name, pl.when(~col("starts_run")).then(col(name).shift()))
 
-    bins = cuts.with_columns_seq(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
+    bins = cuts.lazy().with_columns_seq(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
     for test in _tests(plan):
         bins = bins.filter(test)
-    return bins
+    return collected(bins.select(*keys, "node", "feature", "rows").drop_nulls().unique().sort(keys))
 
 
 @once
@@ -103,7 +108,7 @@ def _by_part(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFrame:
 def _spliced(counts: pl.DataFrame, bins: pl.DataFrame, finer: pl.LazyFrame) -> pl.LazyFrame:
     """The counts of the features concerned, with the `finer` bins in place of those that were `opened`."""
     concerned = counts.lazy().select(pl.exclude("^node_.*$")).filter(col("pair").is_in(bins["pair"].implode()))
-    marked = concerned.join(bins.lazy(), on=bins.columns[:-1], how="left", maintain_order="left")
+    marked = concerned.join(bins.lazy(), on=bins.drop("opened").columns, how="left", maintain_order="left")
     lines = collected(marked.with_row_index("line")).lazy()
     opened = lines.drop_nulls("opened").select("opened", "line", "pair", "node", "feature", "bin", "penalty")
     both = [lines.filter(col("opened").is_null()), finer.join(opened, on="opened", maintain_order="left")]
