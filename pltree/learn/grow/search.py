@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
 import polars as pl
 from polars import col
@@ -36,11 +36,12 @@ class Search:
         return c45.by_gain_ratio(found, self.nodes, self.plan) if self.plan.settings.c45_gain else found
 
     def _splits(self, contest: Contest) -> list[Split]:
-        each = in_parallel if self.plan.budget.searchers(self.plan.response.labels) > 1 else map
-        found = each(lambda batch: self._search(*batch, contest), list(self._batches()))
-        return sorted(
-            (split for of_batch in found for split in of_batch), key=lambda split: (split.node, split.feature)
-        )
+        def search(batch: tuple[pl.DataFrame, list[int]]) -> list[Split]:
+            return self._search(*batch, contest)
+
+        work, is_parallel = list(self._batches()), self.plan.budget.searchers(self.plan.response.labels) > 1
+        found = chain.from_iterable(in_parallel(search, work) if is_parallel else map(search, work))
+        return sorted(found, key=lambda split: (split.node, split.feature))
 
     def _search(self, nodes: pl.DataFrame, features: list[int], contest: Contest) -> list[Split]:
         plan, rows = self.plan, self.counter.rows
