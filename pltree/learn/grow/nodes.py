@@ -103,9 +103,9 @@ def _fixed(number: pl.Expr, bits: int) -> pl.Expr:
 
 def _effective_rows(response: Response) -> pl.Expr:
     training, cases = response.training, col("cases").cast(pl.Float64) / 2.0**64
-    if training.weight_type == "frequency" and training.weight is None:  # each cell is worth its expected events
+    if response.are_cells:  # each cell is worth its expected events
         return response.true_weight(col("weight")) * response.overall_mean
-    if training.weight_type == "frequency":
+    if training.weights_are_counts:
         return (cases * training.mean_weight).round()
     if training.weight_type == "sampling" and training.weight is not None:  # Kish's count
         kish = cases**2 / (col("squared_cases").cast(pl.Float64) / 2.0**64)
@@ -141,7 +141,7 @@ def _loss_shares(shard: Shard, count: int, scales: pl.DataFrame, response: Respo
     terms = {"loss": (loss * 2.0**61).cast(pl.Int64, wrap_numerical=True)}
     if isinstance(criterion, Tweedie):
         scatter = ((col("amount") - col("mean")) / (col("highest") + TINY) * weight / col("node_weight")) ** 2
-        if training.weight_type == "frequency" and training.weight is not None:  # such a row is many smaller ones
+        if training.weights_are_counts:  # such a row is many smaller ones
             scatter /= col("cases") * training.mean_weight
         terms["scatter"] = _fixed(scatter, 110)
     else:
@@ -152,9 +152,9 @@ def _loss_shares(shard: Shard, count: int, scales: pl.DataFrame, response: Respo
 
 def _dispersion(response: Response, power: float) -> pl.Expr:
     """The variance of the node's mean, by its own rows' errors, over what the criterion's law would give."""
-    weight, zoom, training = response.side().weight, response.zoom, response.training
+    weight, zoom = response.side().weight, response.zoom
     least = response.least_dispersion * zoom / response.weight_unit[0] / response.weight_unit[1]
-    if training.weight_type == "frequency" and training.weight is None:  # cells' totals do not show how rows vary
+    if response.are_cells:  # cells' totals do not show how rows vary
         return pl.lit(least)
     variance = col("scatter").cast(pl.Float64) / 2.0**110 * (col("highest") * zoom) ** 2 * response.copies
     unbiased = col("effective_rows") / (col("effective_rows") - 1).clip(1)

@@ -49,6 +49,11 @@ class Response:
         return self.mass is not None or bool(self.class_weights)
 
     @cached_property
+    def are_cells(self) -> bool:
+        """Whether each row is the total of a rating cell's events and exposure."""
+        return self.training.weight_type == "frequency" and self.training.weight is None
+
+    @cached_property
     def labels(self) -> int:
         """How many classes are counted apart. Two are not: they are the amounts 0 and 1."""
         return len(self.classes) if len(self.classes) > 2 else 1
