@@ -17,8 +17,8 @@ from pltree.report.gate.verdict import Verdict
 from pltree.report.tally import Weight
 from pltree.source import Data
 from pltree.source.labels import Truth, with_treatment
-from pltree.tree import decision, file, pruning
-from pltree.tree.classes import with_positive
+from pltree.tree import file, pruning
+from pltree.tree.classes import decide, with_positive
 from pltree.tree.model import Model
 from pltree.tree.values import to_series
 
@@ -124,7 +124,7 @@ class Tree:
         >>> tree.decide(threshold=0.25).predict({"arrears": [True, False]})["prediction"].to_list()
         [True, False]
         """
-        return Tree(decision.decide(self.model, threshold=threshold, costs=costs, positive=positive), self._target)
+        return Tree(decide(self.model, threshold=threshold, costs=costs, positive=positive), self._target)
 
     def pruning_path(self) -> pl.DataFrame:
         """Each `ccp_alpha` at which the tree shrinks, with the `leaves` and total `impurity` that remain."""

@@ -9,8 +9,7 @@ import polars as pl
 
 from pltree.errors import PltreeError, listing
 from pltree.export.routing import by_leaf, once
-from pltree.tree.classes import class_index, class_names, positive_index, require_classes
-from pltree.tree.decision import decide
+from pltree.tree.classes import class_index, class_names, decide, positive_index, require_classes
 from pltree.tree.model import TIE, Model, Node
 from pltree.tree.values import to_series
 

@@ -1,11 +1,15 @@
-"""A fitted tree as frozen data, with real thresholds and category values. Exports depend on this alone."""
+"""A fitted tree as frozen data, with real thresholds and category values. Exports depend on this alone.
+
+The model file has these very fields, in this order, and a value in it must suit the field's annotation.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 import polars as pl
+from msgspec import Meta
 
 from pltree.tree.values import Number, Value
 
@@ -15,6 +19,13 @@ Algorithm = Literal["auto", "cart", "id3", "c45"]
 Criterion = Literal["gini", "entropy", "gain_ratio", "twoing", "squared_error", "poisson", "tweedie", "gamma"]
 Origin = Literal["dictated", "edited"]
 WeightType = Literal["frequency", "sampling", "precision"]
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Sign = Annotated[int, Meta(ge=-1, le=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+Unbounded = Annotated[float, "may be infinite"]
 
 MAX_DEPTH = 10_000
 MAX_CLASSES = 1_000
@@ -29,25 +40,25 @@ class Feature:
     name: str
     kind: Kind
     dtype: pl.DataType  # as in training, except that Categorical is recorded as String
+    missing_share: Share = field(default=0.0, kw_only=True)  # of the training rows
     categories: tuple[Value, ...] = ()  # an ordinal's levels, or what training saw of a nominal that a split uses
-    missing_share: float = 0.0  # of the training rows
     # The `PERCENTILES` of the finite training values of a continuous feature that a split uses. The inner ones come
     # from a sample, which depends on the order of the rows, so they take no part in `==`.
     percentiles: tuple[Number, ...] = field(default=(), compare=False)
-    infinite_share: float = 0.0  # of the training rows
-    monotone: int = 0  # 1 if the estimate may never fall as the feature rises, -1 if it may never rise
+    infinite_share: Share = 0.0  # of the training rows
+    monotone: Sign = 0  # 1 if the estimate may never fall as the feature rises, -1 if it may never rise
     round_to: str | None = None  # thresholds are multiples of this step, such as "500", "0.1" or "1mo"
     cuts: tuple[Number, ...] = ()  # if any, the only thresholds allowed
-    unlabelled_missing_share: float | None = None  # of the rows that were left out for having no target, if any
+    unlabelled_missing_share: Share | None = None  # of the rows that were left out for having no target, if any
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
     """How a class is chosen from the estimates: by a `threshold` or by `costs`."""
 
-    positive: Value | None  # the class that the threshold is about, and that wins a tie
-    threshold: float | None = None  # from this estimate up, `positive` is predicted
-    costs: tuple[float, ...] = ()  # of getting each class wrong; they take the place of class weights
+    positive: Value | None = None  # the class that the threshold is about, and that wins a tie
+    threshold: Share | None = None  # from this estimate up, `positive` is predicted
+    costs: tuple[Positive, ...] = ()  # of getting each class wrong; they take the place of class weights
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +84,7 @@ class Target:
     expression: str | None = None  # for display, if the target was an expression and not a column
     sql: str | None = None  # that expression as it was given on the command line
     positive: Value | None = None  # the class of interest, if one was named
-    quantiles: tuple[float, ...] = ()  # the rising levels at which each node keeps a quantile
+    quantiles: tuple[Annotated[float, Meta(gt=0, lt=1)], ...] = ()  # the rising levels that each node keeps
     decision: Decision | None = None
     experiment: Experiment | None = None
 
@@ -87,7 +98,7 @@ class ThresholdSplit:
 
     feature: str
     cuts: tuple[Number, ...]
-    missing: int
+    missing: Count
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,8 +110,8 @@ class CategorySplit:
 
     feature: str
     groups: tuple[tuple[Value, ...], ...]
-    missing: int
-    other: int
+    missing: Count
+    other: Count
     multiway: bool = False  # one value a branch
 
 
@@ -111,11 +122,11 @@ Split = ThresholdSplit | CategorySplit
 class Arm:
     """The outcomes of a node's treated rows, or of its control rows."""
 
-    rows: int  # with frequency weights, their sum
-    weight: float
+    rows: Count  # with frequency weights, their sum
+    weight: NonNegative
     mean: float
-    variance: float
-    effective_rows: float
+    variance: NonNegative
+    effective_rows: NonNegative
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,20 +136,20 @@ class Node:
     With exposure, `weight` is the node's total exposure, and `counted` its events for one unit of it.
     """
 
-    id: int
-    rows: int
+    id: Count
+    rows: Count
     weight: float
     counted: tuple[float, ...]  # each class's share of the weight, or the mean alone
     estimate: tuple[float, ...]  # what the node predicts: `counted`, shrunk towards its ancestors
-    impurity: float
-    missing_rows: int = 0  # how many of the node's rows lacked the split's feature
+    impurity: Unbounded
+    missing_rows: Count = 0  # how many of the node's rows lacked the split's feature
     split: Split | None = None
-    gain: float | None = None
-    children: tuple[int, ...] = ()  # node ids, one for each branch
+    gain: Unbounded | None = None
+    children: tuple[Count, ...] = ()  # node ids, one for each branch
     origin: Origin | None = None  # set if a person chose this split, or made this node a leaf
     quantiles: tuple[float, ...] = ()  # one for each of the target's levels
-    effective_rows: float | None = None  # Kish's count, where the weights are sampling weights
-    dispersion: float = 1.0  # of a rate: its variance is this, times the rate to the `power`, over the `weight`
+    effective_rows: NonNegative | None = None  # Kish's count, where the weights are sampling weights
+    dispersion: Positive = 1.0  # of a rate: its variance is this, times the rate to the `power`, over the `weight`
     arms: tuple[Arm, ...] = ()  # control and treated, of the rows that had no part in choosing the node's rule
 
 
@@ -147,9 +158,9 @@ class Validation:
     """How the tree's size and shrinkage were chosen."""
 
     method: str  # in words, such as "5 random folds"
-    loss: float  # Brier score, mean squared error or mean deviance on the held-out rows
-    shrinkage: float
-    baseline: float | None = None  # the same loss for a tree of one leaf
+    loss: Unbounded  # Brier score, mean squared error or mean deviance on the held-out rows
+    shrinkage: Unbounded
+    baseline: Unbounded | None = None  # the same loss for a tree of one leaf
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +173,7 @@ class CsvOptions:
     date_format: tuple[str, ...] = ()
     encoding: str | None = None
     separator: str | None = None
-    skip_rows: int | None = None
+    skip_rows: Count | None = None
     has_header: bool | None = None
 
 
@@ -171,23 +182,24 @@ class Training:
     algorithm: Algorithm
     criterion: Criterion
     weight: str | None = None
-    rows_without_target: int = 0
-    rows_without_weight: int = 0  # zero weight
+    rows_without_target: Count = 0
+    rows_without_weight: Count = 0  # zero weight
     ignored: tuple[tuple[str, str], ...] = ()  # (column, reason)
     validation: Validation | None = None
     exposure: str | None = None
-    rows_without_exposure: int = 0  # zero exposure and no events
+    rows_without_exposure: Count = 0  # zero exposure and no events
     weights_are_counts: bool = False  # whether a weight stands for so many observed rows
-    design_effect: float = 1.0  # how many unequally weighted rows tell as much as one unweighted row (Kish)
-    mean_weight: float = 1.0  # of the rows used
-    shrinkage: float = 0.0  # of the estimates, in rows; kept so that an edit can shrink as training did
+    design_effect: Annotated[float, Meta(ge=1)] = 1.0  # how many of the rows tell as much as one independent row
+    mean_weight: Positive = 1.0  # of the rows used
+    shrinkage: NonNegative = 0.0  # of the estimates, in rows; kept so that an edit can shrink as training did
     notes: tuple[str, ...] = ()  # sentences for the summary, about what a reader should check
-    weight_type: WeightType | None = None
-    power: float | None = None  # of the deviance: 1 for Poisson, 2 for Gamma; None in a Poisson model of version 2
-    next_node_id: int = field(default=0, compare=False)  # above that of every node that pruning or an edit removed
     # These two tell where the rows came from, so they take no part in `==`.
     csv: CsvOptions | None = field(default=None, compare=False)
-    title_lines: int = field(default=0, compare=False)  # lines above the headers of those files
+    title_lines: Count = field(default=0, compare=False)  # lines above the headers of those files
+    weight_type: WeightType | None = None
+    # Of the deviance: 1 for Poisson, 2 for Gamma. A Poisson model of version 2 has None.
+    power: Annotated[float, Meta(ge=1, le=2)] | None = None
+    next_node_id: Count = field(default=0, compare=False)  # above that of every node that pruning or an edit removed
 
     @property
     def is_rate(self) -> bool:
@@ -270,7 +282,7 @@ class Model:
 
     def prediction(self, node: Node) -> Value:
         """The mean, or the class that the decision chooses: by default the likeliest after class weights."""
-        target, decision = self.target, self.target.decision or Decision(None)
+        target, decision = self.target, self.target.decision or Decision()
         if target.task == "regression":
             return node.estimate[0]
         weights = decision.costs or target.class_weights or [1.0] * len(target.classes)

@@ -70,11 +70,23 @@ def test_classes_keep_their_dtype(dtype, classes):
     assert pl.DataFrame({"x": [1]}).select(reopened(tree).expr()).dtypes == [dtype]
 
 
+@pytest.mark.parametrize("dtype, name", [(pl.Float64(), "Infinity"), (pl.Decimal(5, 1), "1.5")])
+def test_a_name_that_spells_a_number_stays_text(dtype, name):
+    tree = stump(dtype, Decimal(name) if dtype.is_decimal() else float(name), name=name)
+    assert repr(reopened(tree).model) == repr(tree.model)
+
+
 def test_the_record_of_training_comes_back():
     training = Training("auto", "entropy", "w", 3, 4, (("id", "id-like"),), Validation("5 folds", 0.25, math.inf))
     training = dataclasses.replace(training, weight_type="precision")
     tree = Tree(dataclasses.replace(small_tree().model, training=training))
     assert reopened(tree) == tree
+
+
+def test_a_field_that_was_left_out_gives_the_same_file_as_its_default():
+    content = file.encode(small_tree().model)
+    short = content.replace(b', "dispersion": 1.0', b"").replace(b', "infinite_share": 0.0', b"")
+    assert len(short) < len(content) and file.encode(file.decode(short, "it")) == content
 
 
 def test_a_saved_file_is_plain_json_with_a_line_for_each_node(tmp_path):
@@ -121,7 +133,10 @@ def test_the_deepest_and_very_wide_trees_pickle():
         (("nodes", 1, "weight"), 0, "weight"),
         (("features", 0, "dtype"), {"type": "__import__('os')"}, "unknown"),
         (("features", 1, "dtype"), {"type": "Datetime", "unit": "us", "zone": "Mars/Olympus"}, "time zone"),
-        (("features", 1, "name"), "x", "'c'"),
+        (("features", 1, "name"), "x", "same name"),
+        (("features", 0, "missing_share"), 1.5, r"<= 1.*features\[0\].missing_share"),
+        (("nodes", 2, "split", "surprise"), 1, "surprise"),
+        (("nodes", 1, "weight"), "Infinity", r"nodes\[1\].weight"),
         (("target", "classes"), ["a", "a", "b"], "twice"),
         (("target", "class_weights"), [0, 0, 0], "weight"),
         (("target", "task"), "regression", "classes"),
