@@ -3,33 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from pltree.errors import PltreeError
+from pltree.errors import PltreeError as PltreeError
 
 if TYPE_CHECKING:
-    from pltree.fitted import Tree, load
-    from pltree.holdout import train_test_split
-    from pltree.learn.fit import fit
-    from pltree.learn.impurity import entropy, gini
-    from pltree.learn.inspect import rank_splits, split_table
-    from pltree.picture.charts import plot_split
-    from pltree.source import read_csv, scan_csv
-    from pltree.validation import cross_validate
-
-__all__ = [
-    "PltreeError",
-    "Tree",
-    "cross_validate",
-    "entropy",
-    "fit",
-    "gini",
-    "load",
-    "plot_split",
-    "rank_splits",
-    "read_csv",
-    "scan_csv",
-    "split_table",
-    "train_test_split",
-]
+    from pltree.fitted import Tree as Tree
+    from pltree.fitted import load as load
+    from pltree.learn.fit import fit as fit
+    from pltree.learn.impurity import entropy as entropy
+    from pltree.learn.impurity import gini as gini
+    from pltree.learn.inspect import rank_splits as rank_splits
+    from pltree.learn.inspect import split_table as split_table
+    from pltree.picture.charts import plot_split as plot_split
+    from pltree.source import read_csv as read_csv
+    from pltree.source import scan_csv as scan_csv
+    from pltree.validation import cross_validate as cross_validate
+    from pltree.validation import train_test_split as train_test_split
 
 # Imported on first use, so that a job that only scores does not wait for the learner, and so that the command
 # is ready for Ctrl-C before Polars loads.
@@ -45,16 +33,16 @@ _HOMES = {
     "read_csv": "source",
     "scan_csv": "source",
     "split_table": "learn.inspect",
-    "train_test_split": "holdout",
+    "train_test_split": "validation",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
+    __all__ = ["PltreeError", *_HOMES]
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'pltree' has no attribute {name!r}")
         return getattr(importlib.import_module(f"pltree.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,5 +1,7 @@
 """Users' columns in expressions."""
 
+from collections.abc import Container
+
 import polars as pl
 import polars.selectors as cs
 
@@ -10,6 +12,13 @@ def column(name: str) -> pl.Expr:
     """The column of exactly this name; `pl.col` reads "*" and "^a$" as patterns."""
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
     return cs.by_name(name).as_expr() if is_pattern else pl.col(name)
+
+
+def unused(name: str, taken: Container[str], mark: str = "_") -> str:
+    """A name for a column of ours, among the user's."""
+    while name in taken:
+        name += mark
+    return name
 
 
 def is_text(dtype: pl.DataType | None) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import polars as pl
 
 import pltree
-from pltree.columns import column
+from pltree.columns import column, unused
 from pltree.errors import PltreeError, import_extra, listing
 from pltree.export.scoring import require_exact_spelling, scorable, unseen_values
 from pltree.learn.options import MaxBins, Pruning
@@ -102,14 +102,14 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def apply(self, X: Array) -> Array:
         """Each row's leaf id."""
-        return self._scores(X, lambda tree: tree.leaf_expr(form="fastest")).to_series().to_numpy(writable=True)
+        return self._scores(X, lambda tree: tree.leaf_expr(form="fastest"))[:, 0]
 
     def _fit(self, X: Array, y: Array, sample_weight: Array, task: Task, name: object, **changed: Any) -> None:
         with _as_value_errors():
             frame = self._frame(X, reset=True)
             self._columns, self._dtypes = frame.columns, frame.dtypes
             check_consistent_length(frame, y)
-            target = _unused(name if isinstance(name, str) and name else "target", frame)
+            target = unused(name if isinstance(name, str) and name else "target", frame.columns)
             frame = frame.with_columns(_series(y).alias(target))
             options = self.get_params(deep=False) | changed
             if sample_weight is None and options.get("exposure") is None:
@@ -118,18 +118,19 @@ class _TreeEstimator(BaseEstimator):  # type: ignore[misc]
                 weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
                 if weights.shape != y.shape or not weights.any():
                     raise PltreeError("sample_weight must hold one weight for each row, and not all may be zero.")
-                options["weight"] = _unused("weight", frame)
+                options["weight"] = unused("weight", frame.columns)
                 frame = frame.with_columns(pl.Series(options["weight"], weights))
             self.tree_: pltree.Tree = pltree.fit(frame, target, task=task, **options)
 
-    def _scores(self, X: Array, score: Callable[[pltree.Tree], pl.Expr | list[pl.Expr]]) -> pl.DataFrame:
+    def _scores(self, X: Array, score: Callable[[pltree.Tree], pl.Expr | list[pl.Expr]]) -> Array:
+        """A column for each expression that `score` makes of the tree."""
         check_is_fitted(self, "tree_")
         with _as_value_errors():
             frame = self._frame(X, reset=False)
             frame.columns = self._columns
             frame = scorable(self.tree_.model, frame)[0].collect()
             require_exact_spelling(unseen_values(self.tree_.model, frame))
-        return frame.lazy().select(score(self.tree_)).collect(engine="streaming")
+        return frame.lazy().select(score(self.tree_)).collect(engine="streaming").to_numpy(writable=True)
 
     def _frame(self, X: Array, reset: bool) -> pl.DataFrame:
         # A frame's dtypes say what each feature is, and would be lost in an array.
@@ -214,12 +215,11 @@ class TreeClassifier(ClassifierMixin, _TreeEstimator):  # type: ignore[misc]
         return self.positive
 
     def predict(self, X: Array) -> Array:
-        labels = self._scores(X, lambda tree: tree.expr(form="fastest")).to_series().to_numpy()
-        return labels.astype(self.classes_.dtype)
+        return self._scores(X, lambda tree: tree.expr(form="fastest"))[:, 0].astype(self.classes_.dtype)
 
     def predict_proba(self, X: Array) -> Array:
         """A column for each of `classes_`. Class weights move `predict`, but leave these rates true."""
-        learned = self._scores(X, lambda tree: tree.proba_expr(form="fastest").struct.unnest()).to_numpy()
+        learned = self._scores(X, lambda tree: tree.proba_expr(form="fastest").struct.unnest())
         chances = np.zeros((len(learned), len(self.classes_)))  # a class whose rows all weigh nothing is not learned
         chances[:, np.searchsorted(self.classes_, self.tree_.classes)] = learned
         return chances
@@ -239,23 +239,21 @@ class TreeRegressor(RegressorMixin, _TreeEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Array) -> Array:
-        return self._scores(X, lambda tree: tree.expr(form="fastest")).to_series().to_numpy(writable=True)
+        return self._scores(X, lambda tree: tree.expr(form="fastest"))[:, 0]
 
     def predict_quantiles(self, X: Array) -> Array:
         """A column for each of `quantiles`, in rising order."""
         check_is_fitted(self, "tree_")
         if not (levels := self.tree_.model.target.quantiles):
             raise InputError("This tree keeps no quantiles. Fit it with some, as in quantiles=[0.05, 0.95].")
-        return self._scores(X, lambda tree: [tree.quantile_expr(q, form="fastest") for q in levels]).to_numpy(
-            writable=True
-        )
+        return self._scores(X, lambda tree: [tree.quantile_expr(q, form="fastest") for q in levels])
 
     def score(self, X: Array, y: Array, sample_weight: Array = None) -> float:
         """R². With `exposure`, `predict` gives a rate and `y` holds counts, so the expected counts are compared."""
         if self.exposure is None:
             return float(super().score(X, y, sample_weight))
         exposure = column(self.exposure).cast(pl.Float64)
-        expected = self._scores(X, lambda tree: tree.expr(form="fastest") * exposure).to_series().to_numpy()
+        expected = self._scores(X, lambda tree: tree.expr(form="fastest") * exposure)[:, 0]
         return float(r2_score(y, expected, sample_weight=sample_weight))
 
 
@@ -276,12 +274,6 @@ def _restored(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     values = values.fill_nan(None) if values.dtype.is_float() else values
     is_boolean = dtype == pl.Boolean and set(values.unique()) <= {0, 1, None}
     return values.cast(dtype) if is_boolean or dtype.is_temporal() else values
-
-
-def _unused(name: str, frame: pl.DataFrame) -> str:
-    while name in frame.columns:
-        name += "_"
-    return name
 
 
 @contextmanager

@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -104,3 +106,10 @@ def test_copies_get_a_note_with_any_algorithm(algorithm):
     rows = pl.select(x=pl.int_range(200) / 7).with_columns(y=pl.col("x").sin(), z=pl.col("x").cos())
     assert not pltree.cross_validate(rows, "y", folds=2, algorithm=algorithm).notes
     assert "copies" in pltree.cross_validate(pl.concat([rows, rows]), "y", folds=2, algorithm=algorithm).notes[0]
+
+
+def test_the_search_for_copies_keeps_to_the_memory_limit(tmp_path, monkeypatch):
+    rows, folders, mkdir = pl.select(x=pl.int_range(150_000) / 7, y=pl.int_range(150_000) / 3), [], os.mkdir
+    monkeypatch.setattr(os, "mkdir", lambda path, *mode: (folders.append(path), mkdir(path, *mode)))
+    pltree.cross_validate(rows, "y", 2, algorithm="cart", max_depth=0, memory_limit="1MB", temp_dir=tmp_path)
+    assert sum(Path(folder).parent == tmp_path for folder in folders) == 3  # one for each fold, and one for the search

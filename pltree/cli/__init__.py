@@ -5,14 +5,12 @@ from typing import Any
 import click
 import polars as pl
 
-from pltree.cli.check import check
+from pltree.atomic import exit_now
+from pltree.cli.common import harmless, in_flags
 from pltree.cli.fit import edit, fit
-from pltree.cli.flags import in_flags
-from pltree.cli.output import harmless
-from pltree.cli.score import compare, evaluate, explain_change, predict
+from pltree.cli.score import check, compare, evaluate, explain_change, predict
 from pltree.cli.show import export, show
 from pltree.errors import PltreeError, is_disk_full
-from pltree.signals import exit_now
 
 PIPE_CLOSED = 141  # as a shell reports a program that SIGPIPE ended
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}

@@ -11,16 +11,15 @@ import click
 import polars as pl
 
 import pltree
-from pltree.cli import inputs
-from pltree.cli.output import as_json, check_destination, emit, emit_json, note
-from pltree.cli.show import describe, overview
+from pltree.cli import common
+from pltree.cli.common import describe, emit_result, note
 from pltree.errors import PltreeError, import_extra
-from pltree.fitted import load
-from pltree.holdout import train_test_split
+from pltree.fitted import Tree, load
 from pltree.learn.options import Pruning
 from pltree.source import is_files, reading, scan
+from pltree.source.paths import named_format
 from pltree.tree.model import Algorithm, Criterion, Task, WeightType
-from pltree.validation import cross_validate, for_fit_alone
+from pltree.validation import cross_validate, for_fit_alone, train_test_split
 
 Dtypes = Mapping[str, pl.DataType]
 EXAMPLES = {"monotone": "duration=1 or age=-1", "round_to": "amount=500", "cuts": "duration=12,24,36"}
@@ -50,9 +49,9 @@ def _by_class(given: tuple[str, ...], form: str) -> dict[str, float] | None:
 
 
 @click.command(short_help="Train a tree and print it.")
-@inputs.files_argument
+@common.files_argument
 @click.option("-t", "--target", required=True, help="What to predict: a column, or SQL such as 'delay > 15'.")
-@click.option("-o", "--output", type=inputs.FILE, help="Save the model to this JSON file.")
+@click.option("-o", "--output", type=common.FILE, help="Save the model to this JSON file.")
 @click.option("--features", multiple=True, metavar="COLUMNS", help="Use only these: a,b or repeated.  [default: all]")
 @click.option("--exclude", multiple=True, metavar="COLUMNS", help="Leave these out.")
 @click.option("--nominal", multiple=True, metavar="COLUMNS", help="Treat these as categories, such as integer codes.")
@@ -68,7 +67,7 @@ def _by_class(given: tuple[str, ...], form: str) -> dict[str, float] | None:
     "--exposure", metavar="COLUMN", help="Such as years insured. The tree predicts the target for one unit of it."
 )
 @click.option("--treatment", help="Who was treated, at random: a column or SQL. The tree predicts the effect.")
-@inputs.positive_option
+@common.positive_option
 @click.option(
     "--monotone", multiple=True, metavar="FEATURE=1|-1", help="The estimate never falls (1) or rises (-1) with it."
 )
@@ -103,8 +102,8 @@ def _by_class(given: tuple[str, ...], form: str) -> dict[str, float] | None:
 @click.option("--temp-dir", type=click.Path(file_okay=False), help="Where they go.")
 @click.option("--client", metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
 @click.option("--progress/--no-progress", default=None, help="A bar on stderr.  [default: in a terminal]")
-@as_json
-@inputs.csv_options
+@common.as_json
+@common.csv_options
 def fit(
     files: tuple[str, ...],
     target: str,
@@ -113,7 +112,7 @@ def fit(
     stratify: bool,
     folds: int | None,
     as_json: bool,
-    csv: inputs.CsvOptions,
+    csv: common.CsvOptions,
     **given: Any,
 ) -> None:
     """Train a tree on FILES, and print it. FILES are Parquet, Arrow or CSV files, globs or folders.
@@ -126,22 +125,21 @@ def fit(
       pltree fit data/penguins.parquet --target sex --start species --round-to body_mass_g=250
     """
     options = {name: value for name, value in given.items() if value not in (None, ())}
-    inputs.require_model_name(output)
     if stratify and test_size is None:
         raise PltreeError("--stratify is about the held-out rows. Give --test-size too.")
-    check_destination(output, [*files, *given["validation"]])
+    _check_destination(output, [*files, *given["validation"]])
 
-    nominal, spelled = [*given["nominal"], *inputs.split_names(given["nominal"], [])], inputs.spelling(files, csv)
+    nominal, spelled = [*given["nominal"], *common.split_names(given["nominal"], [])], common.spelling(files, csv)
     with reading(files):
         rows = scan(files, nominal=nominal, target=target, csv=spelled)
         schema = rows.collect_schema()
-    truth = inputs.parse_target(target, schema.names())
-    options["treatment"] = inputs.parse_treatment(given["treatment"], rows)
+    truth = common.column_or_sql(target, rows, "the target")
+    options["treatment"] = common.column_or_sql(given["treatment"], rows, "the treatment")
     for name in options.keys() & {"features", "exclude", "nominal"}:
-        options[name] = inputs.split_names(options[name], schema.names())
-    if start := _start_file(options.get("start"), schema):
-        check_destination(output, [start])
+        options[name] = common.split_names(options[name], schema.names())
     options |= _steering(options, schema)
+    if isinstance(options.get("start"), Tree):
+        _check_destination(output, [given["start"]])
     # As paths, Parquet files can be read by Dask's workers, and a damaged one can be named.
     train, test = files if is_files(files) else rows, None
     if test_size is not None:
@@ -153,28 +151,22 @@ def fit(
             options["client"] = stack.enter_context(import_extra("distributed", "dask").Client(options["client"]))
         validated = None if folds is None else cross_validate(train, truth, folds, **options)
         tree = pltree.fit(train, truth, **(options if test is None and folds is None else for_fit_alone(options)))
-    if not isinstance(truth, str):
-        tree = replace(tree, model=replace(tree.model, target=replace(tree.model.target, sql=target)))
-    if (experiment := tree.model.target.experiment) and experiment.is_expression:
-        experiment = replace(experiment, treatment=given["treatment"], sql=given["treatment"])
-        tree = replace(tree, model=replace(tree.model, target=replace(tree.model.target, experiment=experiment)))
-    if output:
-        tree.save(output)
-        note(f"Saved the model to {output}.")
+    tree = _with_sql(tree, None if isinstance(truth, str) else target, given["treatment"])
+    _save(tree, output)
 
     evaluation = None if test is None else tree.evaluate(test, weight=options.get("weight"))
     if as_json:
         results = {"cross_validation": validated, "test": evaluation}
-        emit_json(describe(tree) | {name: result.to_dict() for name, result in results.items() if result})
+        emit_result(describe(tree) | {name: result for name, result in results.items() if result}, as_json)
     else:
-        parts = [overview(tree), validated, evaluation and f"On the held-out rows\n{evaluation}"]
-        emit("\n\n".join(str(part) for part in parts if part))
+        parts = [tree, validated, evaluation and f"On the held-out rows\n{evaluation}"]
+        emit_result("\n\n".join(str(part) for part in parts if part), as_json)
 
 
 @click.command(short_help="Change a saved tree: its nodes, its counts or its decision.")
-@inputs.model_argument
+@common.model_argument
 @click.argument("files", nargs=-1)
-@click.option("-o", "--output", type=inputs.FILE, help="Save the edited model to this JSON file.")
+@click.option("-o", "--output", type=common.FILE, help="Save the edited model to this JSON file.")
 @click.option("--collapse", type=int, multiple=True, metavar="NODE", help="Make this node a leaf. Needs no FILES.")
 @click.option(
     "--split",
@@ -184,12 +176,12 @@ def fit(
     help="Split this node at a threshold, with the values a,b going left, or else at the feature's best.",
 )
 @click.option("--refit", is_flag=True, help="Keep the rules, and take counts and estimates from FILES.")
-@inputs.threshold_option
+@common.threshold_option
 @click.option("--costs", multiple=True, callback=class_costs, metavar="CLASS=COST", help="Of getting each class wrong.")
-@inputs.positive_option
-@inputs.truth_option
-@as_json
-@inputs.csv_options
+@common.positive_option
+@common.truth_option
+@common.as_json
+@common.csv_options
 def edit(
     model: Path,
     files: tuple[str, ...],
@@ -202,7 +194,7 @@ def edit(
     positive: str | None,
     target: str | None,
     as_json: bool,
-    csv: inputs.CsvOptions,
+    csv: common.CsvOptions,
 ) -> None:
     """Edit the tree in MODEL, and print the result. `pltree show --nodes` lists the nodes.
 
@@ -225,10 +217,9 @@ def edit(
         raise PltreeError(
             f"{'--collapse' if collapse else 'A decision'} reads no rows. Leave the files out, or add --refit."
         )
-    inputs.require_model_name(output)
-    check_destination(output, [model, *files])
+    _check_destination(output, [model, *files])
 
-    tree = inputs.open_tree(model)
+    tree = load(model)
     if decides:
         tree = tree.decide(threshold=threshold, costs=costs, positive=positive)
     for node in collapse:
@@ -237,21 +228,36 @@ def edit(
         dtypes = {feature.name: feature.dtype for feature in tree.model.features}
         splits = [(node, *_feature_and_place(text, dtypes)) for node, text in split]
         new = {name: dtypes[name] for _, name, _ in splits if name in dtypes}
-        rows, truth = inputs.open_labelled(tree, files, csv, target, also=new)
+        rows, truth = common.open_labelled(tree, files, csv, target, also=new)
         with reading(files):
             for node, feature, at in splits:
                 tree = tree.split(node, feature, rows, at, target=truth)
             if not splits:
                 tree = tree.refit(rows, target=truth)
+    _save(tree, output)
+    if output is None:
+        note("Nothing was saved. To keep this tree, give --output.")
+    emit_result(tree, as_json)
+
+
+def _check_destination(output: Path | None, read: Sequence[str | Path]) -> None:
+    if output and named_format(output):
+        raise PltreeError(f"The model is JSON, but {str(output)!r} is named like data. Use a name such as model.json.")
+    common.check_destination(output, read)
+
+
+def _save(tree: Tree, output: Path | None) -> None:
     if output:
         tree.save(output)
         note(f"Saved the model to {output}.")
-    else:
-        note("Nothing was saved. To keep this tree, give --output.")
-    if as_json:
-        emit_json(describe(tree))
-    else:
-        emit(overview(tree))
+
+
+def _with_sql(tree: Tree, target_sql: str | None, treatment: str | None) -> Tree:
+    """A model file cannot hold a Polars expression, but it can hold the SQL that one was made from."""
+    target = replace(tree.model.target, sql=target_sql)
+    if treatment and target.experiment and target.experiment.is_expression:
+        target = replace(target, experiment=replace(target.experiment, treatment=treatment, sql=treatment))
+    return replace(tree, model=replace(tree.model, target=target))
 
 
 def _steering(given: Mapping[str, Any], dtypes: Dtypes) -> dict[str, Any]:
@@ -264,15 +270,11 @@ def _steering(given: Mapping[str, Any], dtypes: Dtypes) -> dict[str, Any]:
     }
     if "quantiles" in given:
         options["quantiles"] = [_number(level) for text in given["quantiles"] for level in _listed(text)]
-    if path := _start_file(given.get("start"), dtypes):
-        options["start"] = load(path)
-    elif "start" in given:
-        options["start"] = _feature_and_place(given["start"], dtypes)
+    if "start" in given:
+        name, at = _feature_and_place(given["start"], dtypes)
+        is_model = name not in dtypes and given["start"].lower().endswith(".json")
+        options["start"] = load(given["start"]) if is_model else (name, at)
     return options
-
-
-def _start_file(text: str | None, dtypes: Dtypes) -> Path | None:
-    return Path(text) if text and text.lower().endswith(".json") and _named(text, dtypes)[0] not in dtypes else None
 
 
 def _feature_and_place(text: str, dtypes: Dtypes) -> tuple[str, Any]:

@@ -1,4 +1,4 @@
-"""`pltree predict`, `evaluate`, `compare` and `explain-change`: a saved tree on new rows."""
+"""`pltree predict`, `evaluate`, `check`, `compare` and `explain-change`: a saved tree on new rows."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -10,27 +10,30 @@ import click
 import polars as pl
 
 from pltree.atomic import replacing
-from pltree.cli import inputs
-from pltree.cli.output import as_json, check_destination, emit, emit_json, emit_table, note
+from pltree.cli import common
+from pltree.cli.common import emit, emit_result, in_flags, note
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema, feature_dtypes, require_exact_spelling
+from pltree.fitted import load
+from pltree.report.gate.check import check as check_batch
 from pltree.report.rules import BETWEEN_REASONS, TOP_REASONS
-from pltree.report.tally import weight_dtypes
+from pltree.report.tally import Weight, weight_dtypes
 from pltree.source import reading
 from pltree.source.paths import FORMATS
 from pltree.source.schema import require_readable, unreadable_columns
 
+FAILED = 3  # the exit code of `check`: 1 is an error, and 2 a mistake in the command line
 # What a spreadsheet would run. A number or a run of signs, such as -1 or +/-, it shows as it is.
 FORMULA = r"^\s*[-+=@]|^[\t\r]"
 HARMLESS = r"^([-+]([\d.,]+([eE][-+]?\d+)?%?)|[-+=@/\s]+)$"
 
 
 @click.command(short_help="Score files with a saved tree.")
-@inputs.model_argument
-@inputs.files_argument
+@common.model_argument
+@common.files_argument
 @click.option(
-    "-o", "--output", type=inputs.FILE, help="A .parquet, .arrow, .csv or .tsv file.  [default: CSV on stdout]"
+    "-o", "--output", type=common.FILE, help="A .parquet, .arrow, .csv or .tsv file.  [default: CSV on stdout]"
 )
 @click.option("--proba", is_flag=True, help="Add probability_CLASS for each class, or for --positive alone.")
 @click.option("--leaf", is_flag=True, help="Add the leaf's id.")
@@ -40,9 +43,9 @@ HARMLESS = r"^([-+]([\d.,]+([eE][-+]?\d+)?%?)|[-+=@/\s]+)$"
 @click.option("--quantiles", is_flag=True, help="Add quantile_LEVEL for each level that the tree keeps.")
 @click.option("--name", default="prediction", show_default=True, help="The prediction's column.")
 @click.option("--keep", multiple=True, metavar="COLUMNS", help="Copy only these input columns.  [default: all]")
-@inputs.positive_option
-@inputs.threshold_option
-@inputs.csv_options
+@common.positive_option
+@common.threshold_option
+@common.csv_options
 def predict(
     model: Path,
     files: tuple[str, ...],
@@ -57,7 +60,7 @@ def predict(
     keep: tuple[str, ...],
     positive: str | None,
     threshold: float | None,
-    csv: inputs.CsvOptions,
+    csv: common.CsvOptions,
 ) -> None:
     """Add the prediction of the tree in MODEL to each row of FILES. Rows stream through, and keep their order.
 
@@ -67,15 +70,15 @@ def predict(
       pltree predict model.json today.csv --keep id --proba --rule
       pltree predict model.json today/ --positive yes --threshold 0.2 -o calls.csv
     """
-    check_destination(output, [model, *files])
+    common.check_destination(output, [model, *files])
     if positive is not None and threshold is None and not (proba or reasons):
         raise PltreeError("--positive goes with --threshold, --proba or --reasons.")
     is_csv = output is None or FORMATS.get(output.suffix.lower()) == "CSV"
-    tree = inputs.open_tree(model)
-    rows = inputs.open_batch(tree, files, csv, verbatim=True)
+    tree = load(model)
+    rows = common.open_batch(tree, files, csv, verbatim=True)
     schema = rows.collect_schema()
     check_schema(tree.model, schema)
-    kept = _kept(inputs.split_names(keep, schema.names()), schema)
+    kept = _kept(common.split_names(keep, schema.names()), schema)
 
     scores = [
         tree.expr(positive=None if threshold is None else positive, threshold=threshold, form="fastest").alias(name)
@@ -103,7 +106,7 @@ def predict(
         scored = _for_csv(scored, added=names[len(kept) :])
 
     with reading(files):
-        require_exact_spelling(inputs.note_unseen(tree, rows))
+        require_exact_spelling(common.note_unseen(tree, rows))
         if output is None:
             _print(scored)
             return
@@ -157,11 +160,11 @@ def _escaped(text: pl.Expr) -> pl.Expr:
 
 
 @click.command(short_help="Measure a saved tree on new rows.")
-@inputs.model_argument
-@inputs.files_argument
-@inputs.truth_option
-@inputs.treatment_option
-@inputs.weight_options
+@common.model_argument
+@common.files_argument
+@common.truth_option
+@common.treatment_option
+@common.weight_options
 @click.option("--gains", "view", flag_value="gains", help="Leaves from most to least likely, with cumulative lift.")
 @click.option("--leaf-report", "view", flag_value="leaves", help="Each leaf's share and rate, against training.")
 @click.option(
@@ -172,22 +175,21 @@ def _escaped(text: pl.Expr) -> pl.Expr:
 )
 @click.option("--value", help="With --gains: a column or an SQL expression to add up by leaf, such as the profit.")
 @click.option("--by", metavar="COLUMN", help="Give either report for each value of this column.")
-@inputs.positive_option
-@as_json
-@inputs.csv_options
+@common.positive_option
+@common.as_json
+@common.csv_options
 def evaluate(
     model: Path,
     files: tuple[str, ...],
     target: str | None,
     treatment: str | None,
-    weight: str | None,
-    unweighted: bool,
+    weight: Weight,
     view: str | None,
     value: str | None,
     by: str | None,
     positive: str | None,
     as_json: bool,
-    csv: inputs.CsvOptions,
+    csv: common.CsvOptions,
 ) -> None:
     """Print the metrics of the tree in MODEL on FILES, beside a no-model baseline.
 
@@ -201,51 +203,82 @@ def evaluate(
         raise PltreeError("--by goes with --leaf-report or --feature-report.")
     if value is not None and view != "gains":
         raise PltreeError("--value goes with --gains.")
-    if view == "features" and (target, weight, positive, treatment) != (None, None, None, None):
+    if view == "features" and (target, weight or None, positive, treatment) != (None, None, None, None):
         raise PltreeError(
             "--feature-report counts rows and needs no labels. "
             "Leave out --target, --weight, --positive and --treatment."
         )
-    weighted = inputs.chosen_weight(weight, unweighted)
-    tree = inputs.open_tree(model)
-    rows, truth = inputs.open_labelled(tree, files, csv, target)
-    options: dict[str, Any] = {"positive": positive, "target": truth, "weight": weighted}
-    options["treatment"] = inputs.parse_treatment(treatment, rows)
+    tree = load(model)
+    rows, truth = common.open_labelled(tree, files, csv, target)
+    options: dict[str, Any] = {"positive": positive, "target": truth, "weight": weight}
+    options["treatment"] = common.column_or_sql(treatment, rows, "the treatment")
     with reading(files):
         if view == "features":
-            emit_table(tree.feature_report(rows, by=by), as_json)
+            emit_result(tree.feature_report(rows, by=by), as_json)
             return
         if view == "gains":
-            summed = None if value is None else inputs.parse_target(value, rows.collect_schema().names(), "--value")
-            emit_table(tree.gains(rows, value=summed, **options), as_json)
+            emit_result(tree.gains(rows, value=common.column_or_sql(value, rows, "--value"), **options), as_json)
         elif view == "leaves":
-            emit_table(tree.leaf_report(rows, by=by, **options), as_json)
-        elif as_json:
-            emit_json(tree.evaluate(rows, **options).to_dict())
+            emit_result(tree.leaf_report(rows, by=by, **options), as_json)
         else:
-            emit(str(tree.evaluate(rows, **options)))
-        inputs.note_unseen(tree, rows)
+            emit_result(tree.evaluate(rows, **options), as_json)
+        common.note_unseen(tree, rows)
+
+
+@click.command(short_help="Stop a batch that is unlike the rows of training.")
+@common.model_argument
+@common.files_argument
+@click.option("--ignore", multiple=True, metavar="COLUMNS", help="Features that may have any values, such as a month.")
+@click.option("--seasonal", multiple=True, metavar="COLUMNS", help="Features that may move within training's range.")
+@click.option("--tolerance", type=float, default=1.0, show_default=True, help="Scales how far the batch may differ.")
+@common.as_json
+@common.csv_options
+def check(
+    model: Path,
+    files: tuple[str, ...],
+    ignore: tuple[str, ...],
+    seasonal: tuple[str, ...],
+    tolerance: float,
+    as_json: bool,
+    csv: common.CsvOptions,
+) -> None:
+    """Check that FILES are fit for the tree in MODEL to score, and exit with 3 if not. It needs no labels.
+
+    \b
+    Examples:
+      pltree check model.json tonight.parquet && pltree predict model.json tonight.parquet -o scored.parquet
+      pltree check model.json 'batch/*.csv' --ignore month --seasonal price --json
+    """
+    tree = load(model)
+    ignored, moving = (common.split_names(names, tree.features) for names in (ignore, seasonal))
+    spelling = common.spelling(files, csv, tree.model.training.csv)
+    verdict = check_batch(tree.model, files, ignore=ignored, seasonal=moving, tolerance=tolerance, csv=spelling)
+    if as_json or verdict.rows:
+        emit_result(verdict, as_json)
+    else:  # a file that could not be read as it is spelled gets advice on options
+        emit(in_flags(str(verdict), check))
+    if not verdict.ok:
+        raise click.exceptions.Exit(FAILED)
 
 
 @click.command(short_help="Say what changes if one saved tree replaces another.")
-@click.argument("old", type=inputs.FILE)
-@click.argument("new", type=inputs.FILE)
-@inputs.files_argument
+@click.argument("old", type=common.FILE)
+@click.argument("new", type=common.FILE)
+@common.files_argument
 @click.option("--moves", is_flag=True, help="A row for each pair of leaves that share rows, the weightiest first.")
-@inputs.positive_option
-@inputs.weight_options
-@as_json
-@inputs.csv_options
+@common.positive_option
+@common.weight_options
+@common.as_json
+@common.csv_options
 def compare(
     old: Path,
     new: Path,
     files: tuple[str, ...],
     moves: bool,
     positive: str | None,
-    weight: str | None,
-    unweighted: bool,
+    weight: Weight,
     as_json: bool,
-    csv: inputs.CsvOptions,
+    csv: common.CsvOptions,
 ) -> None:
     """Print how the estimates for FILES change from the tree in OLD to that in NEW. It needs no labels.
 
@@ -254,29 +287,24 @@ def compare(
       pltree compare live.json retrained.json july.parquet
       pltree compare live.json retrained.json july.parquet --moves --json
     """
-    tree, other, weighted = inputs.open_tree(old), inputs.open_tree(new), inputs.chosen_weight(weight, unweighted)
-    rows = inputs.open_batch(tree, files, csv, {**weight_dtypes(tree.model, weighted), **feature_dtypes(other.model)})
+    tree, other = load(old), load(new)
+    rows = common.open_batch(tree, files, csv, {**weight_dtypes(tree.model, weight), **feature_dtypes(other.model)})
     with reading(files):
-        found = tree.compare(other, rows, positive=positive, weight=weighted)
-        inputs.note_unseen(other, rows)
-    if moves:
-        emit_table(found.moves, as_json)
-    elif as_json:
-        emit_json(found.to_dict())
-    else:
-        emit(str(found))
+        found = tree.compare(other, rows, positive=positive, weight=weight)
+        common.note_unseen(other, rows)
+    emit_result(found.moves if moves else found, as_json)
 
 
 @click.command("explain-change", short_help="Say why a rate or a mean moved between two periods.")
-@inputs.model_argument
+@common.model_argument
 @click.argument("before")
 @click.argument("after")
 @click.option("--leaves", is_flag=True, help="A row for each leaf, the largest part of the change first.")
-@inputs.truth_option
-@inputs.positive_option
-@inputs.weight_options
-@as_json
-@inputs.csv_options
+@common.truth_option
+@common.positive_option
+@common.weight_options
+@common.as_json
+@common.csv_options
 def explain_change(
     model: Path,
     before: str,
@@ -284,10 +312,9 @@ def explain_change(
     leaves: bool,
     target: str | None,
     positive: str | None,
-    weight: str | None,
-    unweighted: bool,
+    weight: Weight,
     as_json: bool,
-    csv: inputs.CsvOptions,
+    csv: common.CsvOptions,
 ) -> None:
     """Divide the change from BEFORE to AFTER, each a file, glob or folder, among the rules of the tree in MODEL.
 
@@ -296,13 +323,8 @@ def explain_change(
       pltree explain-change model.json may.parquet june.parquet
       pltree explain-change model.json '2025/*.csv' '2026/*.csv' --leaves --json
     """
-    tree, weighted = inputs.open_tree(model), inputs.chosen_weight(weight, unweighted)
-    (earlier, truth), (later, _) = (inputs.open_labelled(tree, [files], csv, target) for files in (before, after))
+    tree = load(model)
+    (earlier, truth), (later, _) = (common.open_labelled(tree, [files], csv, target) for files in (before, after))
     with reading([before, after]):
-        found = tree.explain_change(earlier, later, positive=positive, target=truth, weight=weighted)
-    if leaves:
-        emit_table(found.leaves, as_json)
-    elif as_json:
-        emit_json(found.to_dict())
-    else:
-        emit(str(found).replace("in .leaves", "with --leaves"))
+        found = tree.explain_change(earlier, later, positive=positive, target=truth, weight=weight)
+    emit_result(found.leaves if leaves else found, as_json)

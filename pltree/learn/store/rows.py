@@ -12,13 +12,12 @@ from typing import Protocol, TypeVar
 
 import polars as pl
 
-from pltree.atomic import FilePath
+from pltree.atomic import FilePath, private_folder
 from pltree.columns import column
 from pltree.errors import PltreeError
 from pltree.learn.queries import Frame, collected, in_parallel
 from pltree.learn.roles import Roles
 from pltree.learn.store.budget import Budget
-from pltree.scratch import private_folder
 
 Answer = TypeVar("Answer")
 

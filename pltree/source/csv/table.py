@@ -18,8 +18,8 @@ from typing import Any, TextIO
 
 import polars as pl
 
+from pltree.atomic import private_folder
 from pltree.errors import PltreeError, import_extra, is_disk_full, listing
-from pltree.scratch import private_folder
 from pltree.source.csv.layout import (
     BrokenQuoteError,
     Dialect,
