@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pltree.learn.impurity import gini as gini
     from pltree.learn.inspect import rank_splits as rank_splits
     from pltree.learn.inspect import split_table as split_table
-    from pltree.picture.charts import plot_split as plot_split
+    from pltree.picture import plot_split as plot_split
     from pltree.source import read_csv as read_csv
     from pltree.source import scan_csv as scan_csv
     from pltree.validation import cross_validate as cross_validate
@@ -28,7 +28,7 @@ _HOMES = {
     "fit": "learn.fit",
     "gini": "learn.impurity",
     "load": "fitted",
-    "plot_split": "picture.charts",
+    "plot_split": "picture",
     "rank_splits": "learn.inspect",
     "read_csv": "source",
     "scan_csv": "source",

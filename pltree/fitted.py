@@ -10,10 +10,10 @@ from pltree.atomic import FilePath
 from pltree.errors import PltreeError, import_extra
 from pltree.export import expression, python, scoring, sql
 from pltree.export.routing import Form
-from pltree.picture import charts, diagram, page
-from pltree.report import change, comparison, drift, evaluation, rules, summary, tally, uplift
-from pltree.report.gate.check import check
-from pltree.report.gate.verdict import Verdict
+from pltree.picture import diagram, page
+from pltree.report import change, drift, evaluation, rules, summary
+from pltree.report.gains import gains
+from pltree.report.gate import Verdict, check
 from pltree.report.tally import Weight
 from pltree.source import Data
 from pltree.source.labels import Truth, with_treatment
@@ -220,7 +220,6 @@ class Tree:
         An effect tree gives the `cumulative_effect` of treating down to each leaf, and the `extra_outcomes`.
         """
         model = with_treatment(self.model, treatment)
-        gains = uplift.gains if model.target.experiment else tally.gains
         return gains(model, frame, value=value, positive=positive, target=self._truth(target), weight=weight)
 
     def leaf_report(
@@ -264,13 +263,11 @@ class Tree:
         """
         return check(self.model, frame, ignore=ignore, seasonal=seasonal, tolerance=tolerance)
 
-    def compare(
-        self, other: "Tree", frame: Data, *, positive: Any = None, weight: Weight = None
-    ) -> comparison.Comparison:
+    def compare(self, other: "Tree", frame: Data, *, positive: Any = None, weight: Weight = None) -> change.Comparison:
         """What changes for these rows if `other`, such as a retrained tree, takes this one's place."""
         if not isinstance(other, Tree):
             raise PltreeError(f"compare takes the other Tree first and then the rows, not a {type(other).__name__}.")
-        return comparison.compare(self.model, other.model, frame, positive=positive, weight=weight)
+        return change.compare(self.model, other.model, frame, positive=positive, weight=weight)
 
     def explain_change(
         self, before: Data, after: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
@@ -367,14 +364,17 @@ class Tree:
         `details` adds each node's counts, interval, impurity and gain. A tree too wide for a page goes right.
         """
         import_extra("matplotlib", "plot")
-        from pltree.picture.canvas import plot_tree
+        from pltree.picture.figures import plot_tree
 
         model = with_positive(self.model, positive)
         return plot_tree(model, path, max_depth=max_depth, title=title, details=details, direction=direction)
 
     def plot_importances(self, path: FilePath | None = None, *, title: str | None = None) -> "Figure":
         """Draw `importances()` as bars."""
-        return charts.plot_importances(self.model, path, title=title)
+        import_extra("matplotlib", "plot")
+        from pltree.picture.figures import plot_importances
+
+        return plot_importances(self.model, path, title=title)
 
     def plot_pruning(
         self,
@@ -387,7 +387,10 @@ class Tree:
     ) -> "Figure":
         """Draw the loss against the number of leaves along the pruning path, on `test` too if given."""
         self._refuse_effects("plot_pruning", "No row shows its own effect, so there is no loss. Compare sizes by qini.")
-        return charts.plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
+        import_extra("matplotlib", "plot")
+        from pltree.picture.figures import plot_pruning
+
+        return plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
 
     def __repr__(self) -> str:
         return summary.overview(self.model)

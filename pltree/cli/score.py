@@ -16,7 +16,7 @@ from pltree.columns import column, is_text
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.scoring import check_schema, feature_dtypes, require_exact_spelling
 from pltree.fitted import load
-from pltree.report.gate.check import check as check_batch
+from pltree.report.gate import check as check_batch
 from pltree.report.rules import BETWEEN_REASONS, TOP_REASONS
 from pltree.report.tally import Weight, weight_dtypes
 from pltree.source import reading

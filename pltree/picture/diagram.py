@@ -2,37 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from pltree.errors import require_choice
 from pltree.formats import amount, count, figure, printable, shorten, wrapped
-from pltree.picture.palette import GAUGE_HEIGHT, Gauge, Palette
-from pltree.picture.scene import (
-    CAPTION,
-    HEADING,
-    INK,
-    LINE,
-    MUTED,
-    NOTE,
-    PLAIN,
-    SMALL,
-    STRONG,
-    TITLE,
-    WHITE,
-    Align,
-    Box,
-    Measure,
-    Point,
-    Scene,
-    Stroke,
-)
+from pltree.picture.palette import GAUGE_HEIGHT, GAUGE_WIDTH, Gauge, Palette
+from pltree.picture.scene import INK, LINE, MUTED, NOTE, SMALL, WHITE, Box, Lettering, Measure, Scene, Stroke
 from pltree.report import summary
 from pltree.report.rates import rate_name
-from pltree.report.summary import (
-    Outline,
-    Reading,
-    outline,
-)
+from pltree.report.summary import Outline, Reading, outline
 from pltree.tree.model import Model, Node
 from pltree.tree.wording import Wording
 
@@ -40,14 +18,12 @@ LONGEST_NAME, LONGEST_EVENT = 48, 16
 BRANCH_LINE, CONDITION_LINE, NOTE_LINE = 22, 42, 110
 MOST_COUNTS = 8
 MOST_CARDS = 10  # tips, beyond which a tree is not even tried downward
-IMPURITIES = {
-    "twoing": "gini",
-    "gain_ratio": "entropy",
-    "squared_error": "variance",
-}
+IMPURITIES = {"twoing": "gini", "gain_ratio": "entropy", "squared_error": "variance"}
 IMPURITIES |= dict.fromkeys(["poisson", "tweedie", "gamma"], "impurity")
 PAGE_WIDTH = 560  # A4 or Letter, less narrow margins
-GAP, PADDING, SWATCH, GAUGE_WIDTH = 8, 5, 9, 80
+HEADING, CAPTION, TITLE = Lettering(13, weight="bold"), Lettering(9, MUTED), Lettering(10, weight="bold")
+PLAIN, STRONG = Lettering(8.5), Lettering(8.5, weight="bold")
+GAP, PADDING, SWATCH = 8, 5, 9
 STEM, ABOVE_LABEL, BELOW_LABEL = 11, 8, 6  # of a branch that goes down
 INDENT, FORK = 16, 6  # going right: for each level, and from a node's left edge to the line down to its children
 
@@ -64,6 +40,7 @@ class Card:
     title: str  # the feature that is asked about, or else the answer
     lines: list[str]
     is_tip: bool
+    fill: str
 
     @property
     def node(self) -> Node:
@@ -73,6 +50,11 @@ class Card:
     def is_cut(self) -> bool:
         """Whether the tree goes on below, but the picture does not."""
         return self.is_tip and self.node.split is not None
+
+    @property
+    def edge(self) -> str | None:
+        """A darker one sets apart a node that is cut, or that a person made."""
+        return MUTED if self.is_cut or self.node.origin else None
 
 
 def _words(reading: Reading, is_tip: bool, details: bool) -> list[str]:
@@ -146,8 +128,7 @@ class Diagram:
         by_rate = self.palette.at is not None and bool(model.target.classes)
         is_mixed = len({model.prediction(leaf) for leaf in model.leaves}) > 1
         says_class = by_rate and (is_mixed or model.target.decision is not None)
-        found = summary.readings(model, [step.node for step in shown.steps])
-        for (node, test, _), reading in zip(shown.steps, found, strict=True):
+        for (node, test, _), reading in zip(shown.steps, shown.readings, strict=True):
             is_tip = not shown.children(node)
             title, *lines = _words(reading, is_tip, self.details)
             place = shown.place(node)
@@ -155,7 +136,8 @@ class Diagram:
                 place += f" · predicts {shorten(summary.prediction_text(model, node), LONGEST_NAME)}"
             branch = wrapped(self.wording.branch(test, named=False), BRANCH_LINE) if test else []
             condition = wrapped(self.wording.branch(test), CONDITION_LINE)
-            deck.append(Card(reading, branch, condition, title, [*lines, place], is_tip))
+            fill = self.palette.fill(node) if is_tip else WHITE
+            deck.append(Card(reading, branch, condition, title, [*lines, place], is_tip, fill))
         return deck
 
     @cached_property
@@ -169,51 +151,46 @@ class Diagram:
 
     @cached_property
     def palette(self) -> Palette:
-        return Palette(self.shown.model, [node for node, _, _ in self.shown.steps if not self.shown.children(node)])
+        return Palette(self.shown.model, self.shown.tips)
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        return Gauge(self.palette, self.shown.readings)
 
     @property
     def caption(self) -> str:
         model = self.shown.model
         weighted = f", weighted by {printable(model.training.weight)}" if model.training.weight is not None else ""
-        subject = (
-            "rows of each class" if model.target.classes and summary.is_textbook(model) else summary.subject(model)
-        )
+        has_counts = model.target.classes and summary.is_textbook(model)
+        subject = "rows of each class" if has_counts else summary.subject(model)
         kept_back = ", observed on rows kept back" if model.target.experiment and model.root.split else ""
         return f"The {subject}{weighted}{kept_back}. {self.shown.note or summary.size(model) + '.'}"
 
     def scene(self, measure: Measure, title: str | None, direction: str, room: tuple[float, float]) -> Scene:
         """`direction="auto"` is downward if that fits in `room`, a width and a height."""
         require_choice("direction", direction, ["auto", "down", "right"])
-        gauge = Gauge(self.palette, [card.reading for card in self.deck])
-        if direction == "down" or (direction == "auto" and len(self.palette.tips) <= MOST_CARDS):
-            scene = self._headed(measure, title, gauge)
-            _draw_downward(scene, self.shown, self.deck, gauge)
+        if direction == "down" or (direction == "auto" and len(self.shown.tips) <= MOST_CARDS):
+            scene = _draw_downward(self._headed(measure, title), self)
             if direction == "down" or (scene.width <= room[0] and scene.height <= room[1]):
                 return scene
-        scene = self._headed(measure, title, gauge)
-        _draw_rightward(scene, self, gauge)
-        return scene
+        return _draw_rightward(self._headed(measure, title), self)
 
-    def _headed(self, measure: Measure, title: str | None, gauge: Gauge) -> Scene:
-        scene, top = Scene(measure), 0.0
-        if title:
-            top = scene.write(HEADING, 0, top, title) + 2
+    def _headed(self, measure: Measure, title: str | None) -> Scene:
+        scene = Scene(measure)
+        scene.width = max(scene.span(HEADING, title or ""), scene.span(CAPTION, self.caption))
+        top = scene.write(HEADING, 0, 0, title) + 2 if title else 0
         top = scene.write(CAPTION, 0, top, self.caption) + 5
-        x, width = 0.0, max(scene.span(HEADING, title or ""), scene.span(CAPTION, self.caption))
-        for colour, meaning in self.palette.legend():
-            name = shorten(meaning, LONGEST_NAME)
-            span = SWATCH + 4 + scene.span(PLAIN, name)
-            if x and x + span > PAGE_WIDTH:
-                x, top = 0, top + PLAIN.leading + 2
-            scene.shapes.append(Box(x, top + 1, SWATCH, SWATCH, colour, LINE))
-            scene.write(PLAIN, x + SWATCH + 4, top, name)
-            x, width = x + span + GAP, max(width, x + span)
-        top += PLAIN.leading + 4
+        colours = [(partial(_swatch, colour), shorten(name, LONGEST_NAME)) for colour, name in self.palette.legend()]
+        top = scene.key(PLAIN, 0, top, PAGE_WIDTH, colours) + 4
         if self.palette.at is not None:
-            width, top = max(width, gauge.draw_key(scene, top)), top + SMALL.leading + 3
-        scene.width = max(width, scene.span(NOTE, *self.marks))
+            top = scene.key(SMALL, 0, top, PAGE_WIDTH, self.gauge.key()) + 3
+        scene.width = max(scene.width, scene.span(NOTE, *self.marks))
         scene.height = scene.write(NOTE, 0, top, *self.marks) + GAP
         return scene
+
+
+def _swatch(colour: str, x: float, y: float) -> Box:
+    return Box(x, y - SWATCH / 2, SWATCH, SWATCH, colour, LINE)
 
 
 def to_dot(model: Model, *, max_depth: int | None, title: str | None, details: bool) -> str:
@@ -227,10 +204,9 @@ def to_dot(model: Model, *, max_depth: int | None, title: str | None, details: b
     ]
     for card in diagram.deck:
         node = card.node
-        looks = f', fillcolor="{diagram.palette.fill(node)}"' if card.is_tip else ""
+        looks = f', fillcolor="{card.fill}"' if card.is_tip else ""
         looks += ', style="rounded,filled,dashed"' if card.is_cut else ""
-        label = _label([card.title, *card.lines])
-        lines.append(f"{node.id} [label={label}{looks}];")
+        lines.append(f"{node.id} [label={_label([card.title, *card.lines])}{looks}];")
         if card.branch:
             lines.append(f"{model.parent[node.id]} -> {node.id} [label={_label(card.branch)}];")
     return "digraph tree {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
@@ -242,9 +218,9 @@ def _label(lines: list[str]) -> str:
     return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
 
 
-def _draw_downward(scene: Scene, shown: Outline, deck: list[Card], scale: Gauge) -> None:
+def _draw_downward(scene: Scene, diagram: Diagram) -> Scene:
     """Below what the scene holds already, and centred if that is wider."""
-    model = shown.model
+    shown, model, deck = diagram.shown, diagram.shown.model, diagram.deck
     widths = {card.node.id: max(_width(scene, card), scene.span(PLAIN, *card.branch)) for card in deck}
     xs = _centres({card.node.id: shown.children(card.node) for card in deck}, widths, GAP)
     width = max(x + widths[node] / 2 for node, x in xs.items())
@@ -258,39 +234,34 @@ def _draw_downward(scene: Scene, shown: Outline, deck: list[Card], scale: Gauge)
             top = across + ABOVE_LABEL + PLAIN.leading * max(len(card.branch) for card in level) + BELOW_LABEL
         for card in level:
             node = card.node
-            bottoms[node.id] = _draw_card(scene, card, scale, xs[node.id], top)
-            if depth:
-                parent = model.parent[node.id]
-                start, end = (xs[parent], bottoms[parent]), (xs[node.id], top)
-                _draw_branch(scene, card, start, across, end, node.weight / model.root.weight)
+            bottoms[node.id] = _draw_card(scene, card, diagram.gauge, xs[node.id], top)
+            if depth:  # down from the parent, across, and down to the child, with a break for the label
+                parent, x = model.parent[node.id], xs[node.id]
+                label = top - BELOW_LABEL - PLAIN.leading * len(card.branch)
+                thickness = 0.9 + 3.5 * node.weight / model.root.weight
+                way = [(xs[parent], bottoms[parent]), (xs[parent], across), (x, across), (x, label - 1)]
+                scene.shapes.append(Stroke(way, width=thickness))
+                scene.shapes.append(Stroke([(x, top - BELOW_LABEL + 1), (x, top)], width=thickness))
+                scene.write(PLAIN, x, label, *card.branch, align="center")
         top = max(bottoms[card.node.id] for card in level)
     scene.width, scene.height = max(scene.width, width), top
+    return scene
 
 
 def _width(scene: Scene, card: Card) -> float:
     return max(GAUGE_WIDTH, scene.span(TITLE, card.title), scene.span(NOTE, *card.lines)) + 2 * PADDING
 
 
-def _draw_card(scene: Scene, card: Card, scale: Gauge, x: float, top: float) -> float:
+def _draw_card(scene: Scene, card: Card, gauge: Gauge, x: float, top: float) -> float:
     """Returns where it ends."""
     width, height = _width(scene, card), TITLE.leading + len(card.lines) * NOTE.leading + GAUGE_HEIGHT + 2 * PADDING + 4
-    fill = scale.palette.fill(card.node) if card.is_tip else WHITE
-    edge = MUTED if card.is_cut or card.node.origin else LINE
-    scene.shapes.append(Box(x - width / 2, top, width, height, fill, edge, 5, card.is_cut, card.node.id))
+    edge = card.edge or LINE
+    scene.shapes.append(Box(x - width / 2, top, width, height, card.fill, edge, 5, card.is_cut, card.node.id))
     small = NOTE if card.is_tip else SMALL  # grey would be faint on a colour
     y = scene.write(TITLE, x, top + PADDING - 1, card.title, align="center") + 2
-    scale.draw(scene, card.reading, x - GAUGE_WIDTH / 2, y, GAUGE_WIDTH)
+    scene.shapes += gauge.shapes(card.reading, x - GAUGE_WIDTH / 2, y)
     scene.write(small, x, y + GAUGE_HEIGHT + 3, *card.lines, align="center")
     return top + height
-
-
-def _draw_branch(scene: Scene, card: Card, start: Point, across: float, end: Point, share: float) -> None:
-    """Down from the parent, across, and down to the child, with a break for the label. More rows make it thicker."""
-    (x0, y0), (x1, y1) = start, end
-    label_top, thickness = y1 - BELOW_LABEL - PLAIN.leading * len(card.branch), 0.9 + 3.5 * share
-    scene.shapes.append(Stroke([(x0, y0), (x0, across), (x1, across), (x1, label_top - 1)], width=thickness))
-    scene.shapes.append(Stroke([(x1, y1 - BELOW_LABEL + 1), (x1, y1)], width=thickness))
-    scene.write(PLAIN, x1, label_top, *card.branch, align="center")
 
 
 def _centres(children: Mapping[int, Sequence[int]], widths: Mapping[int, float], gap: float) -> dict[int, float]:
@@ -323,31 +294,31 @@ def _centres(children: Mapping[int, Sequence[int]], widths: Mapping[int, float],
     return placed
 
 
-def _draw_rightward(scene: Scene, diagram: Diagram, scale: Gauge) -> None:
+def _draw_rightward(scene: Scene, diagram: Diagram) -> Scene:
     """A line for each node, which ends in its figures. So a deep tree is hardly wider than its longest label."""
     shown, model, deck = diagram.shown, diagram.shown.model, diagram.deck
     columns = {" ": [shown.place(card.node) for card in deck]}
-    columns |= summary.columns(model, [card.reading for card in deck], diagram.details)
+    columns |= summary.columns(model, shown.readings, diagram.details)
     if diagram.details:
         columns[""] = [" · ".join(_working(model, card.node, counts=True)).replace(", ·", ",") for card in deck]
-    answer = "predicts" if scale.palette.at is None else "estimate" if "estimate" in columns else rate_name(model)
+    answer = "predicts" if diagram.palette.at is None else "estimate" if "estimate" in columns else rate_name(model)
 
     lefts = {card.node.id: INDENT * model.depths[card.node.id] for card in deck}
     widths = {card.node.id: scene.span(PLAIN, *card.condition) + 2 * PADDING for card in deck}
+    heights = {card.node.id: PLAIN.leading * len(card.condition) + 0.5 for card in deck}
     x, top, middles = max(lefts[node] + widths[node] for node in lefts) + GAP, scene.height + SMALL.leading + 3, {}
-    for card in deck:
-        height = PLAIN.leading * len(card.condition) + 0.5
-        middles[card.node.id], top = top + height / 2, top + height + 1
+    for node, height in heights.items():
+        middles[node], top = top + height / 2, top + height + 1
     for heading, cells in columns.items():
         cells = [shorten(cell, 2 * LONGEST_EVENT) for cell in cells] if heading == "predicts" else cells
         of_tips, is_words = STRONG if heading == answer else NOTE, heading.strip() in ("", "predicts")
         span = max(scene.span(SMALL, heading), scene.span(of_tips, *cells))
-        align: Align = "left" if is_words else "right"
+        write = partial(scene.write, align="left" if is_words else "right")
         at = x if is_words else x + span
-        scene.write(SMALL, at, scene.height, heading.strip(), align=align)
+        write(SMALL, at, scene.height, heading.strip())
         for card, cell in zip(deck, cells, strict=True):
             lettering = of_tips if card.is_tip else SMALL
-            scene.write(lettering, at, middles[card.node.id] - lettering.leading / 2 + 0.2, cell, align=align)
+            write(lettering, at, middles[card.node.id] - lettering.leading / 2 + 0.2, cell)
         x += span + GAP
 
     right = x + GAUGE_WIDTH + PADDING
@@ -357,12 +328,10 @@ def _draw_rightward(scene: Scene, diagram: Diagram, scale: Gauge) -> None:
         points = [(fork, middles[parent]), (fork, middles[node]), (lefts[node], middles[node])]
         scene.shapes.append(Stroke(points, width=0.9 + 2.5 * card.node.weight / model.root.weight))
     for card in deck:
-        node, height = card.node.id, PLAIN.leading * len(card.condition) + 0.5
-        width, fill = (right - lefts[node], scale.palette.fill(card.node)) if card.is_tip else (widths[node], WHITE)
-        edge = MUTED if card.is_cut or card.node.origin else None if card.is_tip else LINE
-        scene.shapes.append(
-            Box(lefts[node], middles[node] - height / 2, width, height, fill, edge, 3, card.is_cut, node)
-        )
-        scene.write(PLAIN, lefts[node] + PADDING, middles[node] - height / 2 + 0.5, *card.condition)
-        scale.draw(scene, card.reading, x, middles[node] - GAUGE_HEIGHT / 2, GAUGE_WIDTH)
+        node, left, y = card.node.id, lefts[card.node.id], middles[card.node.id] - heights[card.node.id] / 2
+        width, edge = (right - left, card.edge) if card.is_tip else (widths[node], card.edge or LINE)
+        scene.shapes.append(Box(left, y, width, heights[node], card.fill, edge, 3, card.is_cut, node))
+        scene.write(PLAIN, left + PADDING, y + 0.5, *card.condition)
+        scene.shapes += diagram.gauge.shapes(card.reading, x, middles[node] - GAUGE_HEIGHT / 2)
     scene.width, scene.height = max(scene.width, right), top
+    return scene

@@ -2,26 +2,27 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import polars as pl
 
 from pltree.atomic import FilePath, write_text
-from pltree.formats import amount, level_name, percent, printable, width
+from pltree.formats import amount, level_name, percent, printable, shorten, width
 from pltree.picture.diagram import Diagram
-from pltree.picture.gains_chart import gains_chart, uplift_chart
 from pltree.picture.palette import Palette
-from pltree.picture.scene import Html, svg_width, tag, to_svg
+from pltree.picture.scene import BLUE, ORANGE, Axis, Chance, Curve, Html, line_chart, svg_width, tag, to_svg
 from pltree.report import summary
 from pltree.report.evaluation import as_tables, evaluation_of, loss_on
-from pltree.report.rates import followed, in_training, rate_name
+from pltree.report.gains import REACHED, RUNNING, SHARE, gains_curve
+from pltree.report.rates import in_training, rate_name
+from pltree.report.rules import leaf_paths
 from pltree.report.summary import OVERVIEW_TIPS, Outline, Reading, columns, outline, readings
 from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
 from pltree.source.labels import Truth
-from pltree.tree.classes import followed_class, with_positive
-from pltree.tree.conditions import walk
+from pltree.tree.classes import class_names, followed_class, with_positive
 from pltree.tree.file import encode
 from pltree.tree.model import Model
 from pltree.tree.wording import ROOM, Wording
@@ -31,7 +32,7 @@ DEEPEST = 40  # indentation would leave no room, and browsers stop nesting at so
 ROOM_FOR_CARDS = 580, 520  # in points: what the first printed page holds, with a little shrinking
 MOST_RULES, NOTEBOOK_RULES = 500, 32
 UNBROKEN = 32  # a condition this short stays on one line
-WIDEST_CELL = 32
+WIDEST_CELL, LONGEST_NAME = 32, 32
 HIGHER, LOWER = "▲", "▼"
 STYLES = {"predicts": "words", "estimate": "answer", "95% interval": "muted"}  # of columns
 
@@ -101,8 +102,7 @@ def _effect(model: Model, test: Tally | None) -> list[tuple[str, str]]:
     """Whom the decision picks out: on the test rows, or else on those of training."""
     if (at := followed_class(model)) is None:
         return []
-    label, ids = model.target.classes[at], pl.Series("leaf", [leaf.id for leaf in model.leaves])
-    leaves = in_training(model, followed(model, None)).with_columns(ids) if test is None else test.observed(None)
+    label, leaves = model.target.classes[at], in_training(model) if test is None else test.observed()
     is_picked = pl.col("leaf").is_in([leaf.id for leaf in model.leaves if model.prediction(leaf) == label])
     (rows, events), (all_rows, all_events) = (
         part.select(pl.sum("weight", "events")).row(0) for part in (leaves.filter(is_picked), leaves)
@@ -118,19 +118,76 @@ def _effect(model: Model, test: Tally | None) -> list[tuple[str, str]]:
 
 def _evaluation(model: Model, test: Tally | None) -> list[Html]:
     if model.target.experiment:
-        (scene, reading), name = uplift_chart(model, test, svg_width), "Uplift curve"
+        chart = _uplift_chart(model, test)
         untested = "No test rows were given. The rows kept back helped to rank the leaves, which flatters the curve."
         baseline = "The Qini area lies between the curve and the line of treating at random."
     else:
-        (scene, reading), name = gains_chart(model, test, svg_width), "Gains chart"
+        chart = _gains_chart(model, test)
         untested = "No test rows were given, so these gains are those of training, which flatter the tree."
         baseline = "The baseline gives every row the overall estimate from training."
-    chart = tag("figure", to_svg(scene, name), tag("figcaption", reading))
     if test is None:
         return [_note(untested), chart]
     result = evaluation_of(test, None)
     tables = tag("div", *(_table(cells[0], cells[1:]) for cells in as_tables(result)), class_="tables")
     return [_note(f"{result.heading}.", baseline), tag("div", chart, tables, class_="beside")]
+
+
+def _gains_chart(model: Model, test: Tally | None) -> Html:
+    """Training beside test or, with many classes, a curve for each."""
+    where = "In training" if test is None else "On the test rows"
+    if model.target.classes and followed_class(model) is None:
+        names, curves, events = class_names(model), [], "each class"
+        for at, colour in Palette(model, ()).colours.items():
+            leaves = in_training(model, names[at]) if test is None else test.observed(names[at])
+            curves.append(Curve(printable(shorten(names[at], 24)), colour, gains_curve(model, leaves)))
+        reading = f"{where}, with the leaves ranked for each class in turn."
+    else:
+        event, curves, reading = summary.event_name(model), _curves(model, test, "training"), ""
+        events = f"total {_outcome(model)}" if event is None else f"“{shorten(event, LONGEST_NAME)}”"
+        lead = REACHED - SHARE  # over chance
+        if (ahead := curves[-1].figures.filter(lead > 1e-9)).height:
+            share, reached = ahead.sort(lead, descending=True).select(SHARE, REACHED).row(0)
+            reading = f"{where}, the top {percent(share)} of {_taken(model)} hold {percent(reached)} of {events}."
+    if all((curve.figures["rate"] >= 0).all() for curve in curves):
+        up, chance = Axis(REACHED, f"Gains: share of {events} reached", "{:.0%}".format), ("no model", 1.0)
+    else:  # a share of the total means nothing where values may be negative
+        up = Axis(RUNNING, f"Gains: mean {_outcome(model)} of the rows taken", partial(summary.value_of, model))
+        chance, reading = None, ""
+    return _figure(model, "Gains chart", curves, up, chance, reading)
+
+
+def _uplift_chart(model: Model, test: Tally | None) -> Html:
+    curves = _curves(model, test, "rows kept back" if model.root.split else "training")
+    points, effect = curves[-1].figures.drop_nulls("reached"), partial(summary.value_of, model)
+    whole, reading = points["reached"][-1] if points.height else 0.0, ""
+    if (partway := points.filter(SHARE < 1)).height:
+        share, reached = partway.sort(REACHED - SHARE * whole).select(SHARE, REACHED).row(-1)
+        reading = (
+            f"On the {'rows kept back' if test is None else 'test rows'}, treating the top {percent(share)} gives "
+            f"{effect(reached)}, and treating all gives {effect(whole)}."
+        )
+    up = Axis(REACHED, f"Uplift: change in {_outcome(model)} over all rows", effect)
+    return _figure(model, "Uplift curve", curves, up, ("at random", whole), reading)
+
+
+def _curves(model: Model, test: Tally | None, name: str) -> list[Curve]:
+    trained = Curve(name, BLUE, gains_curve(model, in_training(model)), width=2.8)  # to show where they coincide
+    return [trained] if test is None else [trained, Curve("test", ORANGE, gains_curve(model, test.observed()))]
+
+
+def _figure(model: Model, name: str, curves: list[Curve], up: Axis, chance: Chance, reading: str) -> Html:
+    label = f"{_taken(model)} {'treated' if model.target.experiment else 'taken'}, highest estimate first"
+    scene = line_chart(curves, Axis(SHARE, label, "{:.0%}".format), up, chance)
+    return tag("figure", to_svg(scene, name), tag("figcaption", reading))
+
+
+def _outcome(model: Model) -> str:
+    return shorten(summary.target_name(model), LONGEST_NAME)
+
+
+def _taken(model: Model) -> str:
+    training = model.training
+    return "exposure" if training.exposure is not None else "rows" if training.weight is None else "weighted rows"
 
 
 def _approval(model: Model) -> Html:
@@ -143,7 +200,7 @@ def _approval(model: Model) -> Html:
 def _rule_table(model: Model, test: Tally | None, most: int, details: bool) -> list[Html]:
     """The largest leaves, highest estimate first, or class by class. Under a leaf's figures stands its whole rule."""
     largest = sorted(model.leaves, key=lambda leaf: -leaf.rows)[:most]
-    ranked = sorted(readings(model, largest), key=lambda reading: -reading.estimate)
+    ranked = sorted(readings(model, in_training(model, nodes=largest)), key=lambda reading: -reading.estimate)
     if model.target.classes and followed_class(model) is None:
         ranked.sort(key=lambda reading: model.target.classes.index(model.prediction(reading.node)))
     trained = columns(model, ranked, details or test is not None)
@@ -156,7 +213,7 @@ def _rule_table(model: Model, test: Tally | None, most: int, details: bool) -> l
     figures = [column for part in (own, *samples.values()) for column in part.items()]
 
     palette, wording = Palette(model, model.leaves), Wording(model, marked=True)
-    paths = {node.id: list(path.values()) for node, _, path in walk(model)}
+    paths = {leaf: list(path.values()) for leaf, path in leaf_paths(model).items()}
     bodies = []
     for at, node in enumerate(reading.node for reading in ranked):
         name = f"leaf {node.id}, {node.origin}" if node.origin else f"leaf {node.id}"
@@ -189,12 +246,8 @@ def _rule_table(model: Model, test: Tally | None, most: int, details: bool) -> l
 
 def _tested(test: Tally, ranked: Sequence[Reading], headings: Iterable[str]) -> dict[str, list[str]]:
     """The same columns on the test rows, but for the arms, with a mark where the two intervals do not overlap."""
-    by_leaf = {row["leaf"]: row for row in test.observed(None).to_dicts()}
-    empty = {"labelled": 0, "weight": 0, "events": 0, "rate": None, "low": None, "high": None}
-    found = [
-        Reading.of(test.model, each.node, by_leaf.get(each.node.id, empty) | {"estimate": each.estimate})
-        for each in ranked
-    ]
+    order = pl.DataFrame({"leaf": [each.node.id for each in ranked]})
+    found = readings(test.model, order.join(test.observed(), "leaf", maintain_order="left"))
     made = columns(test.model, found, details=True)
     rates = made[rate_name(test.model)]
     for at, (old, new) in enumerate(zip(ranked, found, strict=True)):
@@ -211,19 +264,17 @@ def _legend(*entries: str) -> Html:
 
 def _folding_tree(shown: Outline, details: bool) -> Html:
     """Nested <details>, open as far down as can be read at a glance."""
-    model, nodes = shown.model, [step.node for step in shown.steps]
-    wording = Wording(model, room=ROOM, marked=True)
-    palette = Palette(model, [node for node in nodes if not shown.children(node)])
-    figures = [*columns(model, readings(model, nodes), details).items(), ("", [shown.place(node) for node in nodes])]
+    model = shown.model
+    wording, palette = Wording(model, room=ROOM, marked=True), Palette(model, shown.tips)
+    figures = columns(model, shown.readings, details) | {"": [shown.place(step.node) for step in shown.steps]}
     # Each line is laid out alone, so the style sheet must be told how wide the columns are.
-    room = " ".join(f"{min(WIDEST_CELL, max(map(width, [name, *cells]))) + 2}ch" for name, cells in figures)
+    room = " ".join(f"{min(WIDEST_CELL, max(map(width, [name, *cells]))) + 2}ch" for name, cells in figures.items())
     open_depth = outline(model, most_tips=OVERVIEW_TIPS).depth
     built: dict[int, Html] = {}
     for at, (node, branch, _) in reversed(list(enumerate(shown.steps))):
         children = shown.children(node)
-        line = _line(
-            wording.branch(branch), [cells[at] for _, cells in figures], None if children else palette.fill(node)
-        )
+        cells = [column[at] for column in figures.values()]
+        line = _line(wording.branch(branch), cells, None if children else palette.fill(node))
         if children:
             below = tag("div", *map(built.pop, children), class_="below")
             state = {"open": ""} if model.depths[node.id] < open_depth else {}
@@ -231,7 +282,7 @@ def _folding_tree(shown: Outline, details: bool) -> Html:
         else:
             built[node.id] = tag("div", *line, class_="node")
 
-    head = tag("div", *_line("", [name for name, _ in figures], None), class_="node head")
+    head = tag("div", *_line("", list(figures), None), class_="node head")
     tree = tag("div", head, built[model.root.id], class_="tree", style=f"--columns:{room}")
     keys = [tag("span", _swatch(colour), name) for colour, name in palette.legend()]
     marks = wording.legend(step.branch for step in shown.steps)

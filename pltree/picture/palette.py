@@ -1,14 +1,14 @@
 """Each node's colour, and its gauge: a small chart on a scale that all the nodes of a picture share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pltree.picture.scene import CLASS_COLOURS, INK, LINE, MUTED, OTHER, SMALL, WHITE, Box, Scene, Stroke
+from pltree.picture.scene import CLASS_COLOURS, INK, LINE, MUTED, OTHER, SYMBOL, WHITE, Box, Stroke, Symbol, dot
 from pltree.report import summary
 from pltree.report.rates import outcome_variance, rate_name
-from pltree.report.summary import Reading, range_heading
+from pltree.report.summary import Reading
 from pltree.tree.classes import followed_class
 from pltree.tree.model import Model, Node
 
@@ -18,7 +18,7 @@ STRONGEST_TINT = 0.4
 # So that a trifling difference looks no stronger than it is: twice the odds or the rate, or half a deviation.
 LEAST_RATIO, LEAST_DEVIATIONS = 2, 0.5
 LEAST_EFFECT = 0.1  # likewise, in deviations of the outcome
-GAUGE_HEIGHT = 8
+GAUGE_WIDTH, GAUGE_HEIGHT = 80, 8
 BAND = "#9aa5b1"
 # The scale of a rate ends this far beyond the highest one, so that a small leaf's interval cannot flatten the rest.
 HEADROOM = 1.4
@@ -42,9 +42,9 @@ class Palette:
     @cached_property
     def centre(self) -> tuple[float, str]:
         """The figure that gets no colour, and its name."""
-        return (
-            (0.0, "no effect") if self.model.target.experiment else (self.model.root.counted[self.at or 0], "overall")
-        )
+        if self.model.target.experiment:
+            return 0.0, "no effect"
+        return self.model.root.counted[self.at or 0], "overall"
 
     @cached_property
     def colours(self) -> dict[int, str]:
@@ -63,12 +63,6 @@ class Palette:
         marks = [(min(estimates), "lowest")] * (min(estimates) < centre) + [self.centre]
         marks += [(max(estimates), "highest")] * (max(estimates) > centre)
         return [(self._heat(value), f"{word} {summary.value_of(model, value)}") for value, word in marks]
-
-    def shares(self, node: Node) -> list[tuple[str, float]]:
-        """The classes' colours with their observed shares."""
-        parts = [(colour, node.counted[at]) for at, colour in self.colours.items()]
-        parts.append((OTHER, 1 - sum(share for _, share in parts)))
-        return [(colour, share) for colour, share in parts if share > 1e-9 and node.rows]
 
     def fill(self, node: Node) -> str:
         if self.at is not None:
@@ -121,44 +115,43 @@ class Gauge:
     palette: Palette
     readings: Sequence[Reading]
 
-    def draw(self, scene: Scene, reading: Reading, left: float, top: float, width: float) -> None:
+    def shapes(self, reading: Reading, left: float, top: float) -> Iterator[Box | Stroke]:
         if self.palette.at is None:
-            for colour, share in self.palette.shares(reading.node):
-                scene.shapes.append(Box(left, top + 1, share * width, GAUGE_HEIGHT - 2, colour))
-                left += share * width
+            yield from self._shares(reading.node, left, top)
             return
         start, end = self.ends
 
         def x(value: float) -> float:
             value = min(max(value, start), end)
             along = math.log(value / start, end / start) if self.is_log else (value - start) / (end - start)
-            return left + 2 + (width - 4) * along
+            return left + 2 + (GAUGE_WIDTH - 4) * along
 
-        low, high = self.band(reading)
-        scene.shapes.append(Box(left, top, width, GAUGE_HEIGHT, WHITE, LINE, radius=1.5))
-        _band(scene, x(low), x(high), top)
-        _overall(scene, x(self.palette.centre[0]), top)
-        _estimate(scene, x(reading.estimate), top)
+        (low, high), middle = self.band(reading), top + GAUGE_HEIGHT / 2
+        yield Box(left, top, GAUGE_WIDTH, GAUGE_HEIGHT, WHITE, LINE, radius=1.5)
+        yield _band(x(low), middle, x(high) - x(low))
+        yield _overall(x(self.palette.centre[0]), middle)
+        yield _estimate(x(reading.estimate), middle)
         if reading.rate is not None:
-            _observed(scene, x(reading.rate), top)
+            yield _observed(x(reading.rate), middle)
 
-    def draw_key(self, scene: Scene, top: float) -> float:
-        """Returns its width. A bar of classes needs no key but their colours."""
-        model, x = self.palette.model, 0.0
-        spread = range_heading(model) if len(model.target.quantiles) > 1 else "± 1 standard deviation"
-        band = "95% interval" if rate_name(model) != "mean" else spread
-        centre = self.palette.centre[1]
-        for mark, words in ((_observed, "observed"), (None, band), (_estimate, "estimate"), (_overall, centre)):
-            if mark is None:
-                _band(scene, x, x + 9, top + 1.5)
-            else:
-                mark(scene, x + 4.5, top + 1.5)
-            scene.write(SMALL, x + 13, top, words)
-            x += 23 + scene.span(SMALL, words)
-        start, end = map(self._end_text, self.ends)
-        scale = f"on a {'log ' * self.is_log}scale from {start} to {end}"
-        scene.write(SMALL, x, top, scale)
-        return x + scene.span(SMALL, scale)
+    def _shares(self, node: Node, left: float, top: float) -> Iterator[Box]:
+        parts = [(colour, node.counted[at]) for at, colour in self.palette.colours.items()]
+        for colour, share in [*parts, (OTHER, 1 - sum(share for _, share in parts))]:
+            if share > 1e-9 and node.rows:
+                yield Box(left, top + 1, share * GAUGE_WIDTH, GAUGE_HEIGHT - 2, colour)
+                left += share * GAUGE_WIDTH
+
+    def key(self) -> list[tuple[Symbol | None, str]]:
+        """A bar of classes needs none but their colours."""
+        model, (start, end) = self.palette.model, map(self._end_text, self.ends)
+        spread = summary.range_heading(model) if len(model.target.quantiles) > 1 else "± 1 standard deviation"
+        return [
+            (lambda x, y: _observed(x + SYMBOL / 2, y), "observed"),
+            (lambda x, y: _band(x, y, SYMBOL), "95% interval" if rate_name(model) != "mean" else spread),
+            (lambda x, y: _estimate(x + SYMBOL / 2, y), "estimate"),
+            (lambda x, y: _overall(x + SYMBOL / 2, y), self.palette.centre[1]),
+            (None, f"on a {'log ' * self.is_log}scale from {start} to {end}"),
+        ]
 
     def band(self, reading: Reading) -> tuple[float, float]:
         node = reading.node
@@ -179,7 +172,7 @@ class Gauge:
 
     @cached_property
     def is_log(self) -> bool:
-        overall = self.palette.model.root.counted[self.palette.at or 0]
+        overall, _ = self.palette.centre
         return rate_name(self.palette.model) == "rate" and max(self._points) > WIDE_RATIO * overall > 0
 
     @cached_property
@@ -206,17 +199,17 @@ class Gauge:
         return [value for reading in self.readings for value in (reading.rate, reading.estimate) if value is not None]
 
 
-def _band(scene: Scene, left: float, right: float, top: float) -> None:
-    scene.shapes.append(Box(left, top + 1.2, right - left, GAUGE_HEIGHT - 2.4, BAND))
+def _band(left: float, y: float, width: float) -> Box:
+    return Box(left, y - GAUGE_HEIGHT / 2 + 1.2, width, GAUGE_HEIGHT - 2.4, BAND)
 
 
-def _observed(scene: Scene, x: float, top: float) -> None:
-    scene.dot(x, top + GAUGE_HEIGHT / 2, 1.8, WHITE, INK)
+def _observed(x: float, y: float) -> Box:
+    return dot(x, y, 1.8, WHITE, INK)
 
 
-def _estimate(scene: Scene, x: float, top: float) -> None:
-    scene.shapes.append(Stroke([(x, top - 1), (x, top + GAUGE_HEIGHT + 1)], INK, 1.2))
+def _estimate(x: float, y: float) -> Stroke:
+    return Stroke([(x, y - GAUGE_HEIGHT / 2 - 1), (x, y + GAUGE_HEIGHT / 2 + 1)], INK, 1.2)
 
 
-def _overall(scene: Scene, x: float, top: float) -> None:
-    scene.shapes.append(Stroke([(x, top), (x, top + GAUGE_HEIGHT)], MUTED, 0.5, dashed=True))
+def _overall(x: float, y: float) -> Stroke:
+    return Stroke([(x, y - GAUGE_HEIGHT / 2), (x, y + GAUGE_HEIGHT / 2)], MUTED, 0.5, dashed=True)

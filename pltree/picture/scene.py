@@ -1,9 +1,12 @@
-"""A picture as plain shapes, and those as SVG. Every length is in points, and y runs downwards."""
+"""A picture as plain shapes, a line chart of them, and SVG. Every length is in points, and y runs downwards."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from html import escape
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import polars as pl
 
 from pltree.formats import width
 
@@ -28,8 +31,6 @@ class Lettering:
         return self.size * 1.35
 
 
-HEADING, CAPTION = Lettering(13, weight="bold"), Lettering(9, MUTED)
-TITLE, STRONG, PLAIN = Lettering(10, weight="bold"), Lettering(8.5, weight="bold"), Lettering(8.5)
 NOTE, SMALL = Lettering(8), Lettering(8, MUTED)
 
 Measure = Callable[[str, Lettering], float]  # the width of a line, in the font that will draw it
@@ -54,6 +55,14 @@ class Stroke:
     colour: str = LINE
     width: float = 1
     dashed: bool = False
+
+
+def dot(x: float, y: float, radius: float, fill: str, edge: str | None = None) -> Box:
+    return Box(x - radius, y - radius, 2 * radius, 2 * radius, fill, edge, radius)
+
+
+Symbol = Callable[[float, float], Box | Stroke]  # of a key: from the left and the middle of its room, a shape
+SYMBOL = 9  # the width of that room
 
 
 @dataclass(frozen=True)
@@ -87,8 +96,76 @@ class Scene:
             top += lettering.leading
         return top
 
-    def dot(self, x: float, y: float, radius: float, fill: str, edge: str | None = None) -> None:
-        self.shapes.append(Box(x - radius, y - radius, 2 * radius, 2 * radius, fill, edge, radius))
+    def key(
+        self, lettering: Lettering, left: float, top: float, room: float, entries: Iterable[tuple[Symbol | None, str]]
+    ) -> float:
+        """Write symbols with their meanings, in lines as wide as `room`, and say where they end. The scene widens."""
+        x = left
+        for symbol, meaning in entries:
+            indent = SYMBOL + 4 if symbol else 0
+            span = indent + self.span(lettering, meaning)
+            if x > left and x + span > left + room:
+                x, top = left, top + lettering.leading + 2
+            if symbol:
+                self.shapes.append(symbol(x, top + 5.5))
+            self.write(lettering, x + indent, top, meaning)
+            x, self.width = x + span + 10, max(self.width, x + span)
+        return top + lettering.leading
+
+
+class Curve(NamedTuple):
+    name: str
+    colour: str
+    figures: pl.DataFrame  # a row for each point
+    width: float = 1.5
+
+
+class Axis(NamedTuple):
+    value: pl.Expr  # of a curve's figures
+    label: str
+    tick: Callable[[float], str]
+
+
+Chance = tuple[str, float] | None  # a straight line from zero, where the curves then start too: its name and its end
+CHART_LEFT, CHART_TOP, CHART_WIDTH, CHART_HEIGHT = 28, 18, 190, 118
+MOST_DOTS, MOST_POINTS = 16, 400
+
+
+def line_chart(curves: Sequence[Curve], across: Axis, up: Axis, chance: Chance) -> Scene:
+    """For SVG. `across` runs from 0 to 1, and `up` as far as the curves go."""
+    lines = [curve.figures.select(across.value, up.value).drop_nulls().rows() for curve in curves]
+    heights = [y for line in lines for _, y in line] + ([0, chance[1]] if chance else [])
+    low, high = min(heights), max(heights)
+    ticks = {at: up.tick(low + at * (high - low)) for at in (0, 0.25, 0.5, 0.75, 1)}
+    scene = Scene(svg_width)
+    left, bottom = max(CHART_LEFT, scene.span(SMALL, *ticks.values()) + 5), CHART_TOP + CHART_HEIGHT
+
+    def place(x: float, y: float) -> Point:
+        return left + x * CHART_WIDTH, bottom - CHART_HEIGHT * (y - low) / (high - low or 1)
+
+    scene.write(SMALL, 0, 0, up.label)
+    for at, tick in ticks.items():
+        y = bottom - CHART_HEIGHT * at
+        scene.shapes.append(Stroke([(left, y), (left + CHART_WIDTH, y)], TRACK if at else LINE, 0.7))
+        scene.write(SMALL, left - 4, y - SMALL.leading / 2, tick, align="right")
+        scene.write(SMALL, left + at * CHART_WIDTH, bottom + 3, across.tick(at), align="center")
+    below = scene.write(SMALL, left + CHART_WIDTH / 2, bottom + 3 + SMALL.leading, across.label, align="center")
+    key = [(partial(_sample, Stroke([], curve.colour, curve.width)), curve.name) for curve in curves]
+    if chance:
+        scene.shapes.append(straight := Stroke([place(0, 0), place(1, chance[1])], MUTED, 0.7, dashed=True))
+        key.append((partial(_sample, straight), chance[0]))
+    for curve, line in zip(curves, lines, strict=True):
+        points = [*{int(x * MOST_POINTS): place(x, y) for x, y in line}.values()]  # the last of any that lie close
+        scene.shapes.append(Stroke([place(0, 0)] * bool(chance) + points, curve.colour, curve.width))
+        if len(line) <= MOST_DOTS:
+            scene.shapes += [dot(*point, curve.width / 2 + 1.1, curve.colour) for point in points]
+    scene.width = left + CHART_WIDTH + 14
+    scene.height = scene.key(NOTE, left, below + 3, CHART_WIDTH, key)
+    return scene
+
+
+def _sample(stroke: Stroke, x: float, y: float) -> Stroke:
+    return replace(stroke, points=[(x, y), (x + SYMBOL, y)])
 
 
 class Html(str):

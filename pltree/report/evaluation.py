@@ -1,55 +1,49 @@
 """How well a tree does on labelled rows, beside giving every row the estimate of the training root.
 
-All rows of a leaf share one estimate, so the sums of a tally give every loss and metric exactly. `Answers` say which
-node speaks for each leaf: the leaf itself, an ancestor after pruning, or the root for no model.
+All rows of a leaf share one estimate, so the sums of a tally give every loss and metric exactly. The same sums serve
+for any pruning of the tree, down to the root alone, which is the baseline.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from pltree.errors import PltreeError
+from pltree.export.expression import node_predictions
 from pltree.formats import count, figure, level_name, percent, printable, shorten, table
-from pltree.report import summary, uplift
+from pltree.report import summary
+from pltree.report.gains import gains_curve, qini
 from pltree.report.rates import LEAST_ESTIMATE, rate_loss
 from pltree.report.tally import Tally, Weight, tally
 from pltree.source import Data
 from pltree.source.labels import Truth
-from pltree.tree.classes import class_names, followed_class
+from pltree.tree.classes import as_names, class_names, followed_class
 from pltree.tree.model import MAX_CLASSES, Model, Node
 from pltree.tree.pruning import prune, pruning_path
 
-TITLES = {
-    "accuracy": "accuracy",
+TITLES = {  # where they are more than the name with spaces
     "brier": "Brier score",
-    "log_loss": "log loss",
     "roc_auc": "ROC AUC",
-    "average_precision": "average precision",
     "cost": "mean cost of mistakes",
-    "deviance": "deviance",
-    "deviance_explained": "deviance explained",
     "actual_over_expected": "actual / expected",
     "rmse": "RMSE",
     "mae": "MAE",
     "mean_error": "mean error (actual - predicted)",
     "r2": "R²",
-    "coverage": "coverage",
-    "effect": "effect",
     "qini": "Qini area",
 }
 SHARES = ("accuracy", "deviance_explained", "coverage")
 AMOUNTS = ("rmse", "mae", "mean_error", "deviance", "cost", "effect", "qini")
 PRINTED_CLASSES = 30
 PRINTED_MATRIX = 12
+MOST_TREES = 40  # on a pruning curve
 
 Cells = list[list[str]]
-Answers = Mapping[int, Node]
 Metrics = dict[str, float | None]
-MOST_TREES = 40  # on a pruning curve
-WEIGHT, ESTIMATE = pl.col("weight"), pl.col("estimate")
+WEIGHT, ESTIMATE, IS_RIGHT = pl.col("weight"), pl.col("estimate"), pl.col("label") == pl.col("guess")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -104,16 +98,9 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain values that are valid JSON."""
-        result: dict[str, Any] = {
-            "rows": self.rows,
-            "rows_without_target": self.rows_without_target,
-            "rows_without_exposure": self.rows_without_exposure,
-            "weight": self.weight,
-            "exposure": self.exposure,
-            "positive": self.positive,
-            "metrics": {name: getattr(self, name) for name in self.baseline},
-            "baseline": dict(self.baseline),
-        }
+        names = "rows", "rows_without_target", "rows_without_exposure", "weight", "exposure", "positive"
+        result = {name: getattr(self, name) for name in names}
+        result |= {"metrics": {name: getattr(self, name) for name in self.baseline}, "baseline": dict(self.baseline)}
         if self.per_class is not None and self.confusion is not None:
             guesses = self.confusion.columns[1:]
             result["per_class"] = self.per_class.to_dicts()
@@ -130,34 +117,30 @@ class Evaluation:
         return "\n\n".join([self.heading, *tables])
 
 
-def evaluate(
-    model: Model, data: Data, *, positive: Any = None, target: Truth = None, weight: Weight = None
-) -> Evaluation:
+def evaluate(model: Model, data: Data, *, positive: Any, target: Truth, weight: Weight) -> Evaluation:
     followed_class(model, positive)  # a wrong class is refused before the rows are read
     return evaluation_of(tally(model, data, target=target, weight=weight), positive)
 
 
 def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
-    model, scales, cells = counted.model, counted.weighting, counted.cells.drop_nulls("label")
-    tree = {leaf.id: leaf for leaf in model.leaves}
-    no_model = dict.fromkeys(tree, model.root)
+    model, scales, cells = counted.model, counted.weighting, counted.labelled
+    tree, no_model = _answered(model, cells, model.leaves), _answered(model, cells, [model.root])
     details: dict[str, Any] = {"exposure": scales.exposure, "rows_without_exposure": counted.rows_without_exposure}
     if model.target.classes:
         at = followed_class(model, positive)
-        details |= _by_class(model, _answered(model, cells, tree), weighted=scales.weight is not None)
+        details |= _by_class(model, tree, weighted=scales.weight is not None)
         details["positive"] = None if at is None else class_names(model)[at]
-        metrics, baseline = (_class_metrics(model, cells, answers, at) for answers in (tree, no_model))
+        metrics, baseline = _class_metrics(model, tree, at), _class_metrics(model, no_model, at)
         if model.target.decision:  # which gives up accuracy on purpose, and so would make the baseline's too easy
             undecided = replace(model, target=replace(model.target, decision=None))
-            baseline["accuracy"] = _class_metrics(undecided, cells, no_model, at)["accuracy"]
+            baseline["accuracy"] = _mean(_answered(undecided, cells, [model.root]), WEIGHT * IS_RIGHT)
     elif model.target.experiment:
-        whole, qini = uplift.overall(counted), uplift.qini(uplift.tested(counted))
-        metrics, baseline = {"effect": whole.rate, "qini": qini}, {"effect": whole.rate, "qini": 0.0}
+        whole, area = _overall_effect(counted), qini(gains_curve(model, counted.observed()))
+        metrics, baseline = {"effect": whole.rate, "qini": area}, {"effect": whole.rate, "qini": 0.0}
         details |= _defined({"effect_low": whole.low, "effect_high": whole.high})
-        details |= {"treated": whole.treated, "control": whole.control, "arms_table": _arms_table(whole, qini)}
+        details |= {"treated": whole.treated, "control": whole.control, "arms_table": _arms_table(whole, area)}
     else:
-        metrics = _regression_metrics(model, cells, tree, "")
-        baseline = _regression_metrics(model, cells, no_model, "baseline_")
+        metrics, baseline = _regression_metrics(model, tree, ""), _regression_metrics(model, no_model, "baseline_")
     if levels := model.target.quantiles:
         shares = [_mean(cells, pl.col(f"at_or_below_{at}")) for at in range(len(levels))]
         details["quantiles"] = pl.DataFrame({"level": levels, "at_or_below": shares})
@@ -175,10 +158,19 @@ def evaluation_of(counted: Tally, positive: Any) -> Evaluation:
     return Evaluation(rows, unlabelled, scales.weight, _defined(baseline), "; ".join(heading), **details)
 
 
-def _arms_table(whole: summary.Reading, qini: float) -> Cells:
+def _overall_effect(counted: Tally) -> summary.Reading:
+    """The arms of all the rows together: the tally as it would be if every row were in the first leaf."""
+    cells = counted.cells.with_columns(leaf=pl.lit(counted.model.leaves[0].id, pl.Int64))
+    pooled = cells.group_by("group", "leaf", "label", "arm").agg(
+        pl.exclude("lowest", "highest").sum(), pl.min("lowest"), pl.max("highest")
+    )
+    return summary.readings(counted.model, replace(counted, cells=pooled).observed().head(1))[0]
+
+
+def _arms_table(whole: summary.Reading, area: float) -> Cells:
     figures = summary.columns(whole.model, [whole], details=True)
     shown = [[name, *figures[name]] for name in ("treated", "control", "effect", "95% interval")]
-    return [["", "all rows"], *shown, [TITLES["qini"], summary.value_of(whole.model, qini)]]
+    return [["", "all rows"], *shown, [TITLES["qini"], summary.value_of(whole.model, area)]]
 
 
 def _defined(metrics: Metrics) -> dict[str, Any]:
@@ -186,22 +178,25 @@ def _defined(metrics: Metrics) -> dict[str, Any]:
     return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
 
 
-def _answered(model: Model, cells: pl.DataFrame, answers: Answers) -> pl.DataFrame:
-    """The cells with their `estimate`. For classes that is of the cell's own, and the `guess` is the predicted one."""
+def _answered(model: Model, cells: pl.DataFrame, ends: Sequence[Node]) -> pl.DataFrame:
+    """The cells with their `estimate`, if the tree stopped at these `ends`.
+
+    For classes it is of the cell's own class. The `node` that answers adds its `guess`, and its estimates' `squares`.
+    """
+    answers = {model.leaves[at].id: end for end in ends for at in model.leaf_spans[end.id]}
     nodes = [answers[leaf] for leaf in cells["leaf"]]
     if not model.target.classes:
         # The tally's errors are from the leaf's own estimate, which is `shift` above this one.
         own = pl.Series([model.node[leaf].estimate[0] for leaf in cells["leaf"]])
         estimates = pl.Series([node.estimate[0] for node in nodes])
         return cells.with_columns(estimate=estimates, shift=own - estimates)
-    names = dict(zip(model.target.classes, class_names(model), strict=True))
-    position = {name: at for at, name in enumerate(names.values())}
+    position = {name: at for at, name in enumerate(class_names(model))}
     pairs = zip(nodes, cells["label"], strict=True)
-    by_leaf = {leaf: (names[model.prediction(node)], math.hypot(*node.estimate) ** 2) for leaf, node in answers.items()}
-    return cells.with_columns(
-        *pl.DataFrame([by_leaf[leaf] for leaf in cells["leaf"]], ["guess", "squares"], orient="row"),
-        estimate=pl.Series([node.estimate[position[label]] if label in position else 0.0 for node, label in pairs]),
-    )
+    chances = [node.estimate[position[label]] if label in position else 0.0 for node, label in pairs]
+    squares = [math.hypot(*end.estimate) ** 2 for end in ends]
+    by_node = {"node": [end.id for end in ends], "guess": as_names(node_predictions(model, ends)), "squares": squares}
+    cells = cells.with_columns(node=pl.Series([node.id for node in nodes]), estimate=pl.Series(chances))
+    return cells.join(pl.DataFrame(by_node), "node", maintain_order="left")
 
 
 def _mean(cells: pl.DataFrame, sums: pl.Expr) -> float:
@@ -222,9 +217,9 @@ def _deviance(model: Model, cells: pl.DataFrame, estimate: pl.Expr) -> float:
     return max(2 * _mean(cells, half), 0.0)
 
 
-def _regression_metrics(model: Model, cells: pl.DataFrame, answers: Answers, prefix: str) -> Metrics:
+def _regression_metrics(model: Model, cells: pl.DataFrame, prefix: str) -> Metrics:
     """`prefix` picks the tally's sums that belong to these answers."""
-    cells, is_constant = _answered(model, cells, answers), cells["lowest"].min() == cells["highest"].max()
+    is_constant = cells["lowest"].min() == cells["highest"].max()
     found: Metrics = {}
     if model.training.is_rate:
         events = pl.col("events").sum()
@@ -247,13 +242,13 @@ def _regression_metrics(model: Model, cells: pl.DataFrame, answers: Answers, pre
     return found
 
 
-def _class_metrics(model: Model, cells: pl.DataFrame, answers: Answers, positive: int | None) -> Metrics:
+def _class_metrics(model: Model, cells: pl.DataFrame, positive: int | None) -> Metrics:
     """ROC AUC and average precision are of the `positive` class against the rest, or else means over all classes."""
-    cells, names = _answered(model, cells, answers), class_names(model)
-    hits, rest = pl.col("hits"), pl.col("rest")
+    names, hits, rest = class_names(model), pl.col("hits"), pl.col("rest")
+    nodes = [model.node[node] for node in cells["node"].unique()]
 
     def ranking(at: int) -> pl.DataFrame:
-        chance = pl.col("leaf").replace_strict({leaf: float(node.estimate[at]) for leaf, node in answers.items()})
+        chance = pl.col("node").replace_strict({node.id: float(node.estimate[at]) for node in nodes})
         is_hit = pl.col("label") == names[at]
         ranked = cells.group_by(chance=chance).agg(hits=(WEIGHT * is_hit).sum(), rest=(WEIGHT * ~is_hit).sum())
         return ranked.sort("chance", descending=True).select(
@@ -262,14 +257,13 @@ def _class_metrics(model: Model, cells: pl.DataFrame, answers: Answers, positive
         )
 
     rankings = pl.concat(map(ranking, range(len(names)) if positive is None else [positive]))
-    is_right, cost = pl.col("label") == pl.col("guess"), {}
-    if model.target.decision and (costs := model.target.decision.costs):  # a class that is new costs the most
-        cost["cost"] = _mean(
-            cells, WEIGHT * ~is_right * pl.col("label").replace_strict(names, costs, default=max(costs))
-        )
+    cost = {}
+    if model.target.decision and (costs := model.target.decision.costs):
+        of_label = pl.col("label").replace_strict(names, costs, default=max(costs))  # a new class costs the most
+        cost["cost"] = _mean(cells, WEIGHT * ~IS_RIGHT * of_label)
     return {
         **cost,
-        "accuracy": _mean(cells, WEIGHT * is_right),
+        "accuracy": _mean(cells, WEIGHT * IS_RIGHT),
         "brier": _squared_loss(model, cells),
         "log_loss": _mean(cells, -WEIGHT * ESTIMATE.clip(LEAST_ESTIMATE).log()),
         **rankings.fill_nan(None).mean().row(0, named=True),
@@ -339,9 +333,10 @@ def metric_title(evaluation: Evaluation, name: str) -> str:
     if name == "coverage" and evaluation.quantiles is not None:
         levels = evaluation.quantiles["level"]
         return f"coverage of the {level_name(levels[-1] - levels[0])} range"
+    title = evaluation.loss_name if name == "deviance" else TITLES.get(name, name.replace("_", " "))
     if name in ("roc_auc", "average_precision") and evaluation.positive is not None:
-        return f"{TITLES[name]} ({_name(evaluation.positive)})"
-    return evaluation.loss_name if name == "deviance" else TITLES[name]
+        return f"{title} ({_name(evaluation.positive)})"
+    return title
 
 
 def metric_text(name: str, value: float | None) -> str:
@@ -354,11 +349,9 @@ def _name(label: str) -> str:
     return printable(shorten(label, 40)) or "''"
 
 
-def loss_on(test: Tally, leaves: Iterable[Node]) -> float:
+def loss_on(test: Tally, leaves: Sequence[Node]) -> float:
     """A rate's deviance, or else the squared loss: of the tree when it ends at these nodes."""
-    model = test.model
-    answers = {model.leaves[at].id: leaf for leaf in leaves for at in model.leaf_spans[leaf.id]}
-    cells = _answered(model, test.cells.drop_nulls("label"), answers)
+    model, cells = test.model, _answered(test.model, test.labelled, leaves)
     return _deviance(model, cells, ESTIMATE) if model.training.is_rate else _squared_loss(model, cells)
 
 

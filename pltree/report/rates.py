@@ -1,10 +1,13 @@
 """The one figure that a report follows through the tree: a class's rate, an amount per exposure, or the mean.
 
-It is known in two ways. The `rate` is as observed, with its `events` and a 95% interval from `low` to `high`, which
-rests on so many `effective` rows or, for an amount per exposure, on its `weight` over its dispersion. The `estimate` is
-what the tree predicts, which may be shrunk towards the node's ancestors.
+`in_training` gives it for the rows of training, and `observed` for others, in the same columns:
 
-In an effect tree the `rate` is a difference: that of the `treated` rows less that of the `control` rows.
+    leaf, rows, weight    the node's id and size
+    rate, events, lift    as observed; null where there are no rows
+    low, high             the rate's 95% interval
+
+In an effect tree the `rate` is a difference: that of the `treated` rows less that of the `control` rows. In any tree,
+the `estimate` is another thing: what the tree predicts, which may be shrunk towards the node's ancestors.
 """
 
 import math
@@ -25,8 +28,8 @@ Z = NormalDist().inv_cdf(1 - TAIL)
 MANY_EVENTS = 10_000  # from here, Wilson and Hilferty's cube is right to eight digits
 LEAST_ESTIMATE = sys.float_info.epsilon  # as in scikit-learn, or one sure mistake would cost infinity
 PRIOR_EVENTS = 10  # the dispersion of other rows leans on that of training, as if that had been seen in so many
-RATE, EFFECTIVE, VARIANCE = pl.col("rate"), pl.col("effective"), pl.col("variance")
-BIAS = pl.col("error") / pl.col("weight")
+ROWS, WEIGHT, RATE, EFFECTIVE, VARIANCE = map(pl.col, ["rows", "weight", "rate", "effective", "variance"])
+BIAS = pl.col("error") / WEIGHT
 SCATTER = (pl.col("scatter") - 2 * BIAS * pl.col("scatter_error") + BIAS**2 * pl.col("scatter_weight")).clip(0)
 ARM_COLUMNS = ("treated", "control", "treated_rows", "control_rows")
 
@@ -61,57 +64,60 @@ def followed(model: Model, positive: Any, nodes: Sequence[Node] | None = None) -
     return [(node, at or 0) for node in nodes]
 
 
-def in_training(model: Model, nodes: Sequence[tuple[Node, int]]) -> pl.DataFrame:
-    """A row for each of the `followed` nodes: `weight`, `events`, `rate`, `low`, `high`, `estimate` and `lift`.
+def estimates(model: Model, positive: Any, nodes: Sequence[Node] | None = None) -> pl.DataFrame:
+    lines = [(node.id, node.estimate[at]) for node, at in followed(model, positive, nodes)]
+    return pl.DataFrame(lines, {"leaf": pl.Int64, "estimate": pl.Float64}, orient="row")
 
-    After a refit a node may have no rows, and then nothing was observed but its 0 events.
-    """
-    if model.target.experiment:
-        return _effects_in_training(model, [node for node, _ in nodes])
+
+def in_training(model: Model, positive: Any = None, nodes: Sequence[Node] | None = None) -> pl.DataFrame:
+    """A row for each leaf, or each of `nodes`, with its `estimate`. After a refit, one may have no rows."""
     training, overall = model.training, model.root.counted
 
     def effective(node: Node) -> float:
+        """How many equal rows the interval rests on or, for an amount per exposure, how much exposure."""
         if _has_dispersion(model):
             return node.weight / node.dispersion
         if training.exposure is None or training.weights_are_counts:
             return model.effective_rows(node)
         return node.weight / (training.mean_weight * training.design_effect)
 
-    lines = [(n.weight, n.counted[at], n.estimate[at], overall[at], effective(n), n.impurity) for n, at in nodes]
-    schema = dict.fromkeys(["weight", "rate", "estimate", "overall", "effective", "variance"], pl.Float64)
-    figures = pl.DataFrame(lines, schema, orient="row").with_columns(pl.when(pl.col("weight") > 0).then("rate"))
-    return _completed(model, figures, training.weight is not None)
+    pairs = followed(model, positive, nodes)
+    lines = [(n.rows, n.weight, n.counted[at], overall[at], effective(n), n.impurity) for n, at in pairs]
+    schema = {"rows": pl.Int64, **dict.fromkeys(["weight", "rate", "overall", "effective", "variance"], pl.Float64)}
+    figures = estimates(model, positive, nodes).hstack(pl.DataFrame(lines, schema, orient="row"))
+    if not model.target.experiment:
+        return _completed(model, figures.with_columns(pl.when(WEIGHT > 0).then(RATE)), training.weight is not None)
+    arm_lines = [(node.id, side, *astuple(arm)) for node, _ in pairs for side, arm in enumerate(node.arms)]
+    arms = pl.DataFrame(arm_lines, ["leaf", "arm", "rows", "weight", "rate", "variance", "effective"], orient="row")
+    sizes = figures.select("leaf", "estimate", "rows", "weight")
+    return sizes.join(_effects(model, arms, "leaf"), "leaf", maintain_order="left")
 
 
 def observed(model: Model, cells: pl.DataFrame, positive: Any, weight_type: WeightType | None) -> pl.DataFrame:
-    """A tally's labelled rows by `group` and `leaf`: how many are `labelled`, and the columns of `in_training`.
-
-    There is no estimate, and `lift` is against the whole group.
-    """
-    cells = cells.drop_nulls("label").rename({"rows": "labelled"})
+    """From a tally's labelled cells, a row for each `group` and `leaf`. `lift` is against the whole group."""
     rates = _rates(model, cells, positive) if model.target.classes else _means(model, cells)
-    kish = pl.col("weight") ** 2 / pl.col("weight_squares")
-    rates = rates.with_columns(effective=pl.col("labelled").cast(pl.Float64) if weight_type == "precision" else kish)
+    kish = WEIGHT**2 / pl.col("weight_squares")
+    rates = rates.with_columns(effective=ROWS.cast(pl.Float64) if weight_type == "precision" else kish)
     if model.target.experiment:
         if weight_type == "sampling":  # the rows tell less than Kish's count says, if the heavy ones vary most
-            scattered = pl.when(VARIANCE > 0).then(multiple(VARIANCE * pl.col("weight") ** 2, SCATTER))
+            scattered = pl.when(VARIANCE > 0).then(multiple(VARIANCE * WEIGHT**2, SCATTER))
             rates = rates.with_columns(effective=pl.min_horizontal(EFFECTIVE, scattered))
-        cases = pl.col("weight").round().cast(pl.Int64) if weight_type == "frequency" else pl.col("labelled")
-        sizes = rates.group_by("group", "leaf").agg(pl.sum("labelled", "weight"))
+        cases = WEIGHT.round().cast(pl.Int64) if weight_type == "frequency" else ROWS
+        sizes = rates.group_by("group", "leaf").agg(pl.sum("rows", "weight"))
         effects = _effects(model, rates.with_columns(rows=cases), "group", "leaf")
         return sizes.join(effects, ["group", "leaf"], nulls_equal=True)
     if _has_dispersion(model):
-        rates = rates.with_columns(effective=pl.col("weight") / _dispersion(model, rates, weight_type))
+        rates = rates.with_columns(effective=WEIGHT / _dispersion(model, rates, weight_type))
     return _completed(model, rates, weighted=weight_type is not None)
 
 
 def observed_columns(model: Model) -> list[pl.Expr]:
     """What was observed, under the names that reports give it."""
     name = rate_name(model)
-    counts = [pl.col("weight").alias("exposure")] * model.training.is_rate + [pl.col("events")] * (name == "rate")
+    counts = [WEIGHT.alias("exposure")] * model.training.is_rate + [pl.col("events")] * (name == "rate")
     counts += [pl.col(arm) for arm in ARM_COLUMNS if name == "effect"]
     bounds = [pl.col(side).alias(f"{name}_{side}") for side in ("low", "high")]
-    return [*counts, pl.col("rate").alias(name), *bounds]
+    return [*counts, RATE.alias(name), *bounds]
 
 
 def multiple(rate: pl.Expr, overall: pl.Expr) -> pl.Expr:
@@ -120,7 +126,7 @@ def multiple(rate: pl.Expr, overall: pl.Expr) -> pl.Expr:
 
 
 def _completed(model: Model, rates: pl.DataFrame, weighted: bool) -> pl.DataFrame:
-    events = (RATE.fill_null(0) * pl.col("weight")).round_sig_figs(12)
+    events = (RATE.fill_null(0) * WEIGHT).round_sig_figs(12)
     if model.target.classes:
         events, bounds = events if weighted else events.round().cast(pl.Int64), _wilson()
     elif model.training.is_rate:
@@ -129,14 +135,8 @@ def _completed(model: Model, rates: pl.DataFrame, weighted: bool) -> pl.DataFram
         is_positive = all(leaf.counted[0] >= 0 for leaf in model.leaves)
         events, bounds = pl.lit(None, pl.Float64), _student(model.root.impurity, is_positive)
     low, high = (pl.when(EFFECTIVE > 0).then(bound) for bound in bounds)
-    return rates.with_columns(events=events, low=low, high=high, lift=multiple(RATE, pl.col("overall")))
-
-
-def _effects_in_training(model: Model, nodes: Sequence[Node]) -> pl.DataFrame:
-    lines = [(at, side, *astuple(arm)) for at, node in enumerate(nodes) for side, arm in enumerate(node.arms)]
-    arms = pl.DataFrame(lines, ["at", "arm", "rows", "weight", "rate", "variance", "effective"], orient="row")
-    own = pl.DataFrame([(node.weight, node.estimate[0]) for node in nodes], ["weight", "estimate"], orient="row")
-    return own.hstack(_effects(model, arms, "at").sort("at").drop("at"))
+    lift, kept = multiple(RATE, pl.col("overall")), pl.col("^(group|leaf|estimate|rows|weight|rate)$")
+    return rates.select(kept, events=events, low=low, high=high, lift=lift)
 
 
 def _effects(model: Model, arms: pl.DataFrame, *keys: str) -> pl.DataFrame:
@@ -146,7 +146,7 @@ def _effects(model: Model, arms: pl.DataFrame, *keys: str) -> pl.DataFrame:
     """
     assert model.target.experiment
     low, high = _wilson() if model.target.experiment.is_binary else _student(outcome_variance(model), False)
-    arms = arms.with_columns(pl.when(pl.col("weight") > 0).then(RATE))
+    arms = arms.with_columns(pl.when(WEIGHT > 0).then(RATE))
     arms = arms.select(*keys, "arm", "rows", "weight", "rate", below=RATE - low, above=high - RATE)
     treated, control = (
         arms.filter(arm=side).drop("arm").select(*keys, pl.exclude(keys).name.prefix(f"{name}_"))
@@ -177,26 +177,25 @@ def centre(model: Model, leaf: Node) -> float:
 
 
 def _means(model: Model, cells: pl.DataFrame) -> pl.DataFrame:
-    weight, is_constant = pl.col("weight"), pl.col("lowest") == pl.col("highest")
+    is_constant = pl.col("lowest") == pl.col("highest")
     mean = BIAS + pl.Series([centre(model, model.node[leaf]) for leaf in cells["leaf"]], dtype=pl.Float64)
     means = cells.with_columns(
         rate=mean.clip("lowest", "highest"),
-        variance=pl.when(is_constant).then(0.0).otherwise((pl.col("squared_error") / weight - BIAS**2).clip(0)),
+        variance=pl.when(is_constant).then(0.0).otherwise((pl.col("squared_error") / WEIGHT - BIAS**2).clip(0)),
     )
-    return means.with_columns(overall=((pl.col("rate") * weight).sum() / weight.sum()).over("group"))
+    return means.with_columns(overall=((RATE * WEIGHT).sum() / WEIGHT.sum()).over("group"))
 
 
 def _rates(model: Model, cells: pl.DataFrame, positive: Any) -> pl.DataFrame:
-    names, weight = class_names(model), pl.col("weight")
-    wanted = [names[at] for _, at in followed(model, positive)]
-    ids = [leaf.id for leaf in model.leaves]
-    cells = cells.with_columns(wanted=pl.col("leaf").replace_strict(ids, wanted, return_dtype=pl.String))
+    names = class_names(model)
+    wanted = {leaf.id: names[at] for leaf, at in followed(model, positive)}
+    cells = cells.with_columns(wanted=pl.col("leaf").replace_strict(wanted, return_dtype=pl.String))
     rates = cells.group_by("group", "leaf", "wanted").agg(
-        pl.sum("labelled", "weight", "weight_squares"),
-        rate=(weight * (pl.col("label") == pl.col("wanted"))).sum() / weight.sum(),
+        pl.sum("rows", "weight", "weight_squares"),
+        rate=(WEIGHT * (pl.col("label") == pl.col("wanted"))).sum() / WEIGHT.sum(),
     )
-    by_class = cells.group_by("group", wanted="label").agg(weight.sum())
-    overall = by_class.select("group", "wanted", overall=weight / weight.sum().over("group"))
+    by_class = cells.group_by("group", wanted="label").agg(WEIGHT.sum())
+    overall = by_class.select("group", "wanted", overall=WEIGHT / WEIGHT.sum().over("group"))
     return rates.join(overall, ["group", "wanted"], "left", nulls_equal=True)
 
 
@@ -207,20 +206,20 @@ def _has_dispersion(model: Model) -> bool:
 
 def _dispersion(model: Model, rates: pl.DataFrame, weight_type: WeightType | None) -> pl.Expr:
     """Of each leaf's rows in a tally. A few events say little about how much they vary, so it leans on training's."""
-    training, power, weight = model.training, power_of(model), pl.col("weight")
+    training, power = model.training, power_of(model)
     trained = pl.lit(pl.Series([model.node[leaf].dispersion for leaf in rates["leaf"]], dtype=pl.Float64))
     if training.weight_type == "frequency" and training.weight is None:  # cells' totals do not show how rows vary
-        return trained * pl.col("row_weight") / pl.col("labelled") if weight_type == "sampling" else trained
+        return trained * pl.col("row_weight") / ROWS if weight_type == "sampling" else trained
     # Weights that are no counts may be on any scale, here as in training.
     prior = trained if training.weights_are_counts else trained / training.mean_weight
     if weight_type != "frequency":
-        prior *= pl.sum("row_weight").over("group") / pl.sum("labelled").over("group")
+        prior *= pl.sum("row_weight").over("group") / pl.sum("rows").over("group")
 
-    rows = pl.col("row_weight" if weight_type == "frequency" else "labelled")
-    own: pl.Expr = pl.when((RATE > 0) & (rows > 1)).then(SCATTER * rows / (rows - 1) / weight / RATE**power)
+    rows = pl.col("row_weight" if weight_type == "frequency" else "rows")
+    own: pl.Expr = pl.when((RATE > 0) & (rows > 1)).then(SCATTER * rows / (rows - 1) / WEIGHT / RATE**power)
     if power == 1 and weight_type in (None, "frequency"):  # counts vary at least as Poisson's law says
         own = own.clip(pl.when(prior > 1 - 1e-9).then(1.0).otherwise(0.0))
-    events = pl.min_horizontal(weight * RATE ** (2 - power) / prior, rows - 1).clip(0)
+    events = pl.min_horizontal(WEIGHT * RATE ** (2 - power) / prior, rows - 1).clip(0)
     return (events * own.fill_null(prior) + PRIOR_EVENTS * prior) / (events + PRIOR_EVENTS)
 
 

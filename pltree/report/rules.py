@@ -9,15 +9,15 @@ import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError
-from pltree.export.expression import leaf_expr, node_predictions
+from pltree.export.expression import leaf_expr, leaf_ids, node_predictions
 from pltree.export.routing import by_leaf, once
 from pltree.export.scoring import scorable
 from pltree.report.rates import followed, in_training, observed_columns, rate_name
-from pltree.report.unusual import has_fraction, is_missing, is_unseen
 from pltree.source import Data, reading
 from pltree.tree.classes import class_names
 from pltree.tree.conditions import Condition, Interval, Step, steps_below, walk
 from pltree.tree.model import TIE, CategorySplit, Feature, Model, Node, Split, ThresholdSplit
+from pltree.tree.pruning import loss_drop
 from pltree.tree.values import to_series, to_values, value_text
 from pltree.tree.wording import Wording
 
@@ -30,8 +30,8 @@ def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
     leaves, name = model.leaves, rate_name(model)
     observed = {figure.meta.output_name(): figure for figure in observed_columns(model)}
     leading = [] if model.target.experiment else [observed.pop(name), pl.col("lift")]
-    figures = in_training(model, followed(model, positive)).select(
-        pl.Series("rows", [leaf.rows for leaf in leaves], pl.Int64),
+    figures = in_training(model, positive).select(
+        "rows",
         (pl.col("weight") / model.root.weight).alias("coverage"),
         node_predictions(model, leaves),
         *[pl.col("estimate").alias("probability")] * bool(model.target.classes),
@@ -46,24 +46,22 @@ def rules(model: Model, *, positive: Any = None) -> pl.DataFrame:
     return leaf_rules(model).hstack(figures)
 
 
+def leaf_paths(model: Model) -> dict[int, Path]:
+    return {node.id: path for node, _, path in walk(model) if node.split is None}
+
+
 def leaf_rules(model: Model) -> pl.DataFrame:
     """The columns `leaf` and `rule`, with which every report by leaf starts."""
+    return pl.DataFrame({"leaf": leaf_ids(model), "rule": once(model, "rules", lambda: _rules(Wording(model)))})
 
-    def build() -> pl.DataFrame:
-        wording = Wording(model)
-        rows = [(node.id, wording.rule(path.values())) for node, _, path in walk(model) if node.split is None]
-        return pl.DataFrame(rows, {"leaf": pl.Int64, "rule": pl.String}, orient="row")
 
-    return once(model, "rules", build).clone()
+def _rules(wording: Wording) -> pl.Series:
+    return pl.Series([wording.rule(path.values()) for path in leaf_paths(wording.model).values()])
 
 
 def rule_expr(model: Model, form: str) -> pl.Expr:
     """The leaf's rule as `rules` has it."""
-
-    def whole_rules(wording: Wording) -> pl.Series:
-        return pl.Series([wording.rule(path.values()) for node, _, path in walk(model) if node.split is None])
-
-    return once(model, ("rule", form), lambda: _true_of_row(model, whole_rules, form).alias("rule"))
+    return once(model, ("rule", form), lambda: _true_of_row(model, _rules, form).alias("rule"))
 
 
 def reasons_expr(model: Model, top: int, positive: Any, form: str) -> pl.Expr:
@@ -77,8 +75,7 @@ def leaf_reasons(wording: Wording, top: int, positive: Any) -> pl.Series:
     """For each leaf, the conditions of its rule that raised the estimate most. A feature's steps are added up."""
     if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:
         raise PltreeError(f"top={top!r} is no number of reasons. Give a whole number of at least 1.")
-    model, reasons = wording.model, []
-    paths = {node.id: path for node, _, path in walk(model)}
+    model, paths, reasons = wording.model, leaf_paths(wording.model), []
     for leaf, at in followed(model, positive):
         rises = dict.fromkeys(paths[leaf.id], 0.0)
         for above, branch in model.path(leaf.id):
@@ -92,8 +89,7 @@ def leaf_reasons(wording: Wording, top: int, positive: Any) -> pl.Series:
 
 def _true_of_row(model: Model, words: Callable[[Wording], pl.Series], form: str) -> pl.Expr:
     """The `words` for each row's leaf: the plain ones, or exact ones for a row of which those would not be true."""
-    paths = [path for node, _, path in walk(model) if node.split is None]
-    plain = Wording(model)
+    paths, plain = list(leaf_paths(model).values()), Wording(model)
     texts = pl.concat([words(plain), words(Wording(model, exact=True))], rechunk=True)
     located = _with_fit(plain, paths, by_leaf(model, pl.int_range(len(paths), eager=True), form))
     chosen = pl.lit(texts).gather(pl.field("position") + pl.field("exact").cast(pl.Int64) * len(paths))
@@ -118,11 +114,12 @@ def _misfit(values: pl.Expr, feature: Feature, conditions: list[Condition | None
     def of_leaf(table: list[Any], dtype: pl.DataType) -> pl.Expr:
         return pl.lit(pl.Series(table, dtype=dtype)).gather(pl.field("position"))
 
-    if feature.kind != "continuous":
-        odd = is_unseen(values, feature) if feature.kind == "ordinal" else pl.lit(False)
-    elif feature.dtype.is_integer():
-        odd = has_fraction(values)
-    elif feature.dtype.is_float():
+    number = values.cast(pl.Float64).fill_nan(None)  # integers in training may arrive as floats, with NaN among them
+    if feature.kind == "ordinal":
+        odd = ~values.cast(pl.String).is_in(pl.Series(feature.categories, dtype=pl.String).implode())
+    elif feature.kind == "continuous" and feature.dtype.is_integer():
+        odd = number != number.floor()
+    elif feature.kind == "continuous" and feature.dtype.is_float():
         bounds = [(c.low, c.high) if isinstance(c, Interval) else (None, None) for c in conditions]
         low, high = (
             of_leaf([None if cut is None else wording.cut(feature.name, cut) for cut in side], feature.dtype)
@@ -131,8 +128,8 @@ def _misfit(values: pl.Expr, feature: Feature, conditions: list[Condition | None
         odd = (values.cast(feature.dtype) <= low) | (values.cast(feature.dtype) > high)
     else:
         odd = pl.lit(False)
-    unstated = not wording.states_missing(feature.name)
-    misfit = pl.when(is_missing(values, feature)).then(unstated).otherwise(odd.fill_null(False))
+    is_missing = (number if feature.dtype.is_numeric() else values).is_null()
+    misfit = pl.when(is_missing).then(not wording.states_missing(feature.name)).otherwise(odd.fill_null(False))
     return misfit & of_leaf([condition is not None for condition in conditions], pl.Boolean())
 
 
@@ -150,13 +147,14 @@ def explain(model: Model, row: Data | Mapping[str, Any], *, positive: Any = None
         wording = Wording(model, exact=True)
     values = {name: _value(frame, name) for name in path}
     lines = [
-        (node.id, wording.condition(test), test and test.feature, test and values[test.feature], node.rows)
+        (node.id, wording.condition(test), test and test.feature, test and values[test.feature])
         for node, test, _ in steps
     ]
-    schema = {"node": pl.Int64, "condition": pl.String, "feature": pl.String, "value": pl.String, "rows": pl.Int64}
+    schema = {"node": pl.Int64, "condition": pl.String, "feature": pl.String, "value": pl.String}
     [(_, at)] = followed(model, positive, [leaf])
-    figures = in_training(model, [(step.node, at) for step in steps]).select(
-        "estimate", pl.col("estimate").diff().alias("change"), *observed_columns(model)
+    label = class_names(model)[at] if model.target.classes else None  # the leaf's class, all the way down
+    figures = in_training(model, label, [step.node for step in steps]).select(
+        "rows", "estimate", pl.col("estimate").diff().alias("change"), *observed_columns(model)
     )
     return pl.DataFrame(lines, schema, orient="row").hstack(figures)
 
@@ -214,8 +212,7 @@ def importances(model: Model) -> pl.DataFrame:
     drops = dict.fromkeys(model.feature, 0.0)
     for node in model.nodes:
         if node.split:
-            drop = model.loss(node) - sum(model.loss(model.node[child]) for child in node.children)
-            drops[node.split.feature] += max(drop, 0.0)
+            drops[node.split.feature] += loss_drop(model, node)
     total = sum(drops.values()) or 1.0
     shares = {"feature": list(drops), "importance": [drop / total for drop in drops.values()]}
     frame = pl.DataFrame(shares, schema={"feature": pl.String, "importance": pl.Float64})

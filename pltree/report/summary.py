@@ -4,25 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+
+import polars as pl
 
 from pltree.errors import PltreeError
-from pltree.formats import (
-    amount,
-    count,
-    figure,
-    formula,
-    level_name,
-    percent,
-    printable,
-    shorten,
-    table,
-    wrapped,
-)
-from pltree.report.rates import followed, in_training, outcome_variance, rate_name
+from pltree.formats import amount, count, figure, formula, level_name, percent, printable, shorten, table, wrapped
+from pltree.report.rates import in_training, outcome_variance, rate_name
 from pltree.report.rules import importances
 from pltree.tree.classes import followed_class
-from pltree.tree.conditions import Step, steps_below
+from pltree.tree.conditions import Step, step_to, steps_below
 from pltree.tree.model import Feature, Model, Node
 from pltree.tree.values import Value, cut_text, value_text
 from pltree.tree.wording import ROOM, Wording
@@ -80,6 +70,10 @@ def facts(model: Model, top_features: int = TOP_FEATURES) -> list[tuple[str, str
     if shares := [f"{printable(name)} {share:.0%}" for name, share in top if share >= 0.005]:
         lines.append(("Top features", ", ".join(shares)))
     return lines + [("Note", printable(note)) for note in training.notes]
+
+
+def facts_text(lines: list[tuple[str, str]]) -> str:
+    return table([(f"{name}:", fact) for name, fact in lines], "<<")
 
 
 def _method(model: Model) -> str:
@@ -174,6 +168,11 @@ def prediction_text(model: Model, node: Node) -> str:
     return class_text(model, model.prediction(node)) if model.target.classes else value_of(model, node.estimate[0])
 
 
+def short_rule(model: Model, node: int) -> str:
+    """With long lists of categories cut."""
+    return Wording(model, room=ROOM).rule(step_to(model, node).path.values())
+
+
 def _steering(model: Model) -> list[tuple[str, str]]:
     """What a person decided, and not the rows."""
     lines = []
@@ -246,12 +245,6 @@ class Reading:
     treated_rows: int = 0
     control_rows: int = 0
 
-    @classmethod
-    def of(cls, model: Model, node: Node, figures: dict[str, Any]) -> "Reading":
-        """From a row of `in_training` or of `observed`. What that lacks is the node's own."""
-        own = {"rows": figures.get("labelled", node.rows), "estimate": node.estimate[0]}
-        return cls(model, node, **own | {f.name: figures[f.name] for f in fields(cls) if f.name in figures})
-
     @property
     def arms(self) -> dict[str, str]:
         """For the treated and the control, `12.5% of 40`, or a mean `over` so many rows."""
@@ -295,10 +288,10 @@ class Reading:
         return f"{value_of(self.model, low).removesuffix('%').removesuffix(POINTS)} to {value_of(self.model, high)}"
 
 
-def readings(model: Model, nodes: Sequence[Node]) -> list[Reading]:
-    """On the rows of training."""
-    figures = in_training(model, followed(model, None, nodes))
-    return [Reading.of(model, node, row) for node, row in zip(nodes, figures.to_dicts(), strict=True)]
+def readings(model: Model, figures: pl.DataFrame) -> list[Reading]:
+    """One for each row of `in_training`, or of what a tally observed."""
+    known = figures.select(field.name for field in fields(Reading) if field.name in figures)
+    return [Reading(model, model.node[id], **row) for id, row in zip(figures["leaf"], known.to_dicts(), strict=True)]
 
 
 def columns(model: Model, found: Sequence[Reading], details: bool) -> dict[str, list[str]]:
@@ -359,20 +352,26 @@ class Outline:
                 stack.extend(reversed([below for below in steps_below(self.model, step) if below.node.id in shown]))
         return steps
 
+    @cached_property
+    def readings(self) -> list[Reading]:
+        """Of those nodes, on the rows of training."""
+        return readings(self.model, in_training(self.model, nodes=[step.node for step in self.steps]))
+
+    @property
+    def tips(self) -> list[Node]:
+        return [step.node for step in self.steps if not self.children(step.node)]
+
     def children(self, node: Node) -> list[int]:
         if self.model.depths[node.id] >= self.depth:
             return []
         return [child for child in node.children if child not in self.hidden_branches]
 
-    def hidden_leaves(self, node: Node) -> int:
-        """How many leaves a node stands for, if the outline ends there and the tree does not."""
-        return len(self.model.leaf_spans[node.id]) if node.split and not self.children(node) else 0
-
     def place(self, node: Node) -> str:
         """The node's id, how many leaves it hides, and whether a person made it what it is."""
-        hidden = self.hidden_leaves(node)
-        words = [f"{'node' if node.split else 'leaf'} {node.id}", hidden and f"{hidden:,} leaves below"]
-        return ", ".join(word for word in (*words, node.origin) if word)
+        words = [f"{'node' if node.split else 'leaf'} {node.id}"]
+        if node.split and not self.children(node):
+            words.append(f"{len(self.model.leaf_spans[node.id]):,} leaves below")
+        return ", ".join(filter(None, [*words, node.origin]))
 
     @property
     def note(self) -> str | None:
@@ -411,8 +410,8 @@ def overview(model: Model) -> str:
 
 
 def to_text(shown: Outline, details: bool) -> str:
-    model, nodes = shown.model, [step.node for step in shown.steps]
-    wording, figures = Wording(model, room=ROOM, marked=True), columns(model, readings(model, nodes), details)
+    model = shown.model
+    wording, figures = Wording(model, room=ROOM, marked=True), columns(model, shown.readings, details)
     rows = [["", *figures, ""]]
     for step, indent, *cells in zip(shown.steps, _indents(shown), *figures.values(), strict=True):
         first, *rest = wrapped(wording.branch(step.branch), max(LINE - len(indent), LINE // 2))
@@ -420,10 +419,10 @@ def to_text(shown: Outline, details: bool) -> str:
         rows.append([indent + first, *cells, shown.place(step.node)])
         rows += [[onward + line, *[""] * (len(cells) + 1)] for line in rest]
     tree = table(rows, "<" + "".join("<" if heading == "predicts" else ">" for heading in figures) + "<")
-    summary = table([(f"{name}:", fact) for name, fact in facts(model)], "<<")
     notes = wording.legend(step.branch for step in shown.steps)
     notes += [f"{shown.note} to_text() and rules() have them all."] if shown.note else []
-    return "\n\n".join(filter(None, [f"{title(model)}: {size(model)}\n{summary}", tree, "\n".join(notes)]))
+    summary = f"{title(model)}: {size(model)}\n{facts_text(facts(model))}"
+    return "\n\n".join(filter(None, [summary, tree, "\n".join(notes)]))
 
 
 def _indents(shown: Outline) -> Iterator[str]:

@@ -8,20 +8,18 @@ import polars as pl
 
 from pltree.columns import column, present, refuse_bad_arms, weight_column
 from pltree.errors import PltreeError, listing, require_columns
-from pltree.export.expression import leaf_expr, leaf_ids, node_predictions
+from pltree.export.expression import leaf_expr, leaf_ids
 from pltree.export.scoring import require_exact_spelling, scorable, suspicion, unseen_values
 from pltree.formats import count, printable
-from pltree.report.rates import centre, multiple, observed, observed_columns, rate_loss, rate_name
-from pltree.report.rules import leaf_rules
+from pltree.report.rates import centre, estimates, observed, rate_loss
 from pltree.source import Data, Dtypes, reading
 from pltree.source.labels import Truth, find_labels, label_dtypes, name_labels, require_labels, require_treatment
-from pltree.tree.classes import positive_index
 from pltree.tree.model import Experiment, Model, WeightType
 
 By = str | pl.Expr | None
 Weight = str | Literal[False] | None  # a column's name, None for that of training if the frame has it, or no weights
 
-LABEL, WEIGHT, EXPOSURE = pl.col("label"), pl.col("weight"), pl.col("exposure")
+LABEL, ROW_WEIGHT, EXPOSURE, WEIGHT = map(pl.col, ["label", "row_weight", "exposure", "weight"])
 
 
 @dataclass(frozen=True)
@@ -33,15 +31,28 @@ class Weighting:
     exposure: str | None
     lacks_weight: bool  # training had a weight column, which the frame has not
 
-    def weights(self, schema: pl.Schema) -> pl.Expr:
-        return pl.lit(1.0, pl.Float64) if self.weight is None else weight_column(self.weight, schema)
-
-    def exposures(self, schema: pl.Schema) -> pl.Expr:
-        if self.exposure is None:
-            return pl.lit(1.0, pl.Float64)
-        if not schema[self.exposure].is_numeric():
+    def columns(self, schema: pl.Schema) -> dict[str, pl.Expr]:
+        one = pl.lit(1.0, pl.Float64)
+        weight = one if self.weight is None else weight_column(self.weight, schema)
+        if self.exposure is not None and not schema[self.exposure].is_numeric():
             raise PltreeError(f"The exposure column {self.exposure!r} is {schema[self.exposure]}. Cast it to a number.")
-        return column(self.exposure).cast(pl.Float64)
+        exposure = one if self.exposure is None else column(self.exposure).cast(pl.Float64)
+        return {"row_weight": weight, "exposure": exposure}
+
+    @property
+    def faults(self) -> dict[str, pl.Expr]:
+        """For each of those `columns` that the frame gave, true where its value cannot be used."""
+        given = {"bad_weight": ROW_WEIGHT} if self.weight is not None else {}
+        given |= {"bad_exposure": EXPOSURE} if self.exposure is not None else {}
+        return {name: (~amounts.is_finite() | (amounts < 0)).fill_null(True) for name, amounts in given.items()}
+
+    def refuse_faults(self, cells: pl.DataFrame) -> None:
+        complaint = "has negative, missing or infinite values. Mend or drop them"
+        if self.weight is not None and cells["bad_weight"].any():
+            other_way = ", or count rows equally with weight=False" * (self.weight == self.model.training.weight)
+            raise PltreeError(f"The weight column {self.weight!r} {complaint}{other_way}.")
+        if self.exposure is not None and cells["bad_exposure"].any():
+            raise PltreeError(f"The exposure column {self.exposure!r} {complaint}.")
 
     @property
     def weight_type(self) -> WeightType | None:
@@ -64,14 +75,6 @@ class Weighting:
         in_question = self.weight is not None or self.model.training.weight is not None
         return [pl.lit(self.weight, pl.String).alias("weighted_by")] * in_question
 
-    def refuse(self, bad_weight: bool, bad_exposure: bool) -> None:
-        complaint = "has negative, missing or infinite values. Mend or drop them"
-        if bad_weight:
-            other_way = ", or count rows equally with weight=False" * (self.weight == self.model.training.weight)
-            raise PltreeError(f"The weight column {self.weight!r} {complaint}{other_way}.")
-        if bad_exposure:
-            raise PltreeError(f"The exposure column {self.exposure!r} {complaint}.")
-
 
 def weighting(model: Model, schema: pl.Schema, weight: Weight) -> Weighting:
     if not (weight is None or weight is False or isinstance(weight, str)):
@@ -88,10 +91,6 @@ def weight_dtypes(model: Model, weight: Weight) -> Dtypes:
     return dict.fromkeys(name for name in names if isinstance(name, str))
 
 
-def is_bad(amounts: pl.Expr) -> pl.Expr:
-    return (~amounts.is_finite() | (amounts < 0)).fill_null(True)
-
-
 @dataclass(frozen=True)
 class Tally:
     """`cells` has a row for each `group`, `leaf` and `label`, with the sums of `_weight_sums`.
@@ -103,11 +102,24 @@ class Tally:
 
     model: Model
     cells: pl.DataFrame
+    groups: pl.DataFrame  # in order
     weighting: Weighting
     rows_without_exposure: int
 
-    def observed(self, positive: Any) -> pl.DataFrame:
-        return observed(self.model, self.cells, positive, self.weighting.weight_type)
+    @property
+    def labelled(self) -> pl.DataFrame:
+        return self.cells.drop_nulls("label")
+
+    def observed(self, positive: Any = None) -> pl.DataFrame:
+        """The columns of `rates.in_training`, for these labelled rows."""
+        figures = self.for_every_leaf(observed(self.model, self.labelled, positive, self.weighting.weight_type))
+        return figures.join(estimates(self.model, positive), "leaf", maintain_order="left")
+
+    def for_every_leaf(self, figures: pl.DataFrame) -> pl.DataFrame:
+        """A row for each `leaf` in each `group`, in order. One that `figures` lacks has counts of 0, and else nulls."""
+        every = self.groups.join(leaf_ids(self.model).to_frame("leaf"), how="cross", maintain_order="left_right")
+        every = every.join(figures, ["group", "leaf"], "left", nulls_equal=True, maintain_order="left")
+        return every.with_columns(pl.col("^.*(rows|weight|events|value)$").fill_null(0))
 
 
 def tally(
@@ -129,11 +141,7 @@ def tally(
         require_columns([model.training.exposure], schema.names(), "the exposure, which turns events into rates")
     regression = model.target.task == "regression"
 
-    columns = {
-        "leaf": leaf_expr(model, form="fastest"),
-        "row_weight": scales.weights(schema),
-        "exposure": scales.exposures(schema),
-    }
+    columns = {"leaf": leaf_expr(model, form="fastest"), **scales.columns(schema)}
     keys, sums = [pl.col("leaf")], _weight_sums(scales)
     if labels_needed:  # a report on drift shows the harm instead
         columns["suspicion"], sums["suspicion"] = suspicion(model), pl.sum("suspicion")
@@ -155,16 +163,21 @@ def tally(
         # `with_columns` gives constants the frame's length, which `select` alone would not.
         located = rows.with_columns(**columns).select(*columns)
         if scales.weight is not None:
-            located = located.filter(pl.col("row_weight").ne_missing(0))
+            located = located.filter(ROW_WEIGHT.ne_missing(0))
         if scales.exposure is not None:  # rows with none are summed apart, so that they can be counted
             keys.append(EXPOSURE.eq_missing(0).alias("unexposed"))
             rate = pl.when(EXPOSURE > 0).then(LABEL / EXPOSURE).otherwise(LABEL)
             located = located if labels is None else located.with_columns(label=rate)
-        cells = located.with_columns(weight=_amounts(scales)).group_by(keys).agg(**sums).collect(engine="streaming")
+        # A fault is an error, unless the row lacks a label anyway. Then it weighs nothing.
+        is_sound = ~pl.any_horizontal(False, *scales.faults.values())
+        weighed = located.with_columns(weight=pl.when(is_sound).then(ROW_WEIGHT * EXPOSURE) if scales.faults else 1.0)
+        cells = weighed.group_by(keys).agg(**sums).collect(engine="streaming")
         if labels_needed and cells["suspicion"].sum() > 0:
             require_exact_spelling(unseen_values(model, rows))
     cells, unexposed = _exposed(cells if by is not None else cells.with_columns(group=True), scales)
-    return Tally(model, _checked(model, cells, scales, labels_needed), scales, unexposed)
+    groups = pl.DataFrame({"group": [True]}) if by is None else cells.select(pl.col("group").unique())
+    cells = _checked(model, cells, scales, labels_needed)
+    return Tally(model, cells, groups.sort("group", nulls_last=True), scales, unexposed)
 
 
 def given_column(by: By, schema: pl.Schema, option: str = "by") -> pl.Expr:
@@ -208,26 +221,14 @@ def _usable(labels: pl.Expr, rows: pl.LazyFrame, regression: bool) -> pl.Expr:
     return present(labels, dtype)
 
 
-def _amounts(scales: Weighting) -> pl.Expr:
-    """Null where a weight or an exposure is bad, which is an error unless the row lacks a label anyway."""
-    if scales.weight is None and scales.exposure is None:
-        return pl.col("row_weight")
-    weight, exposure = pl.col("row_weight"), pl.col("exposure")
-    return pl.when(~is_bad(weight) & ~is_bad(exposure)).then(weight * exposure)
-
-
 def _weight_sums(scales: Weighting) -> dict[str, pl.Expr]:
     """Weight squared over `weight_squares` is Kish's count: as many equal rows, or as much exposure, tell as much."""
     sums = {"rows": pl.len().cast(pl.Int64), "weight": WEIGHT.sum()}
     if scales.model.training.is_rate:
         sums["row_weight"] = pl.sum("row_weight")
     is_plain = scales.weight_type in (None, "frequency")
-    sums["weight_squares"] = (WEIGHT if is_plain else WEIGHT * pl.col("row_weight")).sum()
-    if scales.weight is not None:
-        sums["bad_weight"] = is_bad(pl.col("row_weight")).any()
-    if scales.exposure is not None:
-        sums["bad_exposure"] = is_bad(EXPOSURE).any()
-    return sums
+    sums["weight_squares"] = (WEIGHT if is_plain else WEIGHT * ROW_WEIGHT).sum()
+    return sums | {name: fault.any() for name, fault in scales.faults.items()}
 
 
 def _error_sums(model: Model, scales: Weighting) -> dict[str, pl.Expr]:
@@ -274,7 +275,7 @@ def _exposed(cells: pl.DataFrame, scales: Weighting) -> tuple[pl.DataFrame, int]
 
 def _checked(model: Model, cells: pl.DataFrame, scales: Weighting, labels_needed: bool) -> pl.DataFrame:
     counted = cells.drop_nulls("label") if "label" in cells else cells
-    scales.refuse(*(name in counted and counted[name].any() for name in ("bad_weight", "bad_exposure")))
+    scales.refuse_faults(counted)
     if labels_needed and counted.is_empty():
         raise PltreeError("There is no row to measure: the frame is empty, or every row lacks a label or a weight.")
     if "lowest" in cells and (cells["lowest"].is_infinite() | cells["highest"].is_infinite()).any():
@@ -296,58 +297,3 @@ def _checked(model: Model, cells: pl.DataFrame, scales: Weighting, labels_needed
     if "label" in cells and model.target.task == "classification":
         cells = cells.with_columns(name_labels(model, cells["label"]))
     return cells.with_columns(pl.col("leaf").cast(pl.Int64)).sort("leaf")
-
-
-def gains(
-    model: Model, data: Data, *, value: By = None, positive: Any = None, target: Truth = None, weight: Weight = None
-) -> pl.DataFrame:
-    """Whom to call first: what acting on the best leaves, and then the next best, would reach."""
-    at = positive_index(model, positive) if model.target.classes or positive is not None else 0
-    counted = tally(model, data, target=target, weight=weight, value=value)
-    names = {"estimate": "probability", "running_rate": "precision", "reached": "recall"}
-    if not model.target.classes:
-        reached = "share_of_events" if model.training.is_rate else "share_of_total"
-        names = {"estimate": "prediction", "running_rate": f"cumulative_{rate_name(model)}", "reached": reached}
-    table = gains_on(counted, positive, at).join(leaf_rules(model), "leaf", maintain_order="left")
-    further = [pl.col("prediction")] * (model.target.decision is not None)
-    if further:
-        decided = pl.DataFrame([leaf_ids(model).alias("leaf"), node_predictions(model, model.leaves)])
-        table = table.join(decided, "leaf", maintain_order="left")
-    if value is not None:
-        values = counted.cells.drop_nulls("label").group_by("leaf").agg(leaf_value=pl.sum("value"))
-        table = table.join(values, "leaf", "left", maintain_order="left")
-        own = pl.col("leaf_value").fill_null(0)
-        further += [own.alias("value"), own.cum_sum().alias("cumulative_value")]
-    return table.select(
-        "leaf",
-        "rule",
-        "estimate",
-        pl.col("labelled").fill_null(0).alias("rows"),
-        *observed_columns(model),
-        "cumulative_share",
-        "running_rate",
-        "reached",
-        multiple(pl.col("running_rate"), pl.col("running_rate").last()).alias("lift"),
-        *further,
-        *counted.weighting.stated(),
-    ).rename(names)
-
-
-def gains_on(counted: Tally, positive: Any, at: int) -> pl.DataFrame:
-    leaves = counted.model.leaves
-    estimates = pl.DataFrame({"leaf": [leaf.id for leaf in leaves], "estimate": [leaf.estimate[at] for leaf in leaves]})
-    found = estimates.join(counted.observed(positive), "leaf", "left")
-    return accumulated(found.with_columns(pl.col("weight", "events").fill_null(0)))
-
-
-def accumulated(leaves: pl.DataFrame) -> pl.DataFrame:
-    """Leaves ranked by the tree's own `estimate`, never by the labels, which would flatter it.
-
-    For each leaf together with all above it: their `cumulative_share` of the `weight`, their `running_rate`, and the
-    share of all events that they have `reached`.
-    """
-    size = pl.col("weight").cum_sum()
-    hits = (pl.col("weight") * pl.col("rate")).fill_null(0).cum_sum()
-    return leaves.sort("estimate", "leaf", descending=[True, False]).with_columns(
-        cumulative_share=size / size.last(), running_rate=multiple(hits, size), reached=multiple(hits, hits.last())
-    )

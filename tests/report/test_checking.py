@@ -1,4 +1,6 @@
 from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
 from functools import partial
 
 import polars as pl
@@ -7,7 +9,7 @@ from random_models import LEAF, build
 from scipy import stats
 from sketches import number, phone_plans
 
-from pltree import PltreeError, Tree
+from pltree import PltreeError, Tree, fit
 from pltree.tree.model import Target, ThresholdSplit
 
 TREE = phone_plans()
@@ -94,6 +96,25 @@ def test_a_weight_counts_as_repeated_rows():
 def test_feature_report_finds_missing_and_unseen_values(dtype):
     report = TREE.feature_report(ROWS.drop("churn").cast({"plan": dtype, "tenure": pl.Float32}))
     assert report.rows() == [("tenure", 8, 1 / 8, 0.0, None, None, None), ("plan", 8, 1 / 8, 0.05, 1 / 8, "gold", None)]
+
+
+@pytest.mark.parametrize(
+    ("trained", "batch"),
+    [
+        (pl.Series([0.1, 0.5], dtype=pl.Float32), pl.Series([0.1, 0.5])),
+        (pl.Series([Decimal("1.1"), Decimal("1.2")]), pl.Series([Decimal("1.11"), Decimal("1.20")])),
+        (
+            pl.Series([datetime(2020, 1, 1), datetime(2020, 1, 2)], dtype=pl.Datetime("ms")),
+            pl.Series([datetime(2020, 1, 1, microsecond=5), datetime(2020, 1, 2)]),
+        ),
+    ],
+)
+def test_a_category_that_only_rounds_to_a_known_one_is_unseen_as_it_is_in_scoring(trained, batch):
+    rows = pl.DataFrame({"x": trained.gather([0, 1, 1] * 50), "y": ["rare", "usual", "usual"] * 50})
+    tree, today = fit(rows, "y", nominal="x", algorithm="id3"), pl.DataFrame({"x": batch.gather([0, 1] * 50)})
+    assert set(tree.predict(today)["prediction"]) == {"usual"}
+    assert tree.feature_report(today)["unseen_share"].to_list() == [0.5]
+    assert tree.check(today).problems["check"].to_list() == ["unseen"]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,19 @@
-"""The tests on each feature's values, the tests on where rows land, and the one streaming pass that counts for both."""
+"""Is a batch like the rows of training? `check` counts, in one streaming pass, and judges the counts.
+
+A finding must be large enough to matter and too large for chance. The first keeps a batch of a hundred million
+rows from failing on a trifle, and the second keeps one of a hundred rows from failing on its luck.
+
+Distances are angles: a share p lies at asin(sqrt(p)). On that scale the noise of a sample is the same at every
+share, so one limit serves them all. An angle of 0.15 leads from 0% to 2%, from 10% to 21% and from 50% to 65%.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 import polars.selectors as cs
@@ -15,9 +22,9 @@ from pltree.columns import column
 from pltree.errors import PltreeError, SpoiledColumnsError, listing
 from pltree.export.expression import leaf_expr
 from pltree.export.scoring import MOST_NEAR_MISSES, read_batch, schema_problems, unseen_values
-from pltree.formats import percent
-from pltree.report import unusual
-from pltree.report.gate.verdict import PROBLEM_COLUMNS, Problem, Verdict, angle_between, differ, exceeds, highest
+from pltree.formats import count, percent, printable
+from pltree.report.drift import Values, ticks_per_day
+from pltree.report.summary import short_rule
 from pltree.source import Data, reading
 from pltree.tree.conditions import step_to
 from pltree.tree.model import CsvOptions, Feature, Model, Node, ThresholdSplit
@@ -33,6 +40,10 @@ BULK = 0.45  # numbers beyond a percentile: from 1% to 27%, from 25% to 68% and 
 ONE_SIDED = 0.1  # numbers on one side of every cut: from 99% to all
 SHIFT = 0.3  # the rows on a branch: from 50% to 78%. Over all leaves, a population stability index of about 0.36
 
+# Chance alone fails a test of independent rows at most once in exp(12). The rows of a real day are not independent.
+SURPRISE = 12.0
+TRAINING_ERRORS = 3  # how many standard errors the shares of training may themselves be off
+
 NEARLY_ALL = 0.9
 MANY_UNSEEN = 0.05  # of a feature's values, for its splits to be bound to shift
 MOST_YEARS = 5  # that dates may lie outside those of training, so that today is no date of birth
@@ -40,6 +51,55 @@ LEAST_MOVED = 0.01  # of the batch, for a feature's splits to have shifted or it
 FEWEST_ROWS = 40  # in a node, for its branches to be told apart
 
 IF_SEASONAL = " If it is meant to move, pass seasonal={!r}."
+
+
+class Problem(NamedTuple):
+    check: Literal["schema", "rows", "missing", "unseen", "range", "shift"]
+    feature: str | None
+    share: float | None
+    training_share: float | None
+    message: str
+
+
+def _table(problems: list[Problem]) -> pl.DataFrame:
+    dtypes = pl.String, pl.String, pl.Float64, pl.Float64, pl.String
+    return pl.DataFrame(problems, dict(zip(Problem._fields, dtypes, strict=True)), orient="row")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verdict:
+    """Whether a batch is fit to score. It is true if `ok`.
+
+    `problems` has a row for each finding: the `check` that made it, its `feature`, the `share` of the batch in
+    question beside the `training_share`, and a `message`. `notes` name each test that was off.
+    """
+
+    rows: int
+    problems: pl.DataFrame
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.problems.is_empty()
+
+    def raise_if_failed(self) -> None:
+        """Raise a `PltreeError` that lists the problems, if there are any."""
+        if not self.ok:
+            raise PltreeError(str(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as plain values that are valid JSON."""
+        return {"ok": self.ok, "rows": self.rows, "problems": self.problems.to_dicts(), "notes": list(self.notes)}
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        batch = f"The batch of {count(self.rows, 'row')}" if self.rows else "The batch"
+        failed = f"failed the check, with {count(self.problems.height, 'problem')}:"
+        lines = [f"{batch} {'passed the check.' if self.ok else failed}"]
+        lines += [f"  {check + ':':9}{printable(message)}" for check, *_, message in self.problems.rows()]
+        return "\n".join([*lines, *(f"Note: {printable(note)}" for note in self.notes)])
 
 
 class Test(NamedTuple):
@@ -87,7 +147,7 @@ def check(
             return _verdict(model, *read_batch(model, data, csv=csv), ignore, seasonal, tolerance)
     except SpoiledColumnsError as error:
         problem = Problem("schema", None, None, None, " ".join(str(error).split()))
-        return Verdict(0, pl.DataFrame([problem], PROBLEM_COLUMNS, orient="row"), ("No other test was run.",))
+        return Verdict(0, _table([problem]), ("No other test was run.",))
 
 
 def _feature_names(model: Model, option: str, given: str | Iterable[str]) -> list[str]:
@@ -105,9 +165,10 @@ def _verdict(
 ) -> Verdict:
     unfit = schema_problems(model, schema)
     features = [feature for feature in model.used_features if feature.name not in {*unfit, *ignored}]
-    tests = [test for feature in features for test in _tests(model, feature, schema[feature.name])]
+    columns = [Values(feature, schema[feature.name]) for feature in features]
+    tests = [test for values in columns for test in _tests(model, values)]
     # A gap where training had none is for the test on missing values. It would be taken for a shift as well.
-    new_gaps = [unusual.is_missing(column(f.name), f) for f in features if not f.missing_share]
+    new_gaps = [values.missing for values in columns if not values.feature.missing_share]
     leaf = pl.lit(model.root.id) if unfit else leaf_expr(model, form="fastest")
     size, leaf_rows, results = _count(rows, pl.when(~pl.any_horizontal(False, *new_gaps)).then(leaf), tests)
 
@@ -143,7 +204,7 @@ def _verdict(
         off.append("The leaves' shares cannot be checked until the schema is mended.")
     elif model.root.split and min(sum(leaf_rows.values()), _cases(model, model.root)) < FEWEST_ROWS and not problems:
         off.append(f"The leaves' shares were not checked. That takes {FEWEST_ROWS} rows, in the batch and in training.")
-    return Verdict(size, pl.DataFrame(problems, PROBLEM_COLUMNS, orient="row"), tuple(off))
+    return Verdict(size, _table(problems), tuple(off))
 
 
 def _not_recorded(model: Model, features: Sequence[Feature]) -> dict[str, list[str]]:
@@ -186,8 +247,8 @@ def _fails(model: Model, result: Result, tolerance: float) -> bool:
     if test.kind == "filled":
         hits, usual = result.among - hits, 1 - usual
     rows = model.effective_rows(model.root) if test.kind in ("missing", "filled") else _values_seen(model, test.feature)
-    allowed = highest(usual + test.excused, rows, test.limit * tolerance)
-    return test.kind != "past the end" and result.share >= test.least and exceeds(hits, result.among, allowed)
+    allowed = _highest(usual + test.excused, rows, test.limit * tolerance)
+    return test.kind != "past the end" and result.share >= test.least and _exceeds(hits, result.among, allowed)
 
 
 def _problem(result: Result) -> Problem:
@@ -215,22 +276,20 @@ def _near_misses(model: Model, rows: pl.LazyFrame) -> Iterator[tuple[str, Proble
             yield found.feature, Problem("unseen", found.feature, share, 0.0, message)
 
 
-def _tests(model: Model, feature: Feature, dtype: pl.DataType) -> Iterator[Test]:
+def _tests(model: Model, values: Values) -> Iterator[Test]:
     """Those on one feature's values. Of several that fail one check, the first is the most telling."""
-    values = column(feature.name)
-    missing = unusual.is_missing(values, feature)
-    yield from _against_gaps(model, feature, missing)
+    feature = values.feature
+    yield from _against_gaps(model, feature, values.missing)
     if feature.kind != "continuous":
         # New values turn up ever more rarely, so no more often than they did over the whole of training.
         new = len(feature.categories) / _values_seen(model, feature) if feature.kind == "nominal" else 0.0
-        unseen = unusual.is_unseen(values, feature)
-        hits, example = pl.when(~missing).then(unseen), unusual.unseen_text(values, feature, unseen)
+        hits, example = pl.when(~values.missing).then(values.unseen), values.unseen_text
         yield Test(feature, "unseen", "ones that training never saw", hits, GAPS, excused=new, example=example)
         return
     if feature.percentiles:
-        yield from _against_percentiles(model, feature, dtype)
+        yield from _against_percentiles(model, values)
     if not model.training.weights_are_counts:
-        yield from _against_cuts(model, feature, dtype)
+        yield from _against_cuts(model, values)
 
 
 def _against_gaps(model: Model, feature: Feature, missing: pl.Expr) -> Iterator[Test]:
@@ -247,16 +306,15 @@ def _against_gaps(model: Model, feature: Feature, missing: pl.Expr) -> Iterator[
     yield Test(feature, "filled", "missing", missing, FILLED_GAPS, usual, excused=usual - min(shares))
 
 
-def _against_percentiles(model: Model, feature: Feature, dtype: pl.DataType) -> Iterator[Test]:
-    values = column(feature.name)
-    if dtype.is_float():
+def _against_percentiles(model: Model, values: Values) -> Iterator[Test]:
+    feature, finite = values.feature, values._replace(finite_only=True)
+    if values.dtype.is_float():
         infinite = feature.infinite_share / (1 - feature.missing_share)
-        yield Test(feature, "stray", "infinite", values.fill_nan(None).is_infinite(), FAR, infinite)
-        values = pl.when(values.is_finite()).then(values)
-    below, above = (partial(beyond, values, feature, dtype) for beyond in (unusual.is_below, unusual.is_above))
+        yield Test(feature, "stray", "infinite", column(feature.name).fill_nan(None).is_infinite(), FAR, infinite)
+    below, above = finite.below, finite.above
     least, first, lower, _, upper, last, greatest = map(Fraction, feature.percentiles)
 
-    a_year = Fraction(366 * unusual.ticks_per_day(feature.dtype) if _is_date(feature) else 0)
+    a_year = Fraction(366 * ticks_per_day(feature.dtype) if _is_date(feature) else 0)
     reach = max(last - first or greatest - least, a_year)
     reach = min(reach, MOST_YEARS * a_year) if a_year else reach
     yield Test(feature, "stray", "far outside {0} to {6}", below(least - reach) | above(greatest + reach), FAR)
@@ -276,9 +334,9 @@ def _against_percentiles(model: Model, feature: Feature, dtype: pl.DataType) -> 
             yield Test(feature, "bulk", words, pl.when(judged).then(hits), BULK, share)
 
 
-def _against_cuts(model: Model, feature: Feature, dtype: pl.DataType) -> Iterator[Test]:
+def _against_cuts(model: Model, values: Values) -> Iterator[Test]:
     """The splits tell, even without percentiles, that training had rows below the last cut and above the first."""
-    cuts: list[Number] = []
+    feature, cuts = values.feature, list[Number]()
     below: dict[int, int] = {}  # for each node, how many of its rows must have been so
     above: dict[int, int] = {}
     for node in reversed(model.nodes):
@@ -291,13 +349,13 @@ def _against_cuts(model: Model, feature: Feature, dtype: pl.DataType) -> Iterato
         below[node.id], above[node.id] = sum(lows), sum(highs)
     if not cuts:
         return
-    is_above = partial(unusual.is_above, column(feature.name), feature, dtype, slack=0.0)
+    above_first, above_last = values.above(min(cuts), slack=0), values.above(max(cuts), slack=0)
     if _is_date(feature) and not feature.percentiles:  # the last cut is all that is known of training's end
-        yield Test(feature, "past the end", "later", is_above(max(cuts)), 0.0)
+        yield Test(feature, "past the end", "later", above_last, 0.0)
     # Nearly all on one side is a fault only if the rest have also shrunk to a tenth.
     low, high = below[model.root.id] / model.root.rows, above[model.root.id] / model.root.rows
-    yield Test(feature, "high bulk", "above every cut", is_above(max(cuts)), ONE_SIDED, 1 - low, least=1 - low / 10)
-    yield Test(feature, "bulk", "at or below every cut", ~is_above(min(cuts)), ONE_SIDED, 1 - high, least=1 - high / 10)
+    yield Test(feature, "high bulk", "above every cut", above_last, ONE_SIDED, 1 - low, least=1 - low / 10)
+    yield Test(feature, "bulk", "at or below every cut", ~above_first, ONE_SIDED, 1 - high, least=1 - high / 10)
 
 
 def _values_seen(model: Model, feature: Feature) -> float:
@@ -348,7 +406,7 @@ def _moved(
             usual = rows[child] / rows[node.id] if name in free else sizes[child] / sizes[node.id]
             expected[child], excess = reach * usual, rows[child] - rows[node.id] * usual
             moved[name] += max(excess, 0)
-            if exceeds(rows[child], rows[node.id], highest(usual, model.effective_rows(node), limit), branches):
+            if _exceeds(rows[child], rows[node.id], _highest(usual, model.effective_rows(node), limit), branches):
                 beyond_limit[name].append((excess, child))
 
     problems = []
@@ -361,17 +419,15 @@ def _moved(
                 f"{name!r}: {percent(share)} of the rows{where} have {test}, against {percent(usual)} in training."
             )
             problems.append(Problem("shift", name, share, usual, message + IF_SEASONAL.format(name)))
-    batch, training = (
-        [rows[tip] for tip in expected],
-        [share * model.effective_rows(root) for share in expected.values()],
-    )
-    if problems or not large or angle_between(batch, training) <= limit or not differ(batch, training):
+    batch = [rows[tip] for tip in expected]
+    training = [share * model.effective_rows(root) for share in expected.values()]
+    if problems or not large or _angle_between(batch, training) <= limit or not _differ(batch, training):
         return problems
     shares, name = {tip: rows[tip] / rows[root.id] for tip in expected}, max(moved, key=moved.__getitem__)
     tip = max(expected, key=lambda tip: abs(shares[tip] - expected[tip]))
     message = (
         f"The leaves' shares have moved: {percent(shares[tip])} of the rows have "
-        f"{wording.rule(step_to(model, tip).path.values())}, against {percent(expected[tip])} expected. "
+        f"{short_rule(model, tip)}, against {percent(expected[tip])} expected. "
         f"The feature that moved most is {name!r}.{IF_SEASONAL.format(name)}"
     )
     return [Problem("shift", None, shares[tip], expected[tip], message)]
@@ -380,3 +436,38 @@ def _moved(
 def _cases(model: Model, node: Node) -> float:
     """A row of a table of counts stands for many."""
     return max(node.rows, node.weight) if model.training.weights_are_counts else node.rows
+
+
+def _highest(share: float, training_rows: float, angle: float) -> float:
+    """The most that a share of training may grow to."""
+    reach = angle + TRAINING_ERRORS / (2 * math.sqrt(training_rows))
+    return math.sin(min(math.asin(math.sqrt(min(max(share, 0), 1))) + reach, math.pi / 2)) ** 2
+
+
+def _exceeds(hits: int, rows: int, allowed: float, tests: int = 1) -> bool:
+    """Whether so many hits show a share above `allowed`, by Chernoff's bound, which holds for a batch of any size."""
+    if hits <= allowed * rows:
+        return False
+    surprise = _surprise(hits, rows * allowed) + _surprise(rows - hits, rows * (1 - allowed))
+    return surprise > SURPRISE + math.log(tests)
+
+
+def _angle_between(first: Sequence[float], second: Sequence[float]) -> float:
+    """Bhattacharyya's angle between two sets of counts. Twice it, squared, is near the population stability index."""
+    overlap = sum(math.sqrt(one * other) for one, other in zip(first, second, strict=True))
+    return math.acos(min(overlap / math.sqrt(sum(first) * sum(second)), 1))
+
+
+def _differ(first: Sequence[float], second: Sequence[float]) -> bool:
+    """The G-test that two sets of counts have one source, with Laurent and Massart's bound on chi-squared."""
+    share = sum(first) / (sum(first) + sum(second))
+    statistic = 2 * sum(
+        _surprise(one, share * (one + other)) + _surprise(other, (1 - share) * (one + other))
+        for one, other in zip(first, second, strict=True)
+    )
+    freedom = len(first) - 1
+    return statistic > freedom + 2 * math.sqrt(freedom * SURPRISE) + 2 * SURPRISE
+
+
+def _surprise(found: float, expected: float) -> float:
+    return found * math.log(found / expected) if found else 0.0
