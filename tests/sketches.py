@@ -30,11 +30,11 @@ def sketch(shape, *features, target=CHURN, algorithm="auto", **training):
 
 
 def number(name, dtype=pl.Float64, missing_share=0.0):
-    return Feature(name, "continuous", dtype() if isinstance(dtype, type) else dtype, (), missing_share)
+    return Feature(name, "continuous", dtype() if isinstance(dtype, type) else dtype, missing_share=missing_share)
 
 
 def nominal(name, values, missing_share=0.0):
-    return Feature(name, "nominal", pl.String(), tuple(values), missing_share)
+    return Feature(name, "nominal", pl.String(), tuple(values), missing_share=missing_share)
 
 
 def ordinal(name, levels):
