@@ -6,11 +6,10 @@ No test in it is ever null, since some versions of Polars mishandle that.
 import keyword
 import math
 import re
+import textwrap
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -80,50 +79,21 @@ def to_python(model: Model, *, positive: Any = None, threshold: float | None = N
     return "\n\n\n".join(["\n\n".join(opening), *functions, *helpers, "\n".join(tables)]) + "\n"
 
 
-@dataclass(frozen=True)
-class Brackets:
-    """A call, list or dict: on one line if that fits, else with a line for each item."""
-
-    opening: str
-    items: "list[Code]"
-    closing: str = ")"
-
-    @cached_property
-    def flat(self) -> str:
-        return self.opening + ", ".join(map(flat, self.items)) + self.closing
+def _bracketed(opening: str, items: list[str], closing: str = ")", level: int = 0) -> str:
+    """A call, list or dict: on one line if that fits at this level of indentation, else with a line for each item."""
+    if _fits(line := opening + ", ".join(items) + closing, level):
+        return line
+    comma = "" if len(items) == 1 and closing == ")" else ","
+    return "\n".join([opening, *(textwrap.indent(item + comma, INDENT) for item in items), closing])
 
 
-@dataclass(frozen=True)
-class Calls:
-    """A chain of method calls: on one line if that fits, else with a line for each call."""
-
-    calls: list[Brackets]
-
-    @cached_property
-    def flat(self) -> str:
-        return "".join(call.flat for call in self.calls)
+def _chained(calls: list[str], level: int) -> str:
+    """Method calls: on one line if that fits, else with a line for each."""
+    return line if _fits(line := "".join(calls), level) else "\n".join(calls)
 
 
-Code = str | Brackets | Calls
-
-
-def flat(code: Code) -> str:
-    return code if isinstance(code, str) else code.flat
-
-
-def lay_out(code: Code, level: int = 0, before: str = "", after: str = "") -> list[str]:
-    indent = INDENT * level
-    line = f"{indent}{before}{flat(code)}{after}"
-    if isinstance(code, str) or len(line) <= WIDTH:
-        return [line]
-    if isinstance(code, Brackets):
-        comma = "" if len(code.items) == 1 and code.closing == ")" else ","
-        inside = [line for item in code.items for line in lay_out(item, level + 1, after=comma)]
-        return [f"{indent}{before}{code.opening}", *inside, f"{indent}{code.closing}{after}"]
-    if before:
-        return lay_out(Brackets("(", [code]), level, before, after)
-    *first, last = code.calls
-    return [*(line for call in first for line in lay_out(call, level)), *lay_out(last, level, after=after)]
+def _fits(code: str, level: int) -> bool:
+    return len(INDENT * level + code) <= WIDTH and "\n" not in code
 
 
 def literal(value: object) -> str:
@@ -184,14 +154,15 @@ class Conditions:
             return f"pl.lit({everything})"
         return f"{self._column(test.feature)}.{'is_null' if test.missing else 'is_not_null'}()"
 
-    def look_up(self, name: str, results: Mapping[Any, int]) -> Code:
-        """The result for each row's value, or null."""
-        ways: list[Code] = []
+    def look_up(self, name: str, results: Mapping[Any, int], level: int) -> list[str]:
+        """Operands of a `coalesce`, which give the result for each row's value, or null."""
+        ways = []
         for column, spelled in self._spellings(name, results):
-            entries: list[Code] = [f"{text}: {results[value]}" for value, text in spelled.items()]
-            table = self._constant(f"{self._column(name)}_leaves", Brackets("{", entries, "}"))
-            ways.append(Brackets(f"{column}.replace_strict(", [table, "default=None", "return_dtype=pl.Int64"]))
-        return ways[0] if len(ways) == 1 else Brackets("pl.coalesce(", ways)
+            entries = [f"{text}: {results[value]}" for value, text in spelled.items()]
+            table = self._constant(f"{self._column(name)}_leaves", "{", entries, "}")
+            options = [table, "default=None", "return_dtype=pl.Int64"]
+            ways.append(_bracketed(f"{column}.replace_strict(", options, level=level))
+        return ways
 
     def _within(self, test: Interval) -> str:
         bounds = [
@@ -213,13 +184,13 @@ class Conditions:
         ways = []
         equals, negation = ("!=", ".not_()") if test.negated else ("==", "")
         for column, spelled in self._spellings(test.feature, sorted(test.values)):
-            listed = Brackets("[", list(spelled.values()), "]")
-            if len(spelled) == 1:
-                ways.append(f"({column} {equals} {listed.items[0]})")
-            else:
-                short = len(listed.flat) <= LONGEST_INLINE_LIST
-                group = listed.flat if short else self._constant(f"{self._column(test.feature)}_group", listed)
-                ways.append(f"{column}.is_in({group}){negation}")
+            texts = list(spelled.values())
+            if len(texts) == 1:
+                ways.append(f"({column} {equals} {texts[0]})")
+                continue
+            if len(group := f"[{', '.join(texts)}]") > LONGEST_INLINE_LIST:
+                group = self._constant(f"{self._column(test.feature)}_group", "[", texts, "]")
+            ways.append(f"{column}.is_in({group}){negation}")
         return ways[0] if len(ways) == 1 else f"pl.coalesce({', '.join(ways)})"
 
     def _spellings(self, name: str, values: Collection[Any]) -> list[tuple[str, dict[Any, str]]]:
@@ -237,7 +208,7 @@ class Conditions:
     def _column(self, name: str) -> str:
         if name not in self._columns:
             self._columns[name] = self._names.new(name.lower(), "column")
-            self.variables += lay_out(_reading(self._features[name]), 1, f"{self._columns[name]} = ")
+            self.variables.append(_reading(self._columns[name], self._features[name]))
         return self._columns[name]
 
     def _cut(self, name: str, cut: Number) -> str:
@@ -254,25 +225,26 @@ class Conditions:
         if (dtype, value) not in self._times:
             shown = value_text(value, dtype)
             words = f"{dtype.base_type()} {'minus ' * shown.startswith('-')}{shown}"
-            self._times[dtype, value] = self._constant(words, f"{value:_}")
+            self._times[dtype, value] = self._constant(words, "", [f"{value:_}"], "")
         return self._times[dtype, value]
 
-    def _constant(self, words: str, code: Code) -> str:
+    def _constant(self, words: str, opening: str, items: list[str], closing: str) -> str:
         name = self._names.new(words.upper(), "CONSTANT")
-        self.constants += lay_out(code, before=f"{name} = ")
+        self.constants.append(_bracketed(f"{name} = {opening}", items, closing))
         return name
 
 
-def _reading(feature: Feature) -> Code:
+def _reading(variable: str, feature: Feature) -> str:
+    """The statement that reads a feature's column into a variable."""
     name, dtype = literal(feature.name), feature.dtype
     if dtype.is_numeric() or is_text(dtype):
-        return Brackets("_text(" if is_text(dtype) else "_number(", [name])
+        return _bracketed(f"{variable} = {'_text' if is_text(dtype) else '_number'}(", [name], level=1)
     if isinstance(dtype, pl.Datetime | pl.Duration):
         zone = literal("*") if getattr(dtype, "time_zone", None) else None
         dtypes = f"lambda unit: cs.datetime(unit, {zone})" if dtype == pl.Datetime else "cs.duration"
         no_category = ["between=-(2**63)"] if feature.kind == "nominal" else []
-        return Brackets("_ticks(", [name, dtypes, literal(dtype.time_unit), *no_category])
-    column = f"_column({name}, cs.by_dtype(pl.{dtype}))"
+        return _bracketed(f"{variable} = _ticks(", [name, dtypes, literal(dtype.time_unit), *no_category], level=1)
+    column = f"{variable} = _column({name}, cs.by_dtype(pl.{dtype}))"
     return f"{column}.cast(pl.Boolean)" if dtype == pl.Boolean else f"{column}.to_physical().cast(pl.Int64)"
 
 
@@ -286,20 +258,23 @@ def _prediction(model: Model, dtype: pl.DataType) -> str:
     """Values that Python cannot write as they are go through a plainer dtype."""
     plain = pl.Int64 if dtype.is_temporal() else pl.String if is_text(dtype) or dtype.is_decimal() else dtype
     unit = "count" if model.training.criterion == "poisson" else "amount"
-    lines = [
-        "def prediction() -> pl.Expr:",
-        *[f'    """The expected {unit} for one unit of exposure."""'] * (model.training.exposure is not None),
-        f"    values = leaf().replace_strict(PREDICTIONS, return_dtype=pl.{plain})",
+    body = [
+        *[f'"""The expected {unit} for one unit of exposure."""'] * (model.training.exposure is not None),
+        f"values = leaf().replace_strict(PREDICTIONS, return_dtype=pl.{plain})",
+        *[_bracketed("values = values.cast(", [_dtype(dtype)], level=1)] * (plain != dtype),
+        'return values.alias("prediction")',
     ]
-    if plain != dtype:
-        lines += lay_out(Brackets("values.cast(", [_dtype(dtype)]), 1, "values = ")
-    return "\n".join([*lines, '    return values.alias("prediction")'])
+    return _function("prediction", body)
 
 
-def _dtype(dtype: pl.DataType) -> Code:
+def _function(name: str, body: list[str]) -> str:
+    return f"def {name}() -> pl.Expr:\n" + textwrap.indent("\n".join(body), INDENT)
+
+
+def _dtype(dtype: pl.DataType) -> str:
     match dtype:
         case pl.Enum():
-            return Brackets("pl.Enum(", [Brackets("[", [literal(level) for level in dtype.categories], "]")])
+            return _bracketed("pl.Enum([", [literal(level) for level in dtype.categories], "])", level=2)
         case pl.Datetime():
             return f"pl.Datetime({literal(dtype.time_unit)}, {literal(dtype.time_zone)})"
         case pl.Duration():
@@ -308,59 +283,62 @@ def _dtype(dtype: pl.DataType) -> Code:
 
 
 def _tables(model: Model, answers: pl.Series) -> Iterator[str]:
-    ids = [leaf.id for leaf in model.leaves]
-    entries = _by_leaf(ids, answers)
-    yield from lay_out(Brackets("{", entries, "}"), before="PREDICTIONS = ")
+    yield _bracketed("PREDICTIONS = {", _by_leaf(model, answers), "}")
     if model.target.task == "classification":
         yield ""
-        yield from lay_out(Brackets("[", [literal(name) for name in class_names(model)], "]"), before="CLASSES = ")
-        entries = [Brackets(f"{leaf.id}: [", [literal(x) for x in leaf.estimate], "]") for leaf in model.leaves]
-        yield from lay_out(Brackets("{", entries, "}"), before="PROBABILITIES = ")
+        yield _bracketed("CLASSES = [", [literal(name) for name in class_names(model)], "]")
+        entries = [_bracketed(f"{leaf.id}: [", [*map(literal, leaf.estimate)], "]", 1) for leaf in model.leaves]
+        yield _bracketed("PROBABILITIES = {", entries, "}")
     if levels := model.target.quantiles:
         yield ""
-        entries = [Brackets(f"{level}: {{", _by_leaf(ids, quantiles(model, level)), "}") for level in levels]
-        yield from lay_out(Brackets("{", entries, "}"), before="QUANTILES = ")
+        entries = [_bracketed(f"{level}: {{", _by_leaf(model, quantiles(model, level)), "}", 1) for level in levels]
+        yield _bracketed("QUANTILES = {", entries, "}")
 
 
-def _by_leaf(ids: list[int], answers: pl.Series) -> list[Code]:
+def _by_leaf(model: Model, answers: pl.Series) -> list[str]:
     texts = (literal(f"{answer:f}" if isinstance(answer, Decimal) else answer) for answer in to_values(answers))
-    return [f"{leaf}: {text}" for leaf, text in zip(ids, texts, strict=True)]
+    return [f"{leaf.id}: {text}" for leaf, text in zip(model.leaves, texts, strict=True)]
 
 
 def _leaf(model: Model, conditions: Conditions) -> str:
     chain = to_chain(model)
     # A literal alone would select a single row.
-    route = _route(chain, conditions) if chain.links else f"pl.int_range(pl.len()) * 0 + {chain.otherwise.id}"
-    return "\n".join(
-        [
-            "def leaf() -> pl.Expr:",
-            '    """The id of the row\'s leaf. Each test\'s `fill_null` answers for a missing value."""',
-            *conditions.variables,
-            *[f"    # {ABOUT_HALVES}"] * conditions.has_halves,
-            *lay_out(route, 1, "node = "),
-            '    return node.cast(pl.Int64).alias("leaf")',
-        ]
-    )
+    pieces = _pieces(chain, conditions, 2) if chain.links else [f"pl.int_range(pl.len()) * 0 + {chain.otherwise.id}"]
+    if len(pieces) > 1 or not _fits(route := f"node = {pieces[0]}", 1):
+        route = _bracketed("node = pl.coalesce(" if len(pieces) > 1 else "node = (", pieces, level=1)
+    body = [
+        '"""The id of the row\'s leaf. Each test\'s `fill_null` answers for a missing value."""',
+        *conditions.variables,
+        *[f"# {ABOUT_HALVES}"] * conditions.has_halves,
+        route,
+        'return node.cast(pl.Int64).alias("leaf")',
+    ]
+    return _function("leaf", body)
 
 
-def _route(chain: Chain, conditions: Conditions) -> Code:
-    """The pieces of a long chain give null for the rows that they leave to later pieces."""
-    pieces: list[Code] = []
-    calls: list[Brackets] = []
+def _route(chain: Chain, conditions: Conditions, level: int) -> str:
+    pieces = _pieces(chain, conditions, level + (len(chain.links) > LINKS_PER_PIECE))
+    return _bracketed("pl.coalesce(", pieces, level=level) if len(pieces) > 1 else pieces[0]
+
+
+def _pieces(chain: Chain, conditions: Conditions, level: int) -> list[str]:
+    """One for a short chain. Those of a long one give null for the rows that they leave to later pieces."""
+    pieces: list[str] = []
+    calls: list[str] = []
     for _, of_node in groupby(chain.links, lambda link: link.node):
         links = list(of_node)
         if len(links) > LINKS_PER_PIECE and (results := {x: leaf for link in links for x, leaf in _entries(link)}):
-            pieces += [*([Calls(calls)] if calls else []), conditions.look_up(links[0].test.feature, results)]
+            pieces += [_chained(calls, level)] if calls else []
+            pieces += conditions.look_up(links[0].test.feature, results, level)
             calls, links = [], [link for link in links if not _entries(link)]
         for link in links:
             if len(calls) == 2 * LINKS_PER_PIECE:
-                pieces.append(Calls(calls))
+                pieces.append(_chained(calls, level))
                 calls = []
-            calls.append(Brackets(".when(" if calls else "pl.when(", [conditions.test(link.test)]))
-            calls.append(Brackets(".then(", [_route(link.then, conditions)]))
-    otherwise = str(chain.otherwise.id)
-    last = Calls([*calls, Brackets(".otherwise(", [otherwise])]) if calls else otherwise
-    return Brackets("pl.coalesce(", [*pieces, last]) if pieces else last
+            calls.append(_bracketed(".when(" if calls else "pl.when(", [conditions.test(link.test)], level=level))
+            calls.append(_bracketed(".then(", [_route(link.then, conditions, level + 1)], level=level))
+    last = _chained([*calls, f".otherwise({chain.otherwise.id})"], level) if calls else str(chain.otherwise.id)
+    return [*pieces, last]
 
 
 def _entries(link: Link) -> list[tuple[Value, int]]:
