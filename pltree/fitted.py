@@ -9,7 +9,7 @@ import polars as pl
 from pltree.atomic import FilePath
 from pltree.errors import PltreeError, import_extra
 from pltree.export import expression, python, scoring, sql
-from pltree.export.routing import Form
+from pltree.export.expression import Form
 from pltree.picture import diagram, page
 from pltree.report import change, drift, evaluation, rules, summary
 from pltree.report.gains import gains

@@ -1,17 +1,38 @@
-"""What each leaf answers, in the order of `model.leaves`, and that answer for each row as a Polars expression."""
+"""What each leaf answers, in the order of `model.leaves`, and the choice of the form that gives it to each row."""
 
 import math
-from collections.abc import Callable, Sequence
+import weakref
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import accumulate
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeVar, get_args
 
 import polars as pl
 
-from pltree.errors import PltreeError, listing
-from pltree.export.routing import by_leaf, once
+from pltree.errors import PltreeError, listing, require_choice
+from pltree.export.exact import guards, lookup
+from pltree.export.nested import literals, question, when_then
+from pltree.export.table import Table, steps, walk
 from pltree.tree.classes import class_index, class_names, decide, positive_index, require_classes
 from pltree.tree.model import TIE, Model, Node
 from pltree.tree.values import to_series
+
+Form = Literal["auto", "nested", "table", "fastest"]
+T = TypeVar("T")
+
+NESTED_LEAVES = 128  # up to here, a tree prints as it is
+FASTEST_NESTED_LEAVES = 64  # up to here, nesting was measured to beat the walk
+# Past these, Polars takes many seconds to plan the form.
+MAX_NESTED_LEAVES = 30_000
+MAX_STEPS = 2_000
+# Measured costs, in comparisons of the nested form.
+STEP_COST = 75
+KEY_COST = 20
+KEPT_PER_MODEL = 64
+
+_built: dict[int, dict[Hashable, Any]] = {}
 
 
 def leaf_ids(model: Model) -> pl.Series:
@@ -95,3 +116,67 @@ def _probability(model: Model, label: Any) -> pl.Series:
 
 def _is_below(model: Model, node: int) -> pl.Series:
     return pl.Series([at in model.leaf_spans[node] for at in range(len(model.leaves))])
+
+
+def once(model: Model, key: Hashable, build: Callable[[], T]) -> T:
+    """Building can take longer than scoring, so it is kept while the model lives. It may not refer to the model."""
+    if id(model) not in _built:  # hashing a model would be as slow as building
+        _built[id(model)] = {}
+        weakref.finalize(model, _built.pop, id(model), None)
+    kept = _built[id(model)]
+    if (built := kept.get(key)) is None:
+        if len(kept) >= KEPT_PER_MODEL:
+            kept.clear()
+        built = kept[key] = build()
+    return built
+
+
+def by_leaf(model: Model, values: pl.Series, form: str = "auto") -> pl.Expr:
+    """Give each row the value of its leaf. `values` are in the order of `model.leaves`."""
+    require_choice("form", form, get_args(Form))
+    if form != "fastest" and _is_nested(model, form) and not values.dtype.is_nested():
+        return _nested(model, values)
+    return lookup(values, once(model, form, partial(_leaf_position, model, form)))
+
+
+def _is_nested(model: Model, form: str) -> bool:
+    most = {"auto": NESTED_LEAVES, "nested": MAX_NESTED_LEAVES, "table": 0, "fastest": FASTEST_NESTED_LEAVES}[form]
+    if form == "nested" and len(model.leaves) > most:
+        raise PltreeError(f'form="nested" takes at most {most:,} leaves, not {len(model.leaves):,}. Use form="auto".')
+    return 1 < len(model.leaves) <= most
+
+
+def _nested(model: Model, values: pl.Series) -> pl.Expr:
+    answers = dict(zip((leaf.id for leaf in model.leaves), literals(values), strict=True))
+    guarded = pl.coalesce(when_then(model, answers, question), *guards(model.used_features))
+    return guarded if values.dtype in (pl.Float64, pl.Boolean) else guarded.cast(values.dtype)
+
+
+def _leaf_position(model: Model, form: str) -> pl.Expr:
+    """The position of each row's leaf in `model.leaves`."""
+    if model.root.split is None:
+        return pl.row_index() * 0  # a literal would select a single row
+    if _is_nested(model, form):
+        return _nested(model, pl.int_range(len(model.leaves), eager=True))
+    table = once(model, Table, partial(Table, model))
+    if form == "fastest":
+        return walk(model, table)
+    times = table.root.steps if form == "table" else _cheapest_steps(model, table)
+    if times > MAX_STEPS:
+        raise PltreeError(f'form="table" takes at most {MAX_STEPS:,} steps, not {times:,}. Use form="auto".')
+    return steps(model, table, times)
+
+
+def _cheapest_steps(model: Model, table: Table) -> int:
+    """How many steps to leave to the table. All rows take every step, so a few tall branches are better nested."""
+    tests: Counter[int] = Counter()
+    for node in model.nodes:
+        if node.split:
+            tests[table.entries[node.id].steps] += len(node.children) - 1
+    within_reach = accumulate(tests[times] for times in range(min(max(tests), MAX_STEPS) + 1))
+    total = tests.total()
+    costs = [
+        total - walked + (times and STEP_COST * times + KEY_COST * len(table.keys))
+        for times, walked in enumerate(within_reach)
+    ]
+    return costs.index(min(costs))

@@ -8,7 +8,7 @@ import polars as pl
 from polars import col
 
 from pltree.errors import PltreeError, listing
-from pltree.export.routing import by_leaf
+from pltree.export.expression import by_leaf
 from pltree.learn.grow import c45
 from pltree.learn.grow.builder import Level
 from pltree.learn.grow.guards import penalty_for_luck

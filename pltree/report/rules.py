@@ -9,8 +9,7 @@ import polars as pl
 
 from pltree.columns import column, present
 from pltree.errors import PltreeError
-from pltree.export.expression import leaf_expr, leaf_ids, node_predictions
-from pltree.export.routing import by_leaf, once
+from pltree.export.expression import by_leaf, leaf_expr, leaf_ids, node_predictions, once
 from pltree.export.scoring import scorable
 from pltree.report.rates import followed, in_training, observed_columns, rate_name
 from pltree.source import Data, reading
