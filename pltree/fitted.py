@@ -1,7 +1,7 @@
 """`Tree`, the public face of a fitted model. Each method hands over to the module that does the work."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import polars as pl
@@ -56,8 +56,6 @@ class Tree:
     """
 
     model: Model
-    # An expression cannot be saved, so only a tree fitted in this process can compute its own target.
-    _target: pl.Expr | None = field(default=None, compare=False)
 
     @property
     def n_leaves(self) -> int:
@@ -83,13 +81,13 @@ class Tree:
 
     def prune(self, *, ccp_alpha: float | None = None, max_leaves: int | None = None) -> "Tree":
         """A smaller tree with the same node ids. Dictated and edited splits stay, with those above them."""
-        return Tree(pruning.prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves), self._target)
+        return Tree(pruning.prune(self.model, ccp_alpha=ccp_alpha, max_leaves=max_leaves))
 
     def collapse(self, node: int) -> "Tree":
         """The tree with that node as a leaf. It needs no data."""
         from pltree.learn.steer.edit import collapse
 
-        return Tree(collapse(self.model, node), self._target)
+        return Tree(collapse(self.model, node))
 
     def split(self, node: int, feature: str, data: Data, at: Any = None, *, target: Truth = None) -> "Tree":
         """That node split on `feature`: `at` a threshold, with a list of values going left, or at its best.
@@ -99,14 +97,14 @@ class Tree:
         from pltree.learn.steer.edit import split
 
         self._refuse_effects("split", "Rows that choose a split cannot also measure its effect. Fit again with cuts=.")
-        return Tree(split(self.model, node, feature, data, at, self._truth(target)), self._target)
+        return Tree(split(self.model, node, feature, data, at, target))
 
     def refit(self, data: Data, *, target: Truth = None) -> "Tree":
         """The same rules, with counts and estimates from these rows."""
         from pltree.learn.steer.edit import refit
 
         self._refuse_effects("refit", "To measure its leaves on a new experiment, use leaf_report or gains.")
-        return Tree(refit(self.model, data, self._truth(target)), self._target)
+        return Tree(refit(self.model, data, target))
 
     def decide(
         self, *, threshold: float | None = None, costs: Mapping[Any, float] | None = None, positive: Any = None
@@ -124,7 +122,7 @@ class Tree:
         >>> tree.decide(threshold=0.25).predict({"arrears": [True, False]})["prediction"].to_list()
         [True, False]
         """
-        return Tree(decide(self.model, threshold=threshold, costs=costs, positive=positive), self._target)
+        return Tree(decide(self.model, threshold=threshold, costs=costs, positive=positive))
 
     def pruning_path(self) -> pl.DataFrame:
         """Each `ccp_alpha` at which the tree shrinks, with the `leaves` and total `impurity` that remain."""
@@ -202,7 +200,7 @@ class Tree:
         Every report weighs rows by the weight column of training if the frame has it. `weight=False` turns that off.
         """
         model = with_treatment(self.model, treatment)
-        return evaluation.evaluate(model, frame, positive=positive, target=self._truth(target), weight=weight)
+        return evaluation.evaluate(model, frame, positive=positive, target=target, weight=weight)
 
     def gains(
         self,
@@ -220,7 +218,7 @@ class Tree:
         An effect tree gives the `cumulative_effect` of treating down to each leaf, and the `extra_outcomes`.
         """
         model = with_treatment(self.model, treatment)
-        return gains(model, frame, value=value, positive=positive, target=self._truth(target), weight=weight)
+        return gains(model, frame, value=value, positive=positive, target=target, weight=weight)
 
     def leaf_report(
         self,
@@ -234,7 +232,7 @@ class Tree:
     ) -> pl.DataFrame:
         """Each leaf's share of new rows and, given labels, its rate, against training."""
         model = with_treatment(self.model, treatment)
-        return drift.leaf_report(model, frame, by=by, positive=positive, target=self._truth(target), weight=weight)
+        return drift.leaf_report(model, frame, by=by, positive=positive, target=target, weight=weight)
 
     def feature_report(self, frame: Data, *, by: str | pl.Expr | None = None) -> pl.DataFrame:
         """Each used feature's shares of missing, never-seen and out-of-range values. Needs no labels."""
@@ -284,8 +282,7 @@ class Tree:
         (33.0, 25.0, 8.0)
         """
         self._refuse_effects("explain_change", "Use leaf_report with by=, or fit a tree without treatment=.")
-        truth = self._truth(target)
-        return change.explain_change(self.model, before, after, positive=positive, target=truth, weight=weight)
+        return change.explain_change(self.model, before, after, positive=positive, target=target, weight=weight)
 
     def to_dict(self) -> Any:
         """`{feature: {branch: subtree or label}}`, as textbooks write it."""
@@ -307,16 +304,8 @@ class Tree:
         max_bytes: int | None = None,
     ) -> str:
         """One CASE expression. `max_bytes` is the longest statement that the server takes. Needs `pltree[sql]`."""
-        return sql.to_sql(
-            self.model,
-            dialect,
-            output=output,
-            positive=positive,
-            threshold=threshold,
-            quantile=quantile,
-            top=top,
-            max_bytes=max_bytes,
-        )
+        options = {"positive": positive, "threshold": threshold, "quantile": quantile, "top": top}
+        return sql.to_sql(self.model, dialect, output, options, max_bytes)
 
     def to_text(self, *, max_depth: int | None = None, details: bool = False) -> str:
         """The summary and the whole tree, or its first levels. `details` gives a textbook tree its intervals."""
@@ -344,9 +333,9 @@ class Tree:
 
         With `test`, it has each leaf's rate on those rows too, and the metrics. Also written to `path`, if given.
         """
-        model, truth = with_treatment(self.model, treatment), self._truth(target)
+        model = with_treatment(self.model, treatment)
         return page.to_html(
-            model, path, test=test, target=truth, weight=weight, positive=positive, title=title, details=details
+            model, path, test=test, target=target, weight=weight, positive=positive, title=title, details=details
         )
 
     def plot(
@@ -390,7 +379,7 @@ class Tree:
         import_extra("matplotlib", "plot")
         from pltree.picture.figures import plot_pruning
 
-        return plot_pruning(self.model, path, test=test, target=self._truth(target), weight=weight, title=title)
+        return plot_pruning(self.model, path, test=test, target=target, weight=weight, title=title)
 
     def __repr__(self) -> str:
         return summary.overview(self.model)
@@ -405,9 +394,6 @@ class Tree:
     def _refuse_effects(self, method: str, advice: str) -> None:
         if self.model.target.experiment:
             raise PltreeError(f"{method} is not for a tree of a treatment's effects. {advice}")
-
-    def _truth(self, target: Truth) -> Truth:
-        return self._target if target is None else target
 
 
 def load(path: FilePath) -> Tree:

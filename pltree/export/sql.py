@@ -18,7 +18,7 @@ from pltree.columns import is_text
 from pltree.errors import PltreeError, import_extra, require_choice
 from pltree.export import expression
 from pltree.export.dialects import DIALECTS
-from pltree.export.exact import float_at_most, floats_suffice, floor, whole_below_half
+from pltree.export.exact import FLOATS_HOLD_INTEGERS_BELOW, float_at_most, floats_suffice, floor, whole_below_half
 from pltree.export.nested import Chain, Link, to_chain
 from pltree.report.rules import BETWEEN_REASONS, TOP_REASONS, leaf_reasons, leaf_rules
 from pltree.tree.classes import positive_index
@@ -42,19 +42,9 @@ OPTIONS = {
 }
 
 
-def to_sql(
-    model: Model,
-    dialect: str,
-    *,
-    output: str = "prediction",
-    positive: Any = None,
-    threshold: float | None = None,
-    quantile: float | None = None,
-    top: int | None = None,
-    max_bytes: int | None = None,
-) -> str:
+def to_sql(model: Model, dialect: str, output: str, options: dict[str, Any], max_bytes: int | None) -> str:
     terms = Terms(dialect)
-    answers = _answers(model, output, positive=positive, threshold=threshold, quantile=quantile, top=top)
+    answers = _answers(model, output, options)
     blank = {"": "NULL"} if (output, dialect) == ("reasons", "oracle") else {}  # which has no empty text
     literals = [blank.get(str(answer)) or terms.value(answer, answers.dtype) for answer in to_values(answers)]
     writer = _Writer(model, terms, {leaf.id: literal for leaf, literal in zip(model.leaves, literals, strict=True)})
@@ -77,7 +67,7 @@ def to_sql(
     return sql
 
 
-def _answers(model: Model, output: str, **options: Any) -> pl.Series:
+def _answers(model: Model, output: str, options: dict[str, Any]) -> pl.Series:
     require_choice("output", output, list(OPTIONS))
     given = {name for name, value in options.items() if value is not None}
     if output == "prediction" and "quantile" in given:
@@ -134,7 +124,7 @@ class Terms:
             return self._decimal_cut(cut, dtype)
         if (whole := whole_below_half(feature, cut)) is not None and abs(whole) < SMALL:
             return f"{whole} + {self._float(0.5, dtype)}"
-        if cut == int(cut) and abs(int(cut)) < 2**53:
+        if cut == int(cut) and abs(int(cut)) < FLOATS_HOLD_INTEGERS_BELOW:
             # Against a 4-byte float, some engines round an integer to one.
             survives = self.dialect.bare_fractions == "all" or struct.unpack("f", struct.pack("f", cut)) == (cut,)
             return str(int(cut)) if survives else self.dialect.double.format(f"{int(cut)}e0")

@@ -196,7 +196,8 @@ def fit(
         else:
             model = effect_tree(profile, options, place.budget, report)
     training = replace(model.training, csv=origin.csv, title_lines=origin.title_lines)
-    return Tree(replace(model, training=training), roles.target if roles.target_text else None)
+    predicted = replace(model.target, given=roles.target if roles.target_text else None)
+    return Tree(replace(model, target=predicted, training=training))
 
 
 def _held_out(**given: object) -> Folding | None:

@@ -88,7 +88,7 @@ def find_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr | Non
 
 
 def _recorded(target: Target) -> pl.Expr | None:
-    return None if target.sql is None else sql_expression(target.sql)
+    return sql_expression(target.sql) if target.given is None and target.sql is not None else target.given
 
 
 def require_labels(model: Model, schema: pl.Schema, target: Truth) -> pl.Expr:

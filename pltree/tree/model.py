@@ -87,6 +87,7 @@ class Target:
     quantiles: tuple[Annotated[float, Meta(gt=0, lt=1)], ...] = ()  # the rising levels that each node keeps
     decision: Decision | None = None
     experiment: Experiment | None = None
+    given: pl.Expr | None = field(default=None, compare=False)  # the expression itself, which cannot be saved
 
 
 @dataclass(frozen=True, slots=True)

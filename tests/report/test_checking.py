@@ -181,16 +181,21 @@ def test_the_source_of_a_target_expression_is_never_taken_for_the_label(tree, ra
     assert "lift" not in tree.leaf_report(rows)
 
 
+def as_fitted(expression):
+    model = loaded(expression).model
+    return Tree(replace(model, target=replace(model.target, given=expression)))
+
+
 @pytest.mark.parametrize("expression", [pl.col("y") > 15, (pl.col("delay") > 15).alias("y")])
 def test_a_column_that_must_be_the_result_of_the_expression_is_the_label(expression):
     rows = pl.DataFrame({"y": [True, True, True, False]})
-    for tree in (loaded(expression), replace(loaded(expression), _target=expression)):
+    for tree in (loaded(expression), as_fitted(expression)):
         assert tree.leaf_report(rows)["rate"][0] == 0.75
 
 
 def test_a_tree_that_has_its_expression_computes_labels_where_it_can():
     late = pl.col("delay") > 15
-    tree = Tree(loaded(late).model, late)
+    tree = as_fitted(late)
     assert tree.leaf_report(pl.DataFrame({"delay": [0, 20, None]}))["rate"][0] == 0.5
     assert "rate" not in tree.leaf_report(pl.DataFrame({"x": [1.0]}))
     with pytest.raises(PltreeError, match="dealy"):

@@ -76,6 +76,15 @@ def test_a_name_that_spells_a_number_stays_text(dtype, name):
     assert repr(reopened(tree).model) == repr(tree.model)
 
 
+def test_a_target_s_expression_outlasts_every_edit_but_is_not_saved(penguins):
+    tree = pltree.fit(penguins, pl.col("body_mass_g") > 4000, algorithm="cart", max_depth=2)
+    edited = tree.prune(max_leaves=3).collapse(0).split(0, "year", penguins).refit(penguins).decide(threshold=0.9)
+    assert edited.evaluate(penguins).accuracy == pytest.approx((penguins["body_mass_g"] <= 4000).mean())
+    assert reopened(edited) == edited
+    with pytest.raises(PltreeError, match="target="):
+        reopened(edited).evaluate(penguins)
+
+
 def test_the_record_of_training_comes_back():
     training = Training("auto", "entropy", "w", 3, 4, (("id", "id-like"),), Validation("5 folds", 0.25, math.inf))
     training = dataclasses.replace(training, weight_type="precision")

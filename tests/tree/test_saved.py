@@ -57,7 +57,7 @@ def test_the_saved_models_use_every_field():
         [feature for model in models for feature in model.features],
         [node for model in models for node in model.nodes],
     ):
-        optional = [field for field in fields(records[0]) if field.default is not MISSING]
+        optional = [field for field in fields(records[0]) if field.default is not MISSING and field.name != "given"]
         assert [f.name for f in optional if all(getattr(record, f.name) == f.default for record in records)] == []
 
 
