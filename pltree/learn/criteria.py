@@ -114,7 +114,7 @@ class Gini(ForClasses):
     def loss(self, rows: Sums) -> pl.Expr:
         if len(rows.sums) == 1:
             return 2 * rows.mean * rows.classes[0]
-        return rows.weight - total(count * count for count in rows.classes) / (rows.weight + TINY)
+        return rows.weight - total(count**2 for count in rows.classes) / (rows.weight + TINY)
 
     def many_class_bounds(self, cut: Cut, node: Sums) -> list[pl.Expr]:
         """The largest class's weight serves as a scatter too, since no class can stray by more than it has."""

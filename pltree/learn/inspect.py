@@ -72,7 +72,7 @@ def split_table(
         if bins and bins.edges is not None:
             value = pl.when(value.is_not_null()).then(pl.lit(bins.edges).search_sorted(value.cast(bins.edges.dtype)))
         rows = plan.response.encoded(usable(roles.select(frame)).lazy().with_columns(value=value), "value")
-        counts = count_matrix(plan.response.by_row(rows), ["value"], plan.response.counts[1:])
+        counts = count_matrix(plan.response.by_row(rows), "value", plan.response.counts[1:])
         counts = counts.join(context(root.nodes, plan), how="cross")
         if own.kind == "nominal":
             return _by_value(counts.sort("value", nulls_last=True), own, root)

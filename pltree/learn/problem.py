@@ -186,7 +186,7 @@ def _encoded(
     table, start = loaded(shard.table), starts[shard.number]
     if plan.start:
         table = table.with_columns(leaf_positions(table, plan.start, roles))
-    dtype = pl.UInt16 if all(bins.count <= 2**16 for bins in plan.features) else pl.UInt32
+    dtype = pl.UInt8 if plan.most_bins <= 2**8 else pl.UInt16 if plan.most_bins <= 2**16 else pl.UInt32
     bins = [own.encoded(extents[own.column]).cast(dtype, wrap_numerical=True) for own in plan.features]
     keys = [
         order_key(col(own.column), table[own.column].dtype).cast(plan.key_dtype, wrap_numerical=True).fill_null(0)

@@ -15,16 +15,16 @@ Dtype = pl.DataType | type[pl.DataType]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-STREAMING_ROWS = 100_000  # from which a group-by is quicker on the streaming engine
 MOST_THREADS = 8  # each of ours needs the interpreter between its queries
 _AS_WRITTEN = pl.QueryOptFlags.none()
 
 
-def collected(query: Frame, rows: int = 0) -> pl.DataFrame:
-    """Run a query over frames in memory. It groups so many `rows`. Optimising it would cost more than it saves."""
-    if rows >= STREAMING_ROWS:
-        return query.lazy().collect(engine="streaming")
-    return query.lazy().collect(engine="in-memory", optimizations=_AS_WRITTEN)
+def collected(query: Frame) -> pl.DataFrame:
+    """Run a query over frames in memory. Optimising it would cost more than it saves.
+
+    `collect_all` hands the whole query to Polars' threads at once, where `collect` would hand over every step.
+    """
+    return pl.collect_all([query.lazy()], engine="in-memory", optimizations=_AS_WRITTEN)[0]
 
 
 def loaded(table: Frame) -> pl.DataFrame:

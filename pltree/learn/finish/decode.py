@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -19,7 +20,7 @@ from pltree.learn.problem import Problem, with_training
 from pltree.learn.queries import collected
 from pltree.tree.model import CategorySplit, Model, Node, ThresholdSplit
 from pltree.tree.model import Split as RealSplit
-from pltree.tree.values import Number, Value, midpoint
+from pltree.tree.values import Number, midpoint
 
 PRIOR_EVENTS = 10  # a node's dispersion leans on its parent's as if that had been seen in so many
 
@@ -136,19 +137,18 @@ def _threshold_splits(splits: list[Split], bins: Bins, plan: Plan) -> list[Thres
 
 def _by_bins(split: Split, bins: Bins, is_multiway: bool) -> RealSplit:
     feature = bins.feature
-    if split.members is None:  # an ordinal, in two ranges of all its declared levels
+    if not split.members:  # an ordinal, in two ranges of all its declared levels
         end = (split.bin + split.next_bin) // 2 if split.next_bin else len(feature.categories)
         return CategorySplit(
             feature.name, (feature.categories[:end], feature.categories[end:]), split.missing, split.other
         )
     if feature.kind == "continuous":  # the intervals are the same in every node, even where some are empty
-        *lower, _ = sorted(split.members)
+        *lower, _ = chain(*split.members)
         cuts = _thresholds(bins, bins.highs[[bin_ - 1 for bin_ in lower]], bins.lows[lower]) if lower else []
         return ThresholdSplit(feature.name, tuple(cuts), split.missing)
-    groups: list[list[Value]] = [[] for _ in range(split.branches)]
-    for bin_, branch in sorted(split.members.items()):
-        groups[branch].append(bins.values[bin_ - 1])
-    return CategorySplit(feature.name, tuple(map(tuple, groups)), split.missing, split.other, is_multiway)
+    values = bins.values
+    groups = tuple(tuple([values[bin_ - 1] for bin_ in members]) for members in split.members)
+    return CategorySplit(feature.name, groups, split.missing, split.other, is_multiway)
 
 
 def _thresholds(bins: Bins, below: pl.Series, above: pl.Series) -> list[Number]:

@@ -91,8 +91,8 @@ class Level:
             return found
         for node, own in self.nodes.select("node", "dictated").drop_nulls().iter_rows():
             if spans := [start.leaf_spans[child] for child in start.node[own].children]:
-                members = {leaf + 1: branch for branch, span in enumerate(spans) for leaf in span}
-                found.append(Split(node, len(self.plan.features) - 1, members=members, branches=len(spans)))
+                members = [range(span.start + 1, span.stop + 1) for span in spans]
+                found.append(Split(node, len(self.plan.features) - 1, members=members))
         return found
 
     def below(self, splits: list[Split], counter: Counter | None) -> "Level":
@@ -114,7 +114,7 @@ class Level:
         schema = {"tree": pl.UInt32, "parent": pl.UInt32, "sibling": pl.UInt32, "dictated": pl.Int64}
         least_rows = c45.least_rows(plan) if plan.settings.c45_rows else pl.lit(plan.settings.min_leaf_rows)
         nodes = totals.hstack(pl.DataFrame(lineage, schema, orient="row")).lazy()
-        nodes = nodes.with_columns_seq(
+        nodes = nodes.with_columns(
             node=pl.int_range(pl.len(), dtype=pl.UInt32),
             least_rows=least_rows.cast(pl.Int64),
             least_score=0.0 if plan.settings.c45_gain else ANY_SCORE,

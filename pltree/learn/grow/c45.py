@@ -1,6 +1,7 @@
 """C4.5's way to choose a split: the best gain ratio among those of at least average gain (Quinlan, 1993 and 1996)."""
 
 import math
+from functools import partial
 from itertools import groupby
 from statistics import NormalDist
 
@@ -48,8 +49,8 @@ def with_thresholds(counts: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFram
 
 def _thresholds_in(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.DataFrame:
     """Every value of a coarse bin has one after it, unless the bin lies near an end."""
-    bins = bins.with_row_index("opened")
-    values = pl.concat(rows.ask(Opening.of(bins, [], plan).values)).lazy()
+    opening = Opening.of(bins, plan)
+    bins, values = opening.wanted, pl.concat(rows.ask(partial(opening.values, columns=[]))).lazy()
     is_inner = pl.min_horizontal(col("below") - col("rows"), "above") >= col("node_least_rows")
     inner, outer = bins.filter(is_inner), bins.filter(~is_inner)
     distinct = (

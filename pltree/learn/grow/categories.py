@@ -4,6 +4,7 @@ With two classes or a mean, the best subset is a prefix of the values in order o
 classes, few values have all their subsets tried, and many are ordered by the rate of each of the largest classes.
 """
 
+import math
 from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
@@ -90,7 +91,7 @@ def _by_rate(counts: pl.LazyFrame, total: pl.Expr, node_total: pl.Expr, plan: Pl
     if prior := plan.settings.rare_rows:
         rows = effective_rows(plan)
         rate = (rate - node_total.cast(pl.Float64) / plan.response.side("node_").weight) * rows / (rows + prior)
-    return counts.sort(col("pair").cast(pl.Int64) * MOST_ORDERS + col("order"), rate, "bin")
+    return counts.sort(col("pair").cast(pl.Int64) * MOST_ORDERS + col("order"), rate, maintain_order=True)
 
 
 def _all_subsets(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
@@ -106,13 +107,14 @@ def _all_subsets(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 def _gray_code() -> pl.DataFrame:
     """For each number of `values`: the `number` of the value that each step moves, and its `sign`: 1 in, or -1 out.
 
-    The last value always stays on the right, so no split comes twice.
+    The last value stays on the right until all subsets of the others have been seen. Then all move in, as in any run.
     """
     steps = []
     for values in range(2, 13):
         for step in range(1, 2 ** (values - 1)):
             number = (step & -step).bit_length() - 1
             steps.append((values, number, 1 if (step ^ step >> 1) >> number & 1 else -1))
+        steps += [(values, number, 1) for number in range(values) if number != values - 2]
     return pl.DataFrame(steps, ["values", "number", "sign"], orient="row")
 
 
@@ -152,50 +154,48 @@ def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     )
 
 
-class Category(NamedTuple):
-    """One in the node and the feature of a winner."""
-
-    bin: int
-    group: int
-    weight: int
-    effective_rows: float
-    is_left: bool  # whether the winning run had moved it there
-
-
 def with_members(winners: pl.DataFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> list[Split]:
-    """The winners as splits. Those that are no thresholds get the branch of each category."""
-    found = defaultdict[int, list[Category]](list)
+    """The winners as splits. Those that are no thresholds get the categories of each branch."""
+    branches = defaultdict[int, list[Branch]](list)
     if nominal := [feature for feature in winners["feature"].unique() if plan.styles[feature] != "threshold"]:
-        last_steps = winners.lazy().filter(is_among(nominal)).select("pair", "order", last="step")
-        moves = cuts.lazy().select("pair", "order", "step", "group", "rows").join(last_steps, on=["pair", "order"])
-        sides = moves.filter(col("step") <= col("last")).group_by("pair", "group").agg(is_left=col("rows").sum() > 0)
-        size = effective_rows(plan) if plan.settings.guarded else pl.lit(0.0)
-        listed = counts.lazy().join(last_steps, on="pair", how="semi")
-        listed = listed.select("pair", "bin", "group", plan.response.weight, effective_rows=size)
-        listed = listed.join(sides, on=["pair", "group"], how="left").with_columns(col("is_left").fill_null(False))
-        for pair, *category in collected(listed.sort("bin")).iter_rows():
-            found[pair].append(Category(*category))
-    splits = map(Split, *(winners[name].to_list() for name in Split._fields[:-2]))
-    return [
-        _branched(split, found[pair], plan) if pair in found else split
-        for split, pair in zip(splits, winners["pair"].to_list(), strict=True)
-    ]
+        for pair, *branch in collected(_branches(winners.lazy().filter(is_among(nominal)), counts, cuts, plan)).rows():
+            branches[pair].append(Branch(*branch))
+    splits = map(Split, *(winners[name].to_list() for name in Split._fields[:-1]))
+    pairs = zip(splits, winners["pair"].to_list(), strict=True)
+    return [_branched(split, branches[pair]) if pair in branches else split for split, pair in pairs]
 
 
-def _branched(split: Split, categories: list[Category], plan: Plan) -> Split:
-    """The lowest value takes the first branch. In a multiway split, missing values take the last."""
-    sides = {category.group: category.is_left for category in categories}
-    groups = sorted(sides, key=lambda group: (group == 0, group))
-    is_multiway = plan.styles[split.feature] == "multiway"
-    branch = {group: at if is_multiway else int(sides[group] != sides[groups[0]]) for at, group in enumerate(groups)}
-    weights = [0] * (max(branch.values()) + 1)
-    for category in categories:
-        weights[branch[category.group]] += category.weight
-    heaviest = weights.index(max(weights))
+class Branch(NamedTuple):
+    bins: list[int]  # that it lists, rising
+    weight: int
+    takes_others: bool  # whether it has the rare values, and those are many enough to judge new ones by
 
-    # Values that the node never saw go with its rare ones, if those are many enough to judge by. Neither is listed.
-    follows_pool = sum(own.effective_rows for own in categories if own.group == POOL) >= LEAST_POOL_ROWS
-    listed = (own for own in categories if own.bin == own.group or (own.group == POOL and not follows_pool))
-    members = {own.bin: branch[own.group] for own in listed}
-    missing, other = members.pop(0, heaviest), branch[POOL] if follows_pool else heaviest
-    return split._replace(members=members, branches=len(weights), missing=missing, other=other)
+
+def _branches(winners: pl.LazyFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
+    """A `pair` and a `Branch` in each row. The lowest value has the first branch, and missing values count as last."""
+    group, is_pooled = col("group"), col("group") == POOL
+    moves = cuts.lazy().select("pair", "order", "step", "group", "rows")
+    moves = moves.join(winners.select("pair", "order", last="step"), on=["pair", "order"])
+    sides = moves.filter(col("step") <= col("last")).group_by("pair", "group").agg(is_left=col("rows").sum() > 0)
+
+    pool_rows = (effective_rows(plan) * is_pooled).sum().over("pair") if plan.settings.guarded else pl.lit(0)
+    values = counts.lazy().join(winners, on="pair", how="semi", maintain_order="left")
+    values = values.join(sides, on=["pair", "group"], how="left", maintain_order="left").with_columns(
+        side=pl.when(is_among(plan.split_by("multiway"))).then(group).otherwise(col("is_left").fill_null(False)),
+        takes_others=is_pooled & (pool_rows >= LEAST_POOL_ROWS),
+        rank=pl.when(group > 0).then(group).otherwise(math.inf),
+    )
+    is_listed = (col("bin") == group) | (is_pooled & ~col("takes_others"))
+    branches = values.group_by("pair", "side").agg(
+        col("bin").filter(is_listed), col(plan.response.weight).sum(), col("takes_others").any(), col("rank").min()
+    )
+    return branches.sort("rank").drop("side", "rank")
+
+
+def _branched(split: Split, branches: list[Branch]) -> Split:
+    """Values that the node never saw go with its rare ones, or else with most rows."""
+    heaviest = max(range(len(branches)), key=lambda at: branches[at].weight)
+    missing = next((at for at, branch in enumerate(branches) if branch.bins[:1] == [0]), heaviest)
+    other = next((at for at, branch in enumerate(branches) if branch.takes_others), heaviest)
+    members = [branch.bins[1:] if branch.bins[:1] == [0] else branch.bins for branch in branches]
+    return split._replace(members=members, missing=missing, other=other)

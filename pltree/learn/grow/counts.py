@@ -1,13 +1,14 @@
 """The count matrix: what the rows of each node add up to in each bin of each feature.
 
-`count_matrix` is the group-by. The rest of this file gets the rows to it quickly. It packs a node, a feature's bin and
-a class into one integer, the `cell`, since one key groups and sorts quicker than four. And for the large nodes of a
-large table, it has two shortcuts to the same counts: sibling subtraction and `hist`.
+`count_matrix` is the group-by. The rest of this file gets the rows to it quickly. It packs a node and a feature's bin
+into one integer, the `cell`, since one key groups and sorts quicker than three. And for the large nodes of a large
+table, it has two shortcuts to the same counts: sibling subtraction and `hist`.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from operator import add
 
 import polars as pl
@@ -23,17 +24,18 @@ HIST_ROWS = 100_000  # above which those are counted by `hist`, if the rows are 
 MANY_ROWS = 10_000  # from which a query for each feature beats one cross join
 
 
-def count_matrix(rows: pl.LazyFrame, by: Sequence[str], summands: Sequence[str]) -> pl.LazyFrame:
+def count_matrix(rows: pl.LazyFrame, by: str, summands: Sequence[str]) -> pl.LazyFrame:
     """The group-by that all learning rests on."""
-    return rows.group_by(by).agg(pl.len().cast(pl.Int64).alias("rows"), *(col(name).sum() for name in summands))
+    totals = pl.len().cast(pl.Int64).alias("rows"), *(col(name).sum() for name in summands)
+    return rows.group_by(by, maintain_order=True).agg(totals)
 
 
-def added_up(matrices: Iterable[pl.DataFrame], by: Sequence[str]) -> pl.DataFrame:
-    """The sum of the shards' count matrices. Few are held at once."""
+def added_up(matrices: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The sum of the shards' count matrices, which are in order of `cell`. Few are held at once."""
 
     def total(parts: list[pl.DataFrame]) -> pl.DataFrame:
-        stacked = pl.concat(parts)
-        return stacked if len(parts) == 1 else collected(stacked.lazy().group_by(by).sum(), stacked.height)
+        stacked = pl.concat(parts).lazy().sort("cell")
+        return parts[0] if len(parts) == 1 else collected(stacked.group_by("cell", maintain_order=True).sum())
 
     pending = list[pl.DataFrame]()
     for matrix in matrices:
@@ -43,17 +45,32 @@ def added_up(matrices: Iterable[pl.DataFrame], by: Sequence[str]) -> pl.DataFram
     return total(pending)
 
 
-def by_class(counts: pl.LazyFrame, key: str, response: Response) -> pl.LazyFrame:
-    """From a row for each `label` to a column for each class. The rows of one `key` must be neighbours."""
-    if response.labels == 1:
+def side_by_side(stacked: pl.DataFrame, classes: int, response: Response) -> pl.DataFrame:
+    """From equally long counts of each class, one below the other, to their totals and a column for each class."""
+    if classes == 1:
+        return stacked
+    height = stacked.height // classes
+    parts = {own.name: [own.slice(label * height, height) for label in range(classes)] for own in stacked}
+    totals = [reduce(add, own) for own in parts.values()]
+    sums = map(pl.Series.alias, parts[response.weight][-len(response.sums) :], response.sums)
+    return pl.DataFrame([*totals, *sums])
+
+
+def by_class(counts: pl.DataFrame, response: Response) -> pl.DataFrame:
+    """A pivot to a column for each of many classes. The last digit of a `cell`, to that base, is the class."""
+    if (labels := response.labels) == 1:
         return counts
-    long = collected(counts.with_columns(place=col(key).rle_id().cast(pl.Int64).set_sorted()))
-    totals = long.lazy().group_by("place", maintain_order=True).agg(col(key).first(), pl.exclude(key, "label").sum())
-    wide = collected(totals.drop("place"))
-    places = long["label"].cast(pl.Int64) * wide.height + long["place"]  # a pivot that skips the counts of 0
-    classes = table_of(wide.height * response.labels, places, long[response.weight], 0)
-    columns = [classes.slice(at * wide.height, wide.height).alias(name) for at, name in enumerate(response.sums)]
-    return wide.hstack(columns).lazy()
+    cell, place = col("cell") // labels, col("place").cast(pl.Int64)
+    long = counts.lazy().with_columns(cell, label=col("cell") % labels, place=cell.rle_id())
+    long = collected(long.with_columns(at=col("label") * (place.last() + 1) + place))
+    cells = long["cell"].set_sorted().unique(maintain_order=True)
+    stacked = _with_empty(counts.drop("cell"), long["at"], len(cells) * labels)
+    return side_by_side(stacked, labels, response).with_columns(cells)
+
+
+def _with_empty(counts: pl.DataFrame, at: pl.Series, height: int) -> pl.DataFrame:
+    """So many rows of zeros, but for these counts at these positions."""
+    return pl.DataFrame([table_of(height, at, own, 0) for own in counts])
 
 
 @dataclass(frozen=True)
@@ -61,49 +78,76 @@ class Request:
     """What a shard needs to know to count some nodes. Cells are numbered as if these were the nodes from 0."""
 
     nodes: list[int]  # rising
-    first_bins: dict[int, int]  # of the features to count
-    bins: int  # of all features
+    features: Sequence[int]
+    first_bins: list[int]  # see `Plan`
     labels: int
     summands: list[str]
 
     @classmethod
-    def of(cls, nodes: list[int], features: list[int], plan: Plan) -> "Request":
-        first_bins, summands = plan.first_bins, plan.response.summands + ["squares"] * plan.has_squares
-        return cls(nodes, {at: first_bins[at] for at in features}, first_bins[-1], plan.response.labels, summands)
-
-    def unpivoted(self, shard: Shard, label: str = "label") -> pl.DataFrame:
-        """The `cell` and the summands of each training row, for each feature."""
-        nodes = pl.Series(self.nodes) - self.nodes[0]
-        places = table_of(nodes[-1] + 1, nodes, pl.Series(range(len(nodes)), dtype=pl.UInt32))
-        first = pl.lit(places * (self.bins * self.labels)).gather(col("node") - self.nodes[0])
-        first += col(label).cast(pl.UInt32) * self.bins if self.labels > 1 else 0
-        rows = shard.rows_of(self.nodes[0], self.nodes[-1]).lazy().select("row", "held", *self.summands, first=first)
-        wanted = collected(rows.filter(col("first").is_not_null() & ~col("held")).drop("held"))
-        if wanted.height >= MANY_ROWS:
-            cells = (col("first") + shard.bin(feature) + offset for feature, offset in self.first_bins.items())
-            return collected(pl.concat((wanted.lazy().select(*self.summands, cell=c) for c in cells), parallel=False))
-        offsets = pl.LazyFrame({"feature": list(self.first_bins), "offset": list(self.first_bins.values())})
-        values = offsets.cast(pl.UInt32).join(wanted.lazy(), how="cross")
-        return collected(values.select(*self.summands, cell=col("first") + col("offset") + shard.bin(col("feature"))))
+    def of(cls, nodes: list[int], features: Sequence[int], plan: Plan) -> "Request":
+        summands = plan.response.summands + ["squares"] * plan.has_squares
+        return cls(nodes, features, plan.first_bins, plan.response.labels, summands)
 
     def group_by(self, shard: Shard) -> pl.DataFrame:
-        values = self.unpivoted(shard)
-        return collected(count_matrix(values.lazy(), ["cell"], self.summands), values.height)
+        """The cells that have rows, in order. Many classes are counted apart, as a last digit."""
+        values = pl.concat(self._unpivoted(shard))
+        if self.labels > 1:
+            values = values.with_columns(col("cell") * self.labels + col("label")).drop("label")
+        return collected(count_matrix(values.sort("cell"), "cell", self.summands))
 
-    def hist(self, shard: Shard) -> pl.Series:
-        """Unweighted classes need only the number of rows in each cell, which `hist` finds without a hash table."""
-        labels = max(self.labels, 2)  # so two classes have a cell each here
-        size = len(self.nodes) * labels * self.bins
-        request = replace(self, labels=labels, summands=[])
-        cells = request.unpivoted(shard, "label" if self.labels > 1 else "sum")["cell"]
-        # `hist` spans its values, and its first bar takes the two lowest. Two more values pin the bars to the integers.
-        pinned = cells.reinterpret(signed=True).append(pl.Series([-2, size], dtype=pl.Int32))
-        bars = collected(pinned.to_frame().lazy().select(col("cell").hist(bin_count=size + 2).slice(1, size)))["cell"]
-        # Polars calls `hist` unstable, and other edges would give a wrong tree. So check where the cells were put.
-        numbers = pl.int_range(size, dtype=pl.UInt32, eager=True)
-        if len(bars) != size or (int((bars * numbers).sum()) - int(cells.sum())) % 2**32:
-            raise AssertionError(f"`hist` counts otherwise in Polars {pl.__version__}. Use an earlier version.")
-        return bars
+    def every_cell(self, shard: Shard) -> pl.DataFrame:
+        """With the empty ones. Many classes are counted apart, one below the other."""
+        cells, features = len(self.nodes) * self.first_bins[-1], self._unpivoted(shard)
+        if self.labels > 1:
+            features = [values.with_columns(col("cell") + col("label") * cells) for values in features]
+        found = collected(pl.concat(count_matrix(values, "cell", self.summands) for values in features))
+        return _with_empty(found.drop("cell"), found["cell"], cells * self.labels)
+
+    def hist(self, shard: Shard) -> pl.DataFrame:
+        """As `every_cell`, for unweighted classes, of which even two are counted apart. It needs no hash table."""
+        label, places = col("label" if self.labels > 1 else "sum").cast(pl.Int32), len(self.nodes)
+        rows = self._training_rows(shard).select("row", line=label * places + col("place").cast(pl.Int32))
+        lines, sizes = max(self.labels, 2) * places, [end - first for first, end in pairwise(self.first_bins)]
+        _require_true_bars(lines * max(sizes))
+        matrices = (
+            _bars(col("line") * bins + shard.bin(feature), lines * bins).reshape((lines, bins)).alias(str(feature))
+            for feature, bins in enumerate(sizes)
+        )
+        cells = pl.concat_arr(pl.all()).explode(empty_as_null=False).cast(pl.Int64)
+        return collected(rows.select(matrices).select(rows=cells))
+
+    def _training_rows(self, shard: Shard) -> pl.LazyFrame:
+        """Of the nodes, each with its node's `place` among them."""
+        first, last = self.nodes[0], self.nodes[-1]
+        places = {node: place for place, node in enumerate(self.nodes)}
+        lookup = pl.lit(pl.Series(list(map(places.get, range(first, last + 1))), dtype=pl.UInt32))
+        rows = shard.rows_of(first, last).lazy().with_columns(place=lookup.gather(col("node") - first))
+        return rows.filter(col("place").is_not_null() & ~col("held"))
+
+    def _unpivoted(self, shard: Shard) -> list[pl.LazyFrame]:
+        """The `cell` and the target of each training row, for each feature."""
+        kept = [*self.summands, "label"] if self.labels > 1 else self.summands
+        rows = collected(self._training_rows(shard).select("row", *kept, first=col("place") * self.first_bins[-1]))
+        offsets = [self.first_bins[feature] for feature in self.features]
+        if rows.height >= MANY_ROWS:
+            cells = (col("first") + shard.bin(own) + at for own, at in zip(self.features, offsets, strict=True))
+            return [rows.lazy().select(*kept, cell=cell) for cell in cells]
+        features = pl.LazyFrame([pl.Series("feature", self.features, pl.UInt32), pl.Series("at", offsets, pl.UInt32)])
+        values = features.join(rows.lazy(), how="cross")
+        return [values.select(*kept, cell=col("first") + shard.bin(col("feature")) + col("at"))]
+
+
+def _bars(numbers: pl.Expr, size: int) -> pl.Expr:
+    """How often each integer below `size` occurs."""
+    # `hist` spans its values, and its first bar takes the two lowest. Two more values pin the bars to the integers.
+    return numbers.append(pl.Series([-2, size], dtype=pl.Int32)).hist(bin_count=size + 2).slice(1, size)
+
+
+def _require_true_bars(size: int) -> None:
+    """Polars calls `hist` unstable, and other edges would give a wrong tree. So try every integer, and 0 twice."""
+    bars = pl.select(_bars(pl.int_range(-1, size, dtype=pl.Int32).clip(0), size)).to_series()
+    if len(bars) != size or bars[0] != 2 or not (bars[1:] == 1).all():
+        raise AssertionError(f"`hist` counts otherwise in Polars {pl.__version__}. Use an earlier version.")
 
 
 @dataclass(frozen=True)
@@ -112,71 +156,60 @@ class Counter:
 
     rows: Rows
     plan: Plan
-    large: dict[int, int]  # the place of each large node in `dense`. Those have at least a value for each cell
-    dense: pl.DataFrame  # a row for every cell of those, empty or not
+    large: dict[int, pl.DataFrame]  # every cell, empty or not, of the nodes that have at least a value for each
 
     @classmethod
     def of(cls, rows: Rows, nodes: pl.DataFrame, wanted: pl.Series, above: "Counter | None", plan: Plan) -> "Counter":
         """Count the large ones among the `wanted` nodes now, and keep them for the next level to subtract from."""
         if plan.response.training_rows * len(plan.searched) <= SUBTRACTION_VALUES:
-            return cls(rows, plan, {}, pl.DataFrame())
+            return cls(rows, plan, {})
         is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= plan.cells)
-        large = nodes.filter(is_large).top_k(plan.budget.kept_cells // plan.cells, by=["rows", "node"])
+        large = nodes.filter(is_large).top_k(plan.budget.kept_cells // plan.cells, by=["rows", "node"])["node"]
 
         # Of two siblings, only the smaller is counted. The larger has its parent's counts less those.
         sizes, parents, siblings = (nodes[name].to_list() for name in ("rows", "parent", "sibling"))
         larger = [
             node
-            for node in sorted(large["node"])
+            for node in large
             if above and parents[node] in above.large and siblings[node] is not None
             if (sizes[siblings[node]], siblings[node]) < (sizes[node], node)
         ]
-        counted = sorted((set(large["node"]) - set(larger)) | {siblings[node] for node in larger})
-        found = cls(rows, plan, {node: at for at, node in enumerate(counted)}, _every_cell(rows, counted, plan))
-        if not (above and larger):
-            return found
-        rest = above.cells_of([parents[node] for node in larger]) - found.cells_of([siblings[node] for node in larger])
-        return cls(rows, plan, {node: at for at, node in enumerate(counted + larger)}, pl.concat([found.dense, rest]))
-
-    def cells_of(self, large: list[int]) -> pl.DataFrame:
-        size = self.plan.cells
-        return pl.concat([self.dense.slice(self.large[node] * size, size) for node in large], rechunk=True)
+        counted = sorted((set(large) - set(larger)) | {siblings[node] for node in larger})
+        found = _apart(counted, _every_cell(rows, counted, plan)) if counted else {}
+        if above and larger:
+            wholes = pl.concat(above.large[parents[node]] for node in larger)
+            found |= _apart(larger, wholes - pl.concat(found[siblings[node]] for node in larger))
+        return cls(rows, plan, found)
 
     def counts(self, nodes: list[int], features: list[int]) -> pl.LazyFrame:
         """The bins of each `pair`, which is one number for a node and a feature, lie together and in order."""
-        plan, labels, bins, cell = self.plan, self.plan.response.labels, self.plan.first_bins[-1], col("cell")
+        plan, bins, cell = self.plan, self.plan.first_bins[-1], col("cell")
         large = [node for node in nodes if node in self.large]
         small = [node for node in nodes if node not in self.large]
         parts = []
         if large:
-            numbered = self.cells_of(large).lazy().with_row_index("cell").cast({"cell": pl.UInt32})
-            parts.append(numbered.filter(col("rows") > 0))
+            numbered = pl.concat(self.large[node] for node in large).rechunk().lazy().with_row_index("cell")
+            parts.append(numbered.cast({"cell": pl.UInt32}).filter(col("rows") > 0))
         if small:
-            counted = added_up(self.rows.ask(Request.of(small, features, plan).group_by), ["cell"])
-            parts.append(counted.lazy().sort("cell").with_columns(cell + len(large) * plan.cells))
-        cells = pl.concat(parts)
-        if labels > 1:
-            cells = cells.with_columns(label=cell // bins % labels, cell=cell // plan.cells * bins + cell % bins)
-            cells = by_class(cells.sort("cell"), "cell", plan.response)
+            counted = by_class(added_up(self.rows.ask(Request.of(small, features, plan).group_by)), plan.response)
+            parts.append(counted.lazy().with_columns(cell + len(large) * bins))
 
         place, line = col("place"), col("line")  # among the nodes, and among the bins of all features
-        counts = cells.with_columns_seq(place=cell // bins, line=cell % bins).with_columns_seq(
+        cells = pl.concat(parts, how="diagonal", rechunk=True).with_columns(place=cell // bins, line=cell % bins)
+        counts = cells.with_columns(
             *(pl.lit(of_bins).gather(line) for of_bins in plan.bins),
             node=pl.lit(pl.Series(large + small, dtype=pl.UInt32)).gather(place),
         )
-        counts = counts.with_columns_seq(pair=place * len(plan.features) + col("feature"))
+        counts = counts.with_columns(pair=(place * len(plan.features) + col("feature")).set_sorted())
         return plan.only(features, counts.drop("cell", "place", "line"))
 
 
 def _every_cell(rows: Rows, nodes: list[int], plan: Plan) -> pl.DataFrame:
-    if not nodes:
-        return pl.DataFrame()
-    response, request = plan.response, Request.of(nodes, plan.searched, plan)
+    response, request = plan.response, Request.of(nodes, range(len(plan.features)), plan)
     if response.training_rows <= HIST_ROWS or response.classes.is_empty() or response.is_weighted:
-        found = added_up(rows.ask(request.group_by), ["cell"])
-        return pl.DataFrame([table_of(len(nodes) * plan.cells, found["cell"], own, 0) for own in found.drop("cell")])
-    bars = reduce(add, (of_shard.cast(pl.Int64) for of_shard in rows.ask(request.hist)))
-    if response.labels > 1:
-        return bars.to_frame("rows")
-    is_second = pl.int_range(len(bars), eager=True) // plan.cells % 2 == 1
-    return pl.DataFrame({"rows": bars.filter(~is_second) + bars.filter(is_second), "sum": bars.filter(is_second)})
+        return side_by_side(reduce(add, rows.ask(request.every_cell)), response.labels, response)
+    return side_by_side(reduce(add, rows.ask(request.hist)), max(response.labels, 2), response)
+
+
+def _apart(nodes: list[int], cells: pl.DataFrame) -> dict[int, pl.DataFrame]:
+    return dict(zip(nodes, cells.iter_slices(cells.height // len(nodes)), strict=True))

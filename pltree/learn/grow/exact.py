@@ -10,6 +10,7 @@ In a large node with little signal, that would be most of the rows. There the bi
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 from polars import col
@@ -18,13 +19,12 @@ from pltree.learn.criteria import Cut
 from pltree.learn.grow.counts import added_up, by_class, count_matrix
 from pltree.learn.grow.plan import Plan, once
 from pltree.learn.grow.splits import Contest, information, leaders, scan, score, threshold_runs
-from pltree.learn.queries import batches, collected
+from pltree.learn.queries import batches, collected, table_of
 from pltree.learn.store.rows import Rows, Shard
 
 PARTS = 32
 WORTH_DIVIDING = 60_000  # rows
-LARGE_NODE = 4_000  # rows in a shard, from which a node is read by a query of its own
-ADDRESS = col("pair").cast(pl.Int64) * 1024 + col("bin")  # one key for a join. No coarse feature has so many bins
+LARGE_NODE = 10_000  # rows in a shard, from which a node is read by a query of its own
 
 
 def leaders_inside(
@@ -40,13 +40,12 @@ def leaders_inside(
         counts: pl.DataFrame, bins: pl.DataFrame, by_part: bool
     ) -> Iterator[tuple[pl.DataFrame, pl.LazyFrame]]:
         """The counts and the cuts, with these bins replaced by their parts or their values, a batch at a time."""
-        costs = [PARTS] * bins.height if by_part else bins["rows"].to_list()
+        costs = [PARTS] * bins.height if by_part else bins["rows"].clip(4).to_list()
         for batch in batches(costs, plan.budget.most_cells(labels)):
             # Batches overlap by a bin, since a threshold may lie between two.
-            wanted = bins[max(batch.start - 1, 0) : batch.stop].with_row_index("opened")
-            finer = _by_part(wanted, rows, plan) if by_part else _by_value(wanted, rows, plan)
-            spliced = _spliced(counts, wanted.drop("node", "feature", "rows"), finer)
-            finer_counts = collected(spliced.join(context.lazy(), on="node", maintain_order="left"))
+            opening = Opening.of(bins[max(batch.start - 1, 0) : batch.stop], plan)
+            spliced = _spliced(counts, opening.wanted, (_by_part if by_part else _by_value)(opening, rows, plan))
+            finer_counts = collected(spliced.join(context.lazy(), on="node", how="left", maintain_order="left"))
             yield finer_counts, scan(threshold_runs(finer_counts.lazy(), plan), contest, plan)
 
     def opened(counts: pl.DataFrame, bins: pl.DataFrame) -> Iterator[pl.LazyFrame]:
@@ -65,7 +64,7 @@ def _to_open(cuts: pl.DataFrame, keys: list[str], plan: Plan) -> pl.DataFrame:
     def at_edges(name: str) -> pl.Expr:
         return pl.max_horizontal(name, pl.when(~col("starts_run")).then(col(name).shift()))
 
-    bins = cuts.lazy().with_columns_seq(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
+    bins = cuts.lazy().with_columns(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
     for test in _tests(plan):
         bins = bins.filter(test)
     return collected(bins.select(*keys, "node", "feature", "rows").drop_nulls().unique().sort(keys))
@@ -90,28 +89,29 @@ def _tests(plan: Plan) -> list[pl.Expr]:
     return [may_open, *(is_beside | reaches_floor(bound) for bound in bounds)]
 
 
-def _by_value(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFrame:
+def _by_value(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
     """Each row as a bin of its own. A cut may follow it if the next has another value."""
-    response, opening = plan.response, Opening.of(bins, plan.response.row_columns, plan)
-    values = pl.concat(rows.ask(opening.values)).lazy().sort("opened", "value")
+    values = pl.concat(rows.ask(partial(opening.values, columns=plan.response.row_columns))).lazy()
     is_cut = col("value").ne_missing(col("value").shift(-1)) | (col("opened") != col("opened").shift(-1))
-    return response.by_row(values.with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64)))
+    bins = values.sort("opened", "value").with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64))
+    return plan.response.by_row(bins)
 
 
-def _by_part(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFrame:
-    opening = Opening.of(bins, plan.response.row_columns + ["squares"] * plan.has_squares, plan)
-    counts = added_up(rows.ask(opening.count_by_part), opening.part_keys).lazy().sort("cell")
-    parts = by_class(counts, "cell", plan.response).with_columns(is_cut=True, is_coarse=True)
+def _by_part(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
+    summands = plan.response.summands + ["squares"] * plan.has_squares
+    counts = added_up(rows.ask(partial(opening.count_by_part, summands=summands, labels=plan.response.labels)))
+    parts = by_class(counts, plan.response).lazy().with_columns(is_cut=True, is_coarse=True)
     return parts.with_columns(opened=col("cell") // PARTS, part=col("cell") % PARTS).drop("cell")
 
 
 def _spliced(counts: pl.DataFrame, bins: pl.DataFrame, finer: pl.LazyFrame) -> pl.LazyFrame:
     """The counts of the features concerned, with the `finer` bins in place of those that were `opened`."""
+    keys = ["pair", "bin", "part"] if "part" in bins else ["pair", "bin"]
     concerned = counts.lazy().select(pl.exclude("^node_.*$")).filter(col("pair").is_in(bins["pair"].implode()))
-    marked = concerned.join(bins.lazy(), on=bins.drop("opened").columns, how="left", maintain_order="left")
+    marked = concerned.join(bins.lazy().select(*keys, "opened"), on=keys, how="left", maintain_order="left")
     lines = collected(marked.with_row_index("line")).lazy()
-    opened = lines.drop_nulls("opened").select("opened", "line", "pair", "node", "feature", "bin", "penalty")
-    both = [lines.filter(col("opened").is_null()), finer.join(opened, on="opened", maintain_order="left")]
+    opened = lines.select("opened", "line", "pair", "node", "feature", "bin", "penalty").drop_nulls("opened")
+    both = [lines.filter(col("opened").is_null()), finer.join(opened, on="opened", how="left", maintain_order="left")]
     return pl.concat(both, how="diagonal").sort("line", maintain_order=True).drop("line", "opened")
 
 
@@ -119,70 +119,61 @@ def _spliced(counts: pl.DataFrame, bins: pl.DataFrame, finer: pl.LazyFrame) -> p
 class Opening:
     """What a shard needs to know to find the training rows of some bins, or of some parts of bins."""
 
-    wanted: pl.DataFrame  # numbered as `opened`
+    wanted: pl.DataFrame  # each with a rising number, `opened`
     wholes: pl.DataFrame  # the bins concerned, with where their order keys are and what they span
-    columns: list[str]  # of the rows, to fetch
+    pairs: pl.DataFrame  # the nodes and features concerned, with where their bins start in the `lookup`
+    lookup: pl.Series  # for each bin of those, its row in `wholes`, or -1
 
     @classmethod
-    def of(cls, wanted: pl.DataFrame, columns: list[str], plan: Plan) -> "Opening":
-        bins = wanted.lazy().unique(["pair", "bin"], keep="first", maintain_order=True)
-        wholes = bins.select("opened", "pair", "node", "feature", "bin").join(
-            plan.key_spans.lazy(), on=["feature", "bin"]
-        )
-        return cls(wanted, collected(wholes), columns)
+    def of(cls, wanted: pl.DataFrame, plan: Plan) -> "Opening":
+        bins, whole = max(plan.features[feature].count for feature in plan.coarse), col("whole")
+        numbered = wanted.lazy().with_columns(first=col("pair").rle_id().cast(pl.Int32) * bins)
+        numbered = numbered.with_columns(at=col("first") + col("bin").cast(pl.Int32))
+        numbered = numbered.with_columns(whole=col("at").rle_id().cast(pl.Int32))
+        opened = whole * PARTS + col("part") if "part" in wanted else whole
+        wanted = collected(numbered.with_columns(opened=opened.cast(pl.UInt32)))
+        wholes = wanted.lazy().filter(whole.is_first_distinct())
+        wholes = collected(wholes.join(plan.key_spans.lazy(), on=["feature", "bin"], maintain_order="left"))
+        pairs = collected(wholes.lazy().select("node", "feature", "first").filter(col("first").is_first_distinct()))
+        return cls(wanted, wholes, pairs, table_of(pairs.height * bins, wholes["at"], wholes["whole"], -1))
+
+    def values(self, shard: Shard, columns: list[str]) -> pl.DataFrame:
+        """Each row's `value`, the bin or part that it was `opened` with, and these columns."""
+        rows = self._rows(shard).with_columns(opened=col("whole").cast(pl.UInt32))
+        if "part" in self.wanted:
+            rows = rows.with_columns(opened=self._cell).filter(col("opened").is_in(self.wanted["opened"].implode()))
+        return collected(rows.select("opened", "value", *_fetched(shard, columns)))
+
+    def count_by_part(self, shard: Shard, summands: list[str], labels: int) -> pl.DataFrame:
+        cell = self._cell if labels == 1 else self._cell * labels + _fetched(shard, ["label"])[0]
+        rows = self._rows(shard).select(*_fetched(shard, summands), cell=cell)
+        return collected(count_matrix(rows, "cell", summands).sort("cell"))
 
     @property
-    def part_keys(self) -> list[str]:
-        return ["cell", "label"] if "label" in self.columns else ["cell"]
+    def _cell(self) -> pl.Expr:
+        """One number for a row's bin and its part of that."""
+        first, span = (pl.lit(self.wholes[name]).gather("whole") for name in ("first_key", "span"))
+        part = ((col("value").cast(pl.Float64) - first) / span * PARTS).clip(upper_bound=PARTS - 1)
+        return (col("whole") * PARTS + part.cast(pl.Int32, wrap_numerical=True)).cast(pl.UInt32)
 
-    def values(self, shard: Shard) -> pl.DataFrame:
-        rows = self._rows(shard, with_parts="part" in self.wanted)
-        if "part" in self.wanted:
-            parts = self.wanted.lazy().select(
-                "opened", cell=col("opened").min().over("pair", "bin") * PARTS + col("part")
-            )
-            rows = rows.drop("opened").join(parts, on="cell")
-        return collected(rows.select("opened", "value", *self._fetched(shard, self.columns)))
-
-    def count_by_part(self, shard: Shard) -> pl.DataFrame:
-        rows = collected(self._rows(shard, with_parts=True).select("cell", *self._fetched(shard, self.columns)))
-        summands = [name for name in self.columns if name != "label"]
-        return collected(count_matrix(rows.lazy(), self.part_keys, summands), rows.height)
-
-    def _rows(self, shard: Shard, with_parts: bool) -> pl.LazyFrame:
-        """A join of the rows with the whole bins. Each has its `value`, and where it is `at` in the shard."""
-        span = ["first_key", "last_key"] if with_parts else []
-        wholes = self.wholes.lazy().select("opened", "key_column", *span, address=ADDRESS)
-        inside = self._near(shard).join(wholes, on="address").with_columns(self._fetched(shard, ["row", "held"]))
-        rows = inside.filter(~col("held")).with_columns(value=shard.key(col("key_column")))
-        share = (col("value").cast(pl.Float64) - col("first_key")) / (col("last_key") - col("first_key") + 1)
-        part = (share * PARTS).clip(upper_bound=PARTS - 1).cast(pl.UInt32, wrap_numerical=True)
-        return rows.with_columns(cell=col("opened") * PARTS + part) if with_parts else rows
-
-    def _near(self, shard: Shard) -> pl.LazyFrame:
-        """The rows whose bin lies between the lowest and the highest that their node opens in some feature."""
-        span = {"lowest": col("bin").min(), "highest": col("bin").max()}
-        pairs = collected(self.wholes.lazy().group_by("pair", "node", "feature").agg(**span))
-        start, end = (shard.rows["node"].search_sorted(pairs["node"], side) for side in ("left", "right"))
-        pairs = pairs.with_columns(start=start, end=end, is_large=end - start >= LARGE_NODE)
+    def _rows(self, shard: Shard) -> pl.LazyFrame:
+        """Those in the `whole` bins. Each has its `value`, and where it is `at` in the shard."""
+        nodes, lookup = pl.lit(shard.rows["node"]), pl.lit(self.lookup)
+        ends = {"start": nodes.search_sorted(col("node"), "left"), "end": nodes.search_sorted(col("node"), "right")}
+        pairs = collected(self.pairs.lazy().with_columns(**ends))
+        is_large = col("end") - col("start") >= LARGE_NODE
 
         places = pl.int_ranges("start", "end", dtype=pl.get_index_type())
-        small = (
-            pairs.lazy()
-            .filter(~col("is_large"))
-            .select("pair", "feature", at=places)
-            .explode("at", empty_as_null=False)
-        )
-        small = small.with_columns(self._fetched(shard, ["row"])).with_columns(bin=shard.bin(col("feature")))
-        found = [small.select("at", address=ADDRESS)]
-        for own in pairs.filter("is_large").iter_rows(named=True):
-            rows = shard.rows["row"][own["start"] : own["end"]].to_frame().lazy().with_row_index("at", own["start"])
-            near = rows.with_columns(bin=shard.bin(own["feature"])).filter(
-                col("bin").is_between(own["lowest"], own["highest"])
-            )
-            found.append(near.with_columns(pair=own["pair"]).select("at", address=ADDRESS))
-        return pl.concat(found, parallel=False)
+        small = pairs.lazy().filter(~is_large).select("feature", "first", at=places).explode("at", empty_as_null=False)
+        small = small.with_columns(_fetched(shard, ["row"]))
+        found = [small.select("at", "row", whole=lookup.gather(col("first") + shard.bin(col("feature"))))]
+        for feature, first, start, end in pairs.filter(is_large).drop("node").iter_rows():
+            rows = shard.rows["row"][start:end].to_frame().lazy().with_row_index("at", start)
+            found.append(rows.with_columns(whole=pl.lit(self.lookup[first:]).gather(shard.bin(feature))))
+        inside = pl.concat((rows.filter(col("whole") >= 0) for rows in found), rechunk=True)
+        key_column = pl.lit(self.wholes["key_column"]).gather("whole")
+        return inside.filter(~_fetched(shard, ["held"])[0]).with_columns(value=shard.key(key_column))
 
-    @staticmethod
-    def _fetched(shard: Shard, names: list[str]) -> list[pl.Expr]:
-        return [pl.lit(shard.rows[name]).gather("at") for name in names]
+
+def _fetched(shard: Shard, names: list[str]) -> list[pl.Expr]:
+    return [pl.lit(shard.rows[name]).gather("at") for name in names]

@@ -7,7 +7,7 @@ import polars as pl
 from polars import col
 
 from pltree.learn.criteria import TINY, ForAmounts, ForClasses, Tweedie, total
-from pltree.learn.grow.counts import by_class
+from pltree.learn.grow.counts import side_by_side
 from pltree.learn.prepare.response import Response
 from pltree.learn.queries import collected
 from pltree.learn.store.rows import Rows, Shard
@@ -26,15 +26,11 @@ def node_totals(rows: Rows, count: int, response: Response) -> tuple[pl.DataFram
         dispersion        for a rate
     """
     criterion, node = response.criterion, response.side()
-    keys = ["slot", "label"] if response.labels > 1 else ["slot"]
-    sums = _merged(rows.ask(partial(_sums, count=count, keys=keys, response=response)), keys)
-    slots = pl.LazyFrame().select(slot=pl.int_range(2 * count, dtype=pl.UInt32))
-    totals = slots.join(
-        by_class(sums.sort("slot") if response.labels > 1 else sums, "slot", response),
-        on="slot",
-        how="left",
-        maintain_order="left",
-    ).fill_null(0)
+    sums = _merged(rows.ask(partial(_sums, count=count, response=response)))
+    slots = pl.LazyFrame().select(slot=pl.int_range(2 * count * response.labels, dtype=pl.UInt32))
+    totals = slots.join(sums, on="slot", how="left", maintain_order="left").fill_null(0)
+    if response.labels > 1:
+        totals = side_by_side(collected(totals.drop("slot")), response.labels, response).lazy().with_row_index("slot")
     totals = totals.with_columns(effective_rows=_effective_rows(response))
     if isinstance(criterion, ForClasses):
         largest = pl.max_horizontal(
@@ -75,26 +71,29 @@ def statistics(totals: pl.DataFrame, response: Response) -> pl.DataFrame:
 
 def _slots(shard: Shard, count: int) -> pl.LazyFrame:
     """A node's held-out rows are added up apart from its training rows."""
-    return shard.rows.lazy().with_columns(slot=col("node") + col("held").cast(pl.UInt32) * count)
+    slot = col("node") + col("held").cast(pl.UInt32) * count if shard.rows["held"].any() else col("node").set_sorted()
+    return shard.rows.lazy().with_columns(slot=slot)
 
 
-def _sums(shard: Shard, count: int, keys: list[str], response: Response) -> pl.DataFrame:
+def _sums(shard: Shard, count: int, response: Response) -> pl.DataFrame:
     aggregates = [pl.len().cast(pl.Int64).alias("rows"), *(col(name).sum() for name in response.summands)]
     if response.classes.is_empty():
         aggregates += col("amount").min().alias("lowest"), col("amount").max().alias("highest")
     rows = _slots(shard, count)
+    if response.labels > 1:
+        rows = rows.with_columns(col("slot") + col("label") * (2 * count))
     if response.training.weight_type in ("frequency", "sampling") and response.training.weight is not None:
         rows = rows.with_columns(cases=_fixed(col("cases"), 64), squared_cases=_fixed(col("cases") ** 2, 64))
         aggregates.append(col("cases", "squared_cases").sum())
-    return collected(rows.group_by(keys).agg(aggregates))
+    return collected(rows.group_by("slot").agg(aggregates))
 
 
-def _merged(answers: Iterable[pl.DataFrame], keys: list[str]) -> pl.LazyFrame:
+def _merged(answers: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     first, *others = answers
     if not others:
         return first.lazy()
     ends = [col("lowest").min(), col("highest").max()] if "lowest" in first else []
-    return pl.concat([first, *others]).lazy().group_by(keys).agg(pl.exclude("lowest", "highest").sum(), *ends)
+    return pl.concat([first, *others]).lazy().group_by("slot").agg(pl.exclude("lowest", "highest").sum(), *ends)
 
 
 def _fixed(number: pl.Expr, bits: int) -> pl.Expr:
@@ -122,8 +121,8 @@ def _with_loss(sums: pl.LazyFrame, rows: Rows, count: int, response: Response) -
     )
     peak = pl.max_horizontal(criterion.row_loss(col(end) * zoom, col("mean") * zoom) for end in ("lowest", "highest"))
     found = collected(totals.with_columns(most_loss=peak * node.weight + TINY, node_weight=node.weight))
-    scales = found.select("slot", "mean", "most_loss", "node_weight", "highest")
-    shares = _merged(rows.ask(partial(_loss_shares, count=count, scales=scales, response=response)), ["slot"])
+    scales = found.select("mean", "most_loss", "node_weight", "highest")
+    shares = _merged(rows.ask(partial(_loss_shares, count=count, scales=scales, response=response)))
     totals = found.lazy().join(shares, on="slot", how="left", maintain_order="left").fill_null(0)
     totals = totals.with_columns(
         loss=(col("loss").cast(pl.Float64) / 2.0**61 * col("most_loss")).clip(0) * ~col("is_pure")
@@ -146,7 +145,7 @@ def _loss_shares(shard: Shard, count: int, scales: pl.DataFrame, response: Respo
         terms["scatter"] = _fixed(scatter, 110)
     else:
         scales = scales.drop("node_weight", "highest")
-    rows = _slots(shard, count).join(scales.lazy(), on="slot").select("slot", **terms)
+    rows = _slots(shard, count).with_columns(pl.lit(own).gather("slot") for own in scales).select("slot", **terms)
     return collected(rows.group_by("slot").sum())
 
 

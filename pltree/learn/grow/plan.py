@@ -78,6 +78,10 @@ class Plan:
         return list(accumulate((bins.count for bins in self.features), initial=0))
 
     @cached_property
+    def most_bins(self) -> int:
+        return max((bins.count for bins in self.features), default=0)
+
+    @cached_property
     def cells(self) -> int:
         """How many a node's count matrix has, if none is empty."""
         return self.first_bins[-1] * self.response.labels
@@ -104,14 +108,14 @@ class Plan:
 
     @cached_property
     def key_spans(self) -> pl.DataFrame:
-        """For each coarse `feature` and `bin`: the `key_column`, and the `first_key` and `last_key` as floats."""
+        """For each coarse `feature` and `bin`: the `key_column`, and as floats the `first_key` and their `span`."""
         spans = [
-            (feature, bin_, self.key_columns[feature], float(first), float(last))
+            (feature, bin_, self.key_columns[feature], float(first), float(last - first + 1))
             for feature in self.coarse
             for bin_, (first, last) in enumerate(zip(*self.features[feature].key_spans, strict=True), start=1)
         ]
         numbers = dict.fromkeys(("feature", "bin", "key_column"), pl.UInt32)
-        return pl.DataFrame(spans, {**numbers, "first_key": pl.Float64, "last_key": pl.Float64}, orient="row")
+        return pl.DataFrame(spans, {**numbers, "first_key": pl.Float64, "span": pl.Float64}, orient="row")
 
 
 def once(build: Callable[[Plan], Built]) -> Callable[[Plan], Built]:

@@ -14,12 +14,10 @@ from pltree.learn.store.rows import Shard
 
 
 class Test(NamedTuple):
-    """What a node asks of its rows. Those that lack the feature take the branch `missing`."""
+    """What a node asks of its rows."""
 
-    splits: bool = False
-    child: int = 0  # the first
+    child: int | None = None  # the first, if it has any
     feature: int = 0
-    missing: int = 0
     other: int = 0  # the branch of the categories that are not listed
     last_bin: int = 2**31  # that goes left of a threshold
     key_column: int | None = None  # if that lies inside the bin,
@@ -28,14 +26,12 @@ class Test(NamedTuple):
     @classmethod
     def of(cls, split: Split, child: int, plan: Plan) -> "Test":
         """Held-out rows may fall between the two values that a threshold parts, so it is put in the middle."""
-        if split.members is not None:
-            return cls(True, child, split.feature, split.missing, split.other)
-        if split.next_bin is None:
-            return cls(True, child, split.feature, split.missing)
+        if split.members or not split.next_bin:
+            return cls(child, split.feature, split.other if split.members else 0)
         if split.next_bin != split.bin or split.value is None or split.next_value is None:
-            return cls(True, child, split.feature, split.missing, last_bin=(split.bin + split.next_bin) // 2)
-        key_column, middle = plan.key_columns[split.feature], (split.value + split.next_value) // 2
-        return cls(True, child, split.feature, split.missing, 0, split.bin, key_column, middle)
+            return cls(child, split.feature, 0, (split.bin + split.next_bin) // 2)
+        middle = (split.value + split.next_value) // 2
+        return cls(child, split.feature, 0, split.bin, plan.key_columns[split.feature], middle)
 
 
 @dataclass(frozen=True)
@@ -43,22 +39,27 @@ class Routes:
     """Where all splits have two branches, all left children come first. Two filters then keep the rows in order."""
 
     tests: pl.DataFrame  # for each node
-    members: dict[int, int]  # the branch of each listed category, by its node and bin in one number
+    exceptions: pl.DataFrame  # each `cell`, or node and bin, that takes another `branch` than its test gives
+    bins: int  # more than any feature has
     first_children: list[int]  # of the splits
     are_pairs: bool
 
     @classmethod
     def of(cls, splits: list[Split], nodes: int, plan: Plan) -> "Routes":
-        branches = [split.branches for split in splits]
-        are_pairs = max(branches) == 2
-        firsts = list(range(len(splits)) if are_pairs else accumulate(branches[:-1], initial=0))
-        tests, members = [Test()] * nodes, dict[int, int]()
+        are_pairs, bins = all(len(split.members) <= 2 for split in splits), plan.most_bins
+        firsts = list(range(len(splits)) if are_pairs else accumulate((own.branches for own in splits[:-1]), initial=0))
+        tests, cells, branches = [Test()] * nodes, list[int](), list[int]()
         for split, first in zip(splits, firsts, strict=True):
-            tests[split.node] = Test.of(split, first, plan)
-            members |= {split.node * 2**32 + bin_: branch for bin_, branch in (split.members or {}).items()}
-        dtypes = [pl.Boolean, *[pl.UInt32] * (len(Test._fields) - 2), plan.key_dtype]
-        columns = map(pl.Series, Test._fields, zip(*tests, strict=True), dtypes)
-        return cls(pl.DataFrame(list(columns)), members, firsts, are_pairs)
+            tests[split.node] = test = Test.of(split, first, plan)
+            missing = [(split.missing, [0])] if plan.features[split.feature].feature.missing_share else []
+            for branch, members in (*enumerate(split.members), *missing):
+                if branch != test.other:
+                    cells += map((split.node * bins).__add__, members)
+                    branches += [branch] * len(members)
+        dtypes = [*[pl.UInt32] * (len(Test._fields) - 1), plan.key_dtype]
+        columns = list(map(pl.Series, Test._fields, zip(*tests, strict=True), dtypes))
+        exceptions = [pl.Series("cell", cells, pl.Int64), pl.Series("branch", branches, pl.UInt32)]
+        return cls(pl.DataFrame(columns), pl.DataFrame(exceptions), bins, firsts, are_pairs)
 
     @property
     def step(self) -> int:
@@ -74,21 +75,17 @@ class Routes:
         if self.tests["key_column"].count():
             key = shard.key(pl.when(col("bin") == col("last_bin")).then(its("key_column")))
             goes_right |= (key > its("last_key")).fill_null(False)
-        branch = goes_right.cast(pl.UInt32)
-        if self.members or self.tests["other"].max():
-            member = col("node").cast(pl.Int64) * 2**32 + col("bin")
-            listed = member.replace_strict(self.members, default=None, return_dtype=pl.UInt32)
-            branch = pl.coalesce(listed, branch + its("other"))
-        branch = pl.when(col("bin") == 0).then(its("missing")).otherwise(branch)
+        branch = goes_right.cast(pl.UInt32) + its("other") if self.tests["other"].max() else goes_right.cast(pl.UInt32)
+        cell, (cells, branches) = col("node").cast(pl.Int64) * self.bins + col("bin"), self.exceptions
+        if len(cells) and self.are_pairs:
+            branch ^= cell.is_in(cells.implode()).cast(pl.UInt32)
+        elif len(cells):
+            branch = cell.replace_strict(cells, branches, default=branch)
 
-        moved = collected(
-            shard.rows.lazy()
-            .filter(its("splits"))
-            .with_columns_seq(bin=shard.bin(its("feature")), last_bin=its("last_bin"))
-            .with_columns_seq(node=its("child") + branch * self.step)
-            .drop("bin", "last_bin")
-        ).lazy()
+        rows = shard.rows.lazy().with_columns(child=its("child")).filter(col("child").is_not_null())
+        rows = rows.with_columns(bin=shard.bin(its("feature")), last_bin=its("last_bin"))
+        moved = collected(rows.with_columns(node=col("child") + branch * self.step).select(shard.rows.columns)).lazy()
         if self.are_pairs:
             sides = [moved.filter(col("node") < self.step), moved.filter(col("node") >= self.step)]
-            return replace(shard, rows=collected(pl.concat(sides, rechunk=True, parallel=False)))
+            return replace(shard, rows=collected(pl.concat(sides, rechunk=True)))
         return replace(shard, rows=collected(moved.sort("node", maintain_order=True)).rechunk())

@@ -49,7 +49,9 @@ class Search:
         # 1. Count.
         context = collected(splits.context(nodes, plan))
         counts = self.counter.counts(nodes["node"].to_list(), features)
-        counts = counts.join(context.lazy(), on="node", maintain_order="left").with_columns_seq(splits.unopened(plan))
+        counts = counts.join(context.lazy(), on="node", how="left", maintain_order="left").with_columns(
+            splits.unopened(plan)
+        )
         by_bin = collected(categories.with_groups(counts, plan))
         counts = categories.regrouped(by_bin.lazy(), plan)
         if plan.settings.c45_gain:

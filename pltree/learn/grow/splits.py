@@ -5,6 +5,7 @@ order is its own, and `categories.py` has the orders of categories. So one scan 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import polars as pl
@@ -19,7 +20,6 @@ Contest = Literal["node", "pair"]  # whether one split is wanted for each node, 
 NEVER = -math.inf  # the score of a cut that is not allowed
 TIE_ORDER = ["feature", "place", "value", "step"]  # the earlier feature, the lower threshold, missing values left
 STARTS_RUN = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
-IS_LAST = col("starts_run").shift(-1, fill_value=True)
 
 
 class Split(NamedTuple):
@@ -36,17 +36,19 @@ class Split(NamedTuple):
     other: int = 0  # and that of categories which are no members
     # A threshold lies between these two bins, or between two order keys in them if they were opened.
     bin: int = 0
-    next_bin: int | None = None  # None for "missing or not"
+    next_bin: int = 0  # that of missing values, for "missing or not"
     value: int | None = None
     next_value: int | None = None
-    # Any other split lists the branch of each bin.
-    members: dict[int, int] | None = None
-    branches: int = 2
+    members: Sequence[Sequence[int]] = ()  # any other split lists the bins of each branch
+
+    @property
+    def branches(self) -> int:
+        return len(self.members) or 2
 
 
 def context(nodes: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
     """What the expressions of a search need to know about each node, in columns that start with `node_`."""
-    return nodes.lazy().select_seq("node", *_context_columns(plan))
+    return nodes.lazy().select("node", *_context_columns(plan))
 
 
 @once
@@ -76,12 +78,14 @@ def unopened(plan: Plan) -> list[pl.Expr]:
 def threshold_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """Missing values have the first bin, so a cumulative sum puts them on the left.
 
-    A second run without that bin leaves them on the right. Its last cut asks "missing or not".
+    A second run has that bin last, and so leaves them on the right. The cut before it asks "missing or not".
     """
-    runs = counts.with_columns_seq(order=pl.lit(0, pl.UInt8), is_cut=col("is_cut") & (col("bin") > 0), place="bin")
+    runs = counts.with_columns(order=pl.lit(0, pl.UInt8), is_cut=col("is_cut") & (col("bin") > 0), place="bin")
     if not plan.has_gaps:
         return runs
-    again = runs.filter((col("bin") > 0) & (col("bin").min().over("pair") == 0))
+    again = runs.filter(col("bin").min().over("pair") == 0).sort(
+        col("pair") * 2 + (col("bin") == 0), maintain_order=True
+    )
     return pl.concat([runs, again.with_columns(col("order") + 1)])
 
 
@@ -90,24 +94,28 @@ def scan(runs: pl.LazyFrame, contest: Contest, plan: Plan) -> pl.LazyFrame:
 
     Its `floor` is the score at which it would tie with the best of its contest, and be worth making.
     """
-    names, tie = plan.response.counts, col("score").max().over(contest) - col("node_tolerance")
-    right, gain, ranking = _scan_columns(plan)
+    right, left, gain, ranking = _scan_columns(plan)
+    tie = col("score").max().over(contest) - col("node_tolerance")
     return (
         runs.with_row_index("step")
-        .with_columns_seq(col(names).cum_sum().over("pair", "order").name.prefix("left_"), starts_run=STARTS_RUN)
-        .with_columns_seq(right)
-        .with_columns_seq(gain=gain)
-        .with_columns_seq(score=ranking)
-        .with_columns_seq(floor=pl.max_horizontal(tie, "node_least_score"))
+        .with_columns(starts_run=STARTS_RUN)
+        .with_columns(right)
+        .with_columns(left)
+        .with_columns(gain=gain)
+        .with_columns(score=ranking)
+        .with_columns(floor=pl.max_horizontal(tie, "node_least_score"))
     )
 
 
 @once
-def _scan_columns(plan: Plan) -> tuple[list[pl.Expr], pl.Expr, pl.Expr]:
-    response = plan.response
-    right = [(col(f"node_{name}") - col(f"left_{name}")).alias(f"right_{name}") for name in response.counts]
+def _scan_columns(plan: Plan) -> tuple[list[pl.Expr], list[pl.Expr], pl.Expr, pl.Expr]:
+    response, names = plan.response, plan.response.counts
+    at_start = {name: pl.when("starts_run").then(f"node_{name}").otherwise(0) for name in names}
+    right = [(at_start[name] - col(name)).cum_sum().alias(f"right_{name}") for name in names]
+    left = [(col(f"node_{name}") - col(f"right_{name}")).alias(f"left_{name}") for name in names]
     gain = response.criterion.gain(response.side("left_"), response.side("right_"), response.side("node_"))
-    return right, gain, pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER)
+    ranking = pl.when(is_allowed(plan)).then(score(col("gain"), information(plan), plan)).otherwise(NEVER)
+    return right, left, gain, ranking
 
 
 def score(gain: pl.Expr, information: pl.Expr, plan: Plan) -> pl.Expr:
@@ -139,18 +147,18 @@ def is_allowed(plan: Plan) -> pl.Expr:
     if monotone := {at: plan.features[at].feature.monotone for at in plan.where(lambda bins: bins.feature.monotone)}:
         direction = col("feature").replace_strict(monotone, default=0, return_dtype=pl.Int8) * plan.rising
         rise = plan.response.side("right_").mean - plan.response.side("left_").mean
-        allowed &= (direction * rise >= 0) | IS_LAST  # "missing or not" has no direction
+        allowed &= (direction * rise >= 0) | (col("bin").shift(-1) == 0)  # "missing or not" has no direction
     return allowed
 
 
 def leaders(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     """The cuts that reach their floor, each with the bin that follows it. Those beside a coarse bin must wait."""
     following = col("bin", "value", "is_coarse").shift(-1).name.prefix("next_")
-    is_settled = ~col("is_coarse") & (col("is_last") | ~col("next_is_coarse"))
-    leads = cuts.with_columns_seq(following, is_last=IS_LAST).filter((col("score") >= col("floor")) & is_settled)
-    return leads.select_seq(
+    is_settled = ~col("is_coarse") & ~col("next_is_coarse")
+    leads = cuts.with_columns(following).filter((col("score") >= col("floor")) & is_settled)
+    return leads.select(
         col("node", "pair", "order", *TIE_ORDER, "gain", "penalty", "score", "node_tolerance", "bin", "next_value"),
-        next_bin=pl.when(~col("is_last")).then("next_bin"),
+        "next_bin",
         information=information(plan) if plan.settings.criterion == "gain_ratio" else 1.0,
         other=(col(f"right_{plan.response.weight}") > col(f"left_{plan.response.weight}")).cast(pl.UInt8),
     )
@@ -159,7 +167,7 @@ def leaders(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 def best(candidates: pl.LazyFrame, contest: Contest) -> pl.LazyFrame:
     """Each contest's winner. Scores within a tolerance tie."""
     tied = candidates.filter(col("score") >= col("score").max().over(contest) - col("node_tolerance"))
-    return tied.sort("node", *TIE_ORDER, multithreaded=False).filter(col(contest).is_first_distinct())
+    return tied.sort("node", *TIE_ORDER).filter(col(contest).is_first_distinct())
 
 
 def first_best(rivals: list[Split], tolerance: float) -> Split:

@@ -3,6 +3,7 @@
 import tempfile
 import uuid
 import weakref
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields, replace
@@ -46,7 +47,7 @@ class Shard:
     def rows_of(self, first: int, last: int) -> pl.DataFrame:
         """Those of the nodes from the one to the other."""
         nodes = self.rows["node"]
-        return self.rows[nodes.search_sorted(first, "left") : nodes.search_sorted(last, "right")]
+        return self.rows[bisect_left(nodes, first) : bisect_right(nodes, last)]
 
     def with_columns(self, columns: dict[str, pl.Expr]) -> "Shard":
         return replace(self, table=self.table.with_columns(**columns))
