@@ -3,7 +3,7 @@
 `in_training` gives it for the rows of training, and `observed` for others, in the same columns:
 
     leaf, rows, weight    the node's id and size
-    rate, events, lift    as observed; null where there are no rows
+    rate, events, lift    as observed; with no rows there are 0 events, and the rest is null
     low, high             the rate's 95% interval
 
 In an effect tree the `rate` is a difference: that of the `treated` rows less that of the `control` rows. In any tree,

@@ -170,7 +170,7 @@ def tally(
             located = located if labels is None else located.with_columns(label=rate)
         # A fault is an error, unless the row lacks a label anyway. Then it weighs nothing.
         is_sound = ~pl.any_horizontal(False, *scales.faults.values())
-        weighed = located.with_columns(weight=pl.when(is_sound).then(ROW_WEIGHT * EXPOSURE) if scales.faults else 1.0)
+        weighed = located.with_columns(weight=pl.when(is_sound).then(ROW_WEIGHT * EXPOSURE))
         cells = weighed.group_by(keys).agg(**sums).collect(engine="streaming")
         if labels_needed and cells["suspicion"].sum() > 0:
             require_exact_spelling(unseen_values(model, rows))
