@@ -115,7 +115,7 @@ def _misfit(values: pl.Expr, feature: Feature, conditions: list[Condition | None
 
     number = values.cast(pl.Float64).fill_nan(None)  # integers in training may arrive as floats, with NaN among them
     if feature.kind == "ordinal":
-        odd = ~values.cast(pl.String).is_in(pl.Series(feature.categories, dtype=pl.String).implode())
+        odd = ~values.cast(pl.String).is_in(to_series(feature.categories, feature.dtype).cast(pl.String).implode())
     elif feature.kind == "continuous" and feature.dtype.is_integer():
         odd = number != number.floor()
     elif feature.kind == "continuous" and feature.dtype.is_float():
