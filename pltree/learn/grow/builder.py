@@ -80,8 +80,9 @@ class Level:
         settings = self.plan.settings
         is_open = ~col("is_pure") & (col("rows") >= settings.min_split_rows) & (col("loss") >= col("least_score"))
         is_last = not self.plan.searched or self.depth == settings.max_depth or self.depth + 1 == settings.max_leaves
-        is_dictated = col("node").is_in([split.node for split in self.dictated_splits()])
-        nodes = self.nodes.clear() if is_last else collected(self.nodes.lazy().filter(is_open & ~is_dictated))
+        if dictated := self.dictated_splits():
+            is_open &= ~col("node").is_in([split.node for split in dictated])
+        nodes = self.nodes.clear() if is_last else collected(self.nodes.lazy().filter(is_open))
         return Search(Counter.of(self.rows, self.nodes, nodes["node"], self.above, self.plan), nodes, self.plan)
 
     def dictated_splits(self) -> list[Split]:
@@ -172,11 +173,13 @@ class Forest:
     def of(cls, steps: Iterable[Step]) -> "Forest":
         nodes, held, splits, above, first = [], [], dict[int, Split](), 0, 0
         for level, of_level in steps:
-            nodes.append(level.nodes.with_columns(col("node") + first, col("parent") + above))
+            nodes.append(level.nodes.lazy().with_columns(col("node") + first, col("parent") + above))
             held.append(level.held)
             splits |= {first + split.node: split for split in of_level}
             above, first = first, first + level.nodes.height
-        return cls(pl.concat(nodes, rechunk=True), pl.concat(held, rechunk=True), splits, level.plan, level.depth)
+        return cls(
+            collected(pl.concat(nodes)).rechunk(), pl.concat(held, rechunk=True), splits, level.plan, level.depth
+        )
 
     def of_splits(self, field: str) -> pl.Series:
         """For each node, that of its split, or 0."""

@@ -24,10 +24,10 @@ HIST_ROWS = 100_000  # above which those are counted by `hist`, if the rows are 
 MANY_ROWS = 10_000  # from which a query for each feature beats one cross join
 
 
-def count_matrix(rows: pl.LazyFrame, by: str, summands: Sequence[str]) -> pl.LazyFrame:
+def count_matrix(rows: pl.LazyFrame, by: str, summands: Sequence[str], maintain_order: bool = False) -> pl.LazyFrame:
     """The group-by that all learning rests on."""
     totals = pl.len().cast(pl.Int64).alias("rows"), *(col(name).sum() for name in summands)
-    return rows.group_by(by, maintain_order=True).agg(totals)
+    return rows.group_by(by, maintain_order=maintain_order).agg(totals)
 
 
 def added_up(matrices: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -90,17 +90,19 @@ class Request:
 
     def group_by(self, shard: Shard) -> pl.DataFrame:
         """The cells that have rows, in order. Many classes are counted apart, as a last digit."""
-        values = pl.concat(self._unpivoted(shard))
+        values = self._unpivoted(shard)
         if self.labels > 1:
             values = values.with_columns(col("cell") * self.labels + col("label")).drop("label")
-        return collected(count_matrix(values.sort("cell"), "cell", self.summands))
+        return collected(
+            count_matrix(values.sort("cell", multithreaded=False), "cell", self.summands, maintain_order=True)
+        )
 
     def every_cell(self, shard: Shard) -> pl.DataFrame:
         """With the empty ones. Many classes are counted apart, one below the other."""
-        cells, features = len(self.nodes) * self.first_bins[-1], self._unpivoted(shard)
+        cells, values = len(self.nodes) * self.first_bins[-1], self._unpivoted(shard)
         if self.labels > 1:
-            features = [values.with_columns(col("cell") + col("label") * cells) for values in features]
-        found = collected(pl.concat(count_matrix(values, "cell", self.summands) for values in features))
+            values = values.with_columns(col("cell") + col("label") * cells)
+        found = count_matrix(collected(values).lazy(), "cell", self.summands).collect(engine="streaming")
         return _with_empty(found.drop("cell"), found["cell"], cells * self.labels)
 
     def hist(self, shard: Shard) -> pl.DataFrame:
@@ -124,17 +126,17 @@ class Request:
         rows = shard.rows_of(first, last).lazy().with_columns(place=lookup.gather(col("node") - first))
         return rows.filter(col("place").is_not_null() & ~col("held"))
 
-    def _unpivoted(self, shard: Shard) -> list[pl.LazyFrame]:
+    def _unpivoted(self, shard: Shard) -> pl.LazyFrame:
         """The `cell` and the target of each training row, for each feature."""
         kept = [*self.summands, "label"] if self.labels > 1 else self.summands
         rows = collected(self._training_rows(shard).select("row", *kept, first=col("place") * self.first_bins[-1]))
         offsets = [self.first_bins[feature] for feature in self.features]
         if rows.height >= MANY_ROWS:
             cells = (col("first") + shard.bin(own) + at for own, at in zip(self.features, offsets, strict=True))
-            return [rows.lazy().select(*kept, cell=cell) for cell in cells]
+            return pl.concat(rows.lazy().select(*kept, cell=cell) for cell in cells)
         features = pl.LazyFrame([pl.Series("feature", self.features, pl.UInt32), pl.Series("at", offsets, pl.UInt32)])
         values = features.join(rows.lazy(), how="cross")
-        return [values.select(*kept, cell=col("first") + shard.bin(col("feature")) + col("at"))]
+        return values.select(*kept, cell=col("first") + shard.bin(col("feature")) + col("at"))
 
 
 def _bars(numbers: pl.Expr, size: int) -> pl.Expr:
@@ -164,7 +166,8 @@ class Counter:
         if plan.response.training_rows * len(plan.searched) <= SUBTRACTION_VALUES:
             return cls(rows, plan, {})
         is_large = col("node").is_in(wanted.implode()) & (col("rows") * len(plan.searched) >= plan.cells)
-        large = nodes.filter(is_large).top_k(plan.budget.kept_cells // plan.cells, by=["rows", "node"])["node"]
+        most = plan.budget.kept_cells // plan.cells
+        large = collected(nodes.lazy().select("node", "rows").filter(is_large).top_k(most, by=["rows", "node"]))["node"]
 
         # Of two siblings, only the smaller is counted. The larger has its parent's counts less those.
         sizes, parents, siblings = (nodes[name].to_list() for name in ("rows", "parent", "sibling"))

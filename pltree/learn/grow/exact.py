@@ -146,8 +146,8 @@ class Opening:
 
     def count_by_part(self, shard: Shard, summands: list[str], labels: int) -> pl.DataFrame:
         cell = self._cell if labels == 1 else self._cell * labels + _fetched(shard, ["label"])[0]
-        rows = self._rows(shard).select(*_fetched(shard, summands), cell=cell)
-        return collected(count_matrix(rows, "cell", summands).sort("cell"))
+        rows = collected(self._rows(shard).select(*_fetched(shard, summands), cell=cell))
+        return count_matrix(rows.lazy(), "cell", summands).collect(engine="streaming").sort("cell")
 
     @property
     def _cell(self) -> pl.Expr:

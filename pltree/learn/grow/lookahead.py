@@ -38,7 +38,7 @@ class Lookahead:
             return search.best_splits()
         if settings.guarded:  # bounds would open most bins of every weak feature
             search = replace(search, nodes=search.nodes.with_columns(is_exact=False))
-        tries = _best_few(search.feature_splits(), self.features)
+        tries = _best_few(replace(search, few=self.features).feature_splits(), self.features)
         if self.middles and not settings.c45_gain:  # whose corrections are defined for a feature's best cut only
             even = pl.max_horizontal("least_rows", (col("rows") * EVEN_SHARE).cast(pl.Int64))
             evenly = Search(

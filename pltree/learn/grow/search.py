@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
+from operator import add
 
 import polars as pl
 from polars import col
@@ -20,6 +21,7 @@ class Search:
     counter: Counter
     nodes: pl.DataFrame  # the open ones
     plan: Plan
+    few: int | None = None  # if a split is wanted only of so many features in each node: the best before opening
 
     def best_splits(self) -> list[Split]:
         """One for each node that has any."""
@@ -63,7 +65,11 @@ class Search:
         runs = [splits.threshold_runs(plan.only(plan.split_by("threshold"), counts), plan)]
         if nominal := plan.split_by("subsets"):
             runs.append(categories.subset_runs(plan.only(nominal, counts), plan))
-        cuts = collected(splits.scan(pl.concat(runs, how="diagonal"), contest, plan))
+        scanned = splits.scan(pl.concat(runs, how="diagonal"), contest, plan)
+        if self.few:
+            least = col("floor").filter(col("pair").is_first_distinct()).top_k(self.few).min().over("node")
+            scanned = scanned.with_columns(col("floor").clip(least))
+        cuts = collected(scanned)
         candidates = [splits.leaders(cuts.lazy(), plan)]
         if multiway := plan.split_by("multiway"):
             candidates.append(categories.multiway_candidates(plan.only(multiway, counts), plan))
@@ -81,14 +87,14 @@ class Search:
         plan, labels = self.plan, self.plan.response.labels
         bins = [plan.features[feature].count for feature in plan.searched]
         extra = [categories.extra_steps(feature, plan) for feature in plan.searched]
-        cuts = (col("rows") * len(bins)).clip(upper_bound=sum(bins)) * (1 + plan.has_gaps)
-        cuts += (2.0 ** col("rows").clip(upper_bound=30) * len(bins)).clip(upper_bound=sum(extra))
-        costs, room = self.nodes.select(cuts).to_series().to_list(), plan.budget.most_cells(labels)
-        size = plan.budget.batch_cells(sum(costs), labels)
+        all_bins, all_extra, passes = sum(bins), sum(extra), 1 + plan.has_gaps
+        cuts = [  # at most, in each node
+            min(rows * len(bins), all_bins) * passes + min(len(bins) << min(rows, 30), all_extra)
+            for rows in self.nodes["rows"].to_list()
+        ]
+        size, room = plan.budget.batch_cells(sum(cuts), labels), plan.budget.most_cells(labels)
         least = size * plan.cells / 2**31  # so that a batch's cells can be numbered in 32 bits
-        for batch in batches([max(cost, least) for cost in costs], size):
-            is_too_large = costs[batch.start] > room
-            for share in (
-                batches(list(map(sum, zip(bins, extra, strict=True))), room) if is_too_large else [range(len(bins))]
-            ):
+        for batch in batches([max(own, least) for own in cuts], size):
+            shares = batches(list(map(add, bins, extra)), room) if cuts[batch.start] > room else [range(len(bins))]
+            for share in shares:
                 yield self.nodes[batch.start : batch.stop], plan.searched[share.start : share.stop]
