@@ -61,8 +61,8 @@ def by_class(counts: pl.DataFrame, response: Response) -> pl.DataFrame:
     if (labels := response.labels) == 1:
         return counts
     cell, place = col("cell") // labels, col("place").cast(pl.Int64)
-    long = counts.lazy().with_columns(cell, label=col("cell") % labels, place=cell.rle_id())
-    long = collected(long.with_columns(at=col("label") * (place.last() + 1) + place))
+    unpacked = counts.lazy().with_columns(cell, label=col("cell") % labels, place=cell.rle_id())
+    long = collected(unpacked.with_columns(at=col("label") * (place.last() + 1) + place))
     cells = long["cell"].set_sorted().unique(maintain_order=True)
     stacked = _with_empty(counts.drop("cell"), long["at"], len(cells) * labels)
     return side_by_side(stacked, labels, response).with_columns(cells)

@@ -132,8 +132,8 @@ class Opening:
         numbered = numbered.with_columns(whole=col("at").rle_id().cast(pl.Int32))
         opened = whole * PARTS + col("part") if "part" in wanted else whole
         wanted = collected(numbered.with_columns(opened=opened.cast(pl.UInt32)))
-        wholes = wanted.lazy().filter(whole.is_first_distinct())
-        wholes = collected(wholes.join(plan.key_spans.lazy(), on=["feature", "bin"], maintain_order="left"))
+        firsts = wanted.lazy().filter(whole.is_first_distinct())
+        wholes = collected(firsts.join(plan.key_spans.lazy(), on=["feature", "bin"], maintain_order="left"))
         pairs = collected(wholes.lazy().select("node", "feature", "first").filter(col("first").is_first_distinct()))
         return cls(wanted, wholes, pairs, table_of(pairs.height * bins, wholes["at"], wholes["whole"], -1))
 
