@@ -30,6 +30,11 @@ def present(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return values.fill_nan(None) if dtype.is_float() else values
 
 
+def has_values(rows: pl.LazyFrame, name: str) -> bool:
+    values = present(column(name), rows.collect_schema()[name])
+    return not rows.select(values).drop_nulls().head(1).collect().is_empty()
+
+
 def require_arms(name: str, dtype: pl.DataType) -> None:
     """A treatment is Boolean, or 0 and 1. Which of two names is the control cannot be guessed."""
     if not (dtype.is_numeric() or dtype == pl.Boolean):

@@ -17,7 +17,7 @@ from pltree.export.scoring import require_exact_spelling, scorable, unseen_value
 from pltree.learn.options import MaxBins, Pruning
 from pltree.learn.roles import Columns
 from pltree.source import reading, scan
-from pltree.source.schema import unreadable_columns
+from pltree.source.columnar import unreadable_columns
 from pltree.tree.model import Algorithm, Criterion, Task, WeightType
 
 import_extra("sklearn", "sklearn")

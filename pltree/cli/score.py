@@ -20,8 +20,8 @@ from pltree.report.gate import check as check_batch
 from pltree.report.rules import BETWEEN_REASONS, TOP_REASONS
 from pltree.report.tally import Weight, weight_dtypes
 from pltree.source import reading
+from pltree.source.columnar import require_readable, unreadable_columns
 from pltree.source.paths import FORMATS
-from pltree.source.schema import require_readable, unreadable_columns
 
 FAILED = 3  # the exit code of `check`: 1 is an error, and 2 a mistake in the command line
 # What a spreadsheet would run. A number or a run of signs, such as -1 or +/-, it shows as it is.

@@ -6,11 +6,12 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from pltree.columns import column, is_text
+from pltree.columns import column, has_values, is_text
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.export.exact import accepted
 from pltree.source import Data, Dtypes, origin_of, reading, scan, with_levels
-from pltree.source.schema import has_values, respelled, unreadable_columns
+from pltree.source.columnar import unreadable_columns
+from pltree.source.csv.values import respelled
 from pltree.tree.model import CsvOptions, Feature, Model
 
 MOST_NEAR_MISSES = 0.01  # as a share of a column's values

@@ -8,8 +8,7 @@ import polars as pl
 from pltree.columns import column, is_text, require_arms
 from pltree.errors import PltreeError, listing, require_columns
 from pltree.formats import formula
-from pltree.source import Dtypes, with_levels
-from pltree.source.schema import respelled
+from pltree.source.csv.values import Dtypes, respelled, with_levels
 from pltree.tree.classes import as_names, class_names
 from pltree.tree.model import Experiment, Model, Target
 from pltree.tree.values import to_series

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from pltree.errors import PltreeError, is_disk_full
+from pltree.errors import PltreeError, is_disk_full, listing
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Format = Literal["Parquet", "Arrow", "CSV"]
@@ -62,6 +62,15 @@ def format_of(files: Sequence[File]) -> Format:
         mixture = " and ".join(f"{kind} ({file})" for kind, file in examples.items())
         raise PltreeError(f"The files mix {mixture}. Choose one kind with a glob such as '*.parquet'.")
     return next(iter(examples))
+
+
+def require_same_columns(files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
+    for file, columns in zip(files, names, strict=True):
+        if odd := sorted(set(columns) ^ set(names[0])):
+            raise PltreeError(
+                f"{files[0]} and {file} have different columns: only one of them has {listing(odd)}. "
+                "Give files with the same columns."
+            )
 
 
 def named_format(path: Path) -> Format | None:

@@ -57,7 +57,8 @@ def test_untidy_lines_that_leave_no_doubt_are_read(csv, text):
 
 @pytest.mark.parametrize("value", [r'"say \"hi\", Bo"', '"say ""hi"", Bo"'])
 def test_quotes_may_be_escaped_in_either_way(csv, value):
-    assert read_csv(csv(f"a,b\n{value},1\n"))["a"].to_list() == ['say "hi", Bo']
+    for text in (f"a,b\n{value},1\n", f"a\n{value}\n"):
+        assert read_csv(csv(text))["a"].to_list() == ['say "hi", Bo']
 
 
 @pytest.mark.parametrize(
@@ -86,10 +87,11 @@ def test_title_lines_are_counted(csv, above, count):
         ("a,b,c\nx\n" + lines("u{0},v{0},w{0}"), "line 2 has 1 field"),
         ("a,b\n1,2\nx,y,z\n", "line 3 has 3 fields"),
         ('Title\n\na;b\n"two\nlines";1\n' + lines("{};1", 5_000) + "Source: us\n", "line 5,006 has 1 field"),
-        ("a,b\n" + lines("{},x") + '1,"open\n' + lines("{},x"), "line 32 starts with"),
-        ("'a','b'\n1,'s-Hertogenbosch\n2,Ede\n3,Canicatti'\n", "line 2 starts with '"),
+        ("a,b\n" + lines("{},x") + '1,"open\n' + lines("{},x"), "line 32 has a value that starts with"),
+        ("'a','b'\n1,'s-Hertogenbosch\n2,Ede\n3,Canicatti'\n", "line 2 has a value that starts with '"),
         (lines("Note number {}") + "a;b\n" + lines("{};1"), "line 31.*skip_rows=30"),
         ("a, kg;b\n" + lines("{},5;1"), "both ',' and ';'"),
+        ("a, kg|b\n" + lines("{},5|1"), "both ',' and '[|]'"),
         ("a,b\n" + lines("x,{}", 4) + "Total,6\n", "'Total', holds the sums"),
     ],
     ids=lambda text: text[:20],
@@ -130,8 +132,10 @@ def test_a_byte_of_another_encoding_far_down_is_refused_by_its_line(csv):
 
 
 @pytest.mark.parametrize("above", ["a;b;c\n", "Title\na;b;c\n", "One, two, three, four\na;b;c\n", "a, kg;b, m;c, s\n"])
-def test_decimal_commas_do_not_separate(csv, above):
-    assert read_csv(csv(above + lines("{0},5;{0},2;{0},7")), decimal_comma=True).row(1) == (1.5, 1.2, 1.7)
+@pytest.mark.parametrize("separator", ";|\t")
+def test_decimal_commas_do_not_separate(csv, above, separator):
+    text = (above + lines("{0},5;{0},2;{0},7")).replace(";", separator)
+    assert read_csv(csv(text), decimal_comma=True).row(1) == (1.5, 1.2, 1.7)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""CSV files as a LazyFrame. DuckDB finds the table in the text; a column that it leaves in doubt is refused."""
+"""CSV files as a LazyFrame. A line or a column that is in doubt is refused, with the option that settles it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,11 +8,21 @@ import polars as pl
 
 from pltree.columns import column, is_text
 from pltree.errors import PltreeError, SpoiledColumnsError, listing, require_choice
-from pltree.source.csv.table import BATCH_ROWS, WHERE_OPTIONS_GO, Engine, TextFile, in_force
-from pltree.source.csv.values import DATE_LIKE, NUMBER_LIKE, Dtypes, Reading, Spelling, profiles, readings, text_reading
-from pltree.source.paths import File, Paths, find_files, naming
+from pltree.source.csv.table import BATCH_ROWS, WHERE_OPTIONS_GO, TextFile, connect, in_force
+from pltree.source.csv.values import (
+    DATE_LIKE,
+    NUMBER_LIKE,
+    Dtypes,
+    Reading,
+    as_number,
+    cell,
+    choose_reading,
+    decimal_mark,
+    profiles,
+    text_reading,
+)
+from pltree.source.paths import File, Paths, find_files, naming, require_same_columns
 from pltree.source.plans import guard_files, scan_batches
-from pltree.source.schema import require_same_columns
 from pltree.tree.model import CsvOptions
 
 __all__ = ["WHERE_OPTIONS_GO", "Others", "scan_csv", "scan_files"]
@@ -25,12 +35,12 @@ COLUMNS_SHOWN = 30
 MOST_MARKS = 20
 TWO_DIGIT_YEARS = "whose century is not written (%y reads 70 to 99 as 19xx, and the rest as 20xx)"
 SPELLINGS = {
-    "decimal_comma=True": Spelling(decimal_comma=True),
-    "thousands=','": Spelling(thousands=","),
-    "thousands=' '": Spelling(thousands=" "),
-    'thousands="\'"': Spelling(thousands="'"),
-    "decimal_comma=True thousands='.'": Spelling(decimal_comma=True, thousands="."),
-    "decimal_comma=True thousands=' '": Spelling(decimal_comma=True, thousands=" "),
+    "decimal_comma=True": CsvOptions(decimal_comma=True),
+    "thousands=','": CsvOptions(thousands=","),
+    "thousands=' '": CsvOptions(thousands=" "),
+    'thousands="\'"': CsvOptions(thousands="'"),
+    "decimal_comma=True thousands='.'": CsvOptions(decimal_comma=True, thousands="."),
+    "decimal_comma=True thousands=' '": CsvOptions(decimal_comma=True, thousands=" "),
 }
 
 # What becomes of the columns that have no wanted dtype. Verbatim text keeps its spaces and marks too.
@@ -106,29 +116,29 @@ def scan_files(
 ) -> pl.LazyFrame:
     """Read the files once, to check every line and see what each column holds. Each query then reads them again."""
     options = _checked(options)
-    spelling, wanted = Spelling.of(options), dict(dtypes or {})
-    with Engine() as engine:
-        tables = [TextFile(file, options, engine, {target or "", *wanted} - {""}) for file in files]
-        require_same_columns(files, [table.names for table in tables])
-        names = [name for name in tables[0].names if index or name != tables[0].index]
-        in_question = [n for n in names if not is_text(wanted.get(n)) and (others == "detected" or n in wanted)]
-        text = _Passes(tables, names, cache)
-        counted = profiles(text.first_pass(engine), in_question, spelling, dict.fromkeys(nominal, pl.String()) | wanted)
+    wanted = dict(dtypes or {})
+    tables = [TextFile(file, options, {target or "", *wanted} - {""}) for file in files]
+    require_same_columns(files, [table.names for table in tables])
+    names = [name for name in tables[0].names if index or name != tables[0].index]
+    text = _Text(tables, names, CACHED_CELLS if cache else KEPT_CELLS)
+    in_question = [n for n in names if not is_text(wanted.get(n)) and (others == "detected" or n in wanted)]
+    counted = profiles(text, in_question, options, dict.fromkeys(nominal, pl.String()) | wanted)
 
-    found = {name: text_reading(name, wanted.get(name), spelling) for name in names if name not in counted}
-    found |= readings(counted, spelling, wanted, nominal)
-    for name in set(names) - set(wanted):
-        if others == "verbatim":
-            found[name] = Reading(column(name))
-        elif dtypes is not None and found[name].spoiled:
-            found[name] = text_reading(name, None, spelling)
+    def reading(name: str) -> Reading:
+        if name in counted:
+            chosen = choose_reading(name, counted[name], options, wanted.get(name), name in nominal)
+            is_unused = dtypes is not None and name not in wanted  # by the model, so it need not be refused
+            return text_reading(name, options) if chosen.spoiled and is_unused else chosen
+        is_verbatim = others == "verbatim" and name not in wanted
+        return Reading(column(name)) if is_verbatim else text_reading(name, options, wanted.get(name))
 
     def read(columns: list[str]) -> Iterator[pl.DataFrame]:
         if spoiled := {name: found[name] for name in columns if found[name].spoiled}:
-            raise _refusal(tables, spoiled, options, text.next_pass(), scoring=dtypes is not None)
-        for batch in text.next_pass():
+            raise _refusal(tables, spoiled, options, text, scoring=dtypes is not None)
+        for batch in text:
             yield batch.select(found[name].value for name in columns) if columns else pl.DataFrame(height=batch.height)
 
+    found = {name: reading(name) for name in names}
     schema = pl.LazyFrame(schema=dict.fromkeys(names, pl.String)).select(found[n].value for n in names).collect_schema()
     # Formats that took this many rows to tell apart are recorded, since a later batch may be too small to tell.
     detected = [form for name in names if (form := found[name].date_format)]
@@ -136,44 +146,41 @@ def scan_files(
     return scan_batches(read, schema, recorded, sum(table.layout.title_lines for table in tables))
 
 
-class _Passes:
-    """The text of the files, in batches that are worth a query each: once to check it, and again for each query."""
+class _Text:
+    """The text of the files, in batches that are worth a query each. Up to `most_cells`, it is read only once."""
 
-    def __init__(self, tables: Sequence[TextFile], names: list[str], cache: bool) -> None:
-        self._tables, self._names = tables, names
+    def __init__(self, tables: Sequence[TextFile], names: list[str], most_cells: int) -> None:
+        self._tables, self._names, self._most_cells = tables, names, most_cells
         self._versions = [_version(table.file) for table in tables]
-        self._most_cells = CACHED_CELLS if cache else KEPT_CELLS
-        self._kept: list[pl.DataFrame] | None = None
+        self._kept: list[pl.DataFrame] = []
 
-    def first_pass(self, engine: Engine) -> Iterator[pl.DataFrame]:
-        kept: list[pl.DataFrame] = []
-        cells = 0
-        for batch in self._read(engine):
-            cells += batch.height * batch.width
-            kept = [*kept, batch] if cells <= self._most_cells else []
-            yield batch
-        self._kept = kept if cells <= self._most_cells else None
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return iter(self._kept) if self._kept else self._read()
 
-    def next_pass(self) -> Iterator[pl.DataFrame]:
-        if self._kept is not None:
-            yield from self._kept
-            return
+    def _read(self) -> Iterator[pl.DataFrame]:
         for table, version in zip(self._tables, self._versions, strict=True):
             if _version(table.file) != version:
                 raise PltreeError(f"{table.file} has changed since its columns were checked. Scan it again.")
-        with Engine() as engine:
-            yield from self._read(engine)
+        kept: list[pl.DataFrame] = []
+        room, self._most_cells = self._most_cells, 0  # what did not fit once never will
+        with connect() as connection:
+            for batch in _joined((rows for table in self._tables for rows in table.batches(connection)), self._names):
+                room -= batch.height * batch.width
+                kept = [*kept, batch] if room >= 0 else []
+                yield batch
+        self._kept = kept
 
-    def _read(self, engine: Engine) -> Iterator[pl.DataFrame]:
-        waiting, height = [], 0
-        for table in self._tables:
-            for batch in table.batches(engine):
-                waiting.append(batch if batch.columns == self._names else pl.DataFrame([batch[n] for n in self._names]))
-                if (height := height + batch.height) >= BATCH_ROWS // 2:
-                    yield pl.concat(waiting, rechunk=len(waiting) > 1)
-                    waiting, height = [], 0
-        if waiting:
-            yield pl.concat(waiting, rechunk=True)
+
+def _joined(batches: Iterable[pl.DataFrame], names: list[str]) -> Iterator[pl.DataFrame]:
+    """Small batches, as from small files, put together. Each file may have its columns in another order."""
+    waiting, height = [], 0
+    for batch in batches:
+        waiting.append(batch if batch.columns == names else pl.DataFrame([batch[name] for name in names]))
+        if (height := height + batch.height) >= BATCH_ROWS // 2:
+            yield pl.concat(waiting, rechunk=len(waiting) > 1)
+            waiting, height = [], 0
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)
 
 
 def _version(file: File) -> tuple[int, int]:
@@ -184,7 +191,7 @@ def _version(file: File) -> tuple[int, int]:
 
 def _checked(options: CsvOptions) -> CsvOptions:
     thousands, separator, skip_rows = options.thousands, options.separator, options.skip_rows
-    if thousands is not None and (len(thousands) != 1 or thousands == Spelling.of(options).decimal_mark):
+    if thousands is not None and (len(thousands) != 1 or thousands == decimal_mark(options)):
         raise PltreeError(f"thousands={thousands!r} must be one character, and not the decimal mark.")
     if separator is not None and (not separator or set(separator) & set('"\r\n')):
         raise PltreeError(f"separator={separator!r} cannot separate fields. Give a mark such as ';'.")
@@ -206,10 +213,9 @@ def _refusal(
     scoring: bool,
 ) -> SpoiledColumnsError:
     """Which columns are spoiled, the values at fault, and the options that mend them."""
-    spelling = Spelling.of(given)
-    odd = _odd_values(spoiled, spelling, batches)
+    odd = _odd_values(spoiled, given, batches)
     places = _places(tables, {name: values[0] for name, values in odd.items()})
-    faults, options, numbers, marks = [], [], [], list(spelling.null_values)
+    faults, options, numbers, marks = [], [], [], list(given.null_values)
     for name, reading in spoiled.items():
         values = odd[name]
         dtype = pl.DataFrame(schema={name: pl.String}).select(reading.value).dtypes[0]
@@ -233,7 +239,7 @@ def _refusal(
         elif dtype.is_temporal() and miswritten.any():
             options.append("the dates' format, such as date_format='%d %b %Y' or date_format='%m/%d/%Y %H:%M'")
     options += _number_options(numbers)
-    if len(spelling.null_values) < len(marks := list(dict.fromkeys(marks))) <= MOST_MARKS:
+    if len(given.null_values) < len(marks := list(dict.fromkeys(marks))) <= MOST_MARKS:
         options.append(f"null_values={marks!r}")
 
     where = f"{tables[0].file}" + (f" and the {len(tables) - 1:,} files after it" if len(tables) > 1 else "")
@@ -264,12 +270,12 @@ def _places(tables: Sequence[TextFile], values: Mapping[str, str]) -> dict[str, 
 
 
 def _odd_values(
-    spoiled: Mapping[str, Reading], spelling: Spelling, batches: Iterable[pl.DataFrame]
+    spoiled: Mapping[str, Reading], options: CsvOptions, batches: Iterable[pl.DataFrame]
 ) -> dict[str, pl.Series]:
     odd = {name: pl.Series(name, [], pl.String) for name in spoiled}
     for batch in batches:
         for name, reading in spoiled.items():
-            cells = spelling.cell(column(name))
+            cells = cell(column(name), options)
             at_fault = cells if reading.rival_formats else cells.filter(reading.value.is_null())
             values = pl.concat([odd[name], batch.select(at_fault.drop_nulls()).to_series()])
             odd[name] = values.unique(maintain_order=True).head(EXAMPLES_KEPT)
@@ -279,7 +285,7 @@ def _odd_values(
 def _number_options(values: list[str]) -> list[str]:
     """The simplest spellings that read most of these values. 1,234 has two, and the user must choose."""
     texts = pl.DataFrame({"text": values}, schema={"text": pl.String})
-    read = {fix: texts.select(s.number(pl.col("text"), pl.Float64()).count()).item() for fix, s in SPELLINGS.items()}
+    read = {fix: texts.select(as_number(pl.col("text"), s).count()).item() for fix, s in SPELLINGS.items()}
     best = [fix for fix, count in read.items() if count == max(read.values()) > 0]
     simplest = [fix for fix in best if fix.count("=") == best[0].count("=")]
     return [" or ".join(simplest)] if simplest else []

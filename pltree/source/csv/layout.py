@@ -1,12 +1,12 @@
 """Where a CSV file's table starts, and which line does not fit it.
 
-DuckDB proposes a dialect. What that makes of the first lines is checked here, line by line, with Python's csv module.
+Python's csv module tries each likely dialect on the first lines, from each line on which the table may start.
 """
 
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TextIO
 
 from pltree.errors import listing
+from pltree.formats import count
 from pltree.tree.model import CsvOptions
 
 NOT_UTF8 = re.compile("[\udc80-\udcff]")
@@ -29,7 +30,7 @@ ORANGE_TYPES = {"c", "d", "s", "t", "continuous", "discrete", "string", "time"}
 ORANGE_ROLES = {"class", "meta", "ignore", "weight"}
 MOST_TITLE_LINES = 20
 SAMPLE_RECORDS = 100
-SEPARATORS = ",;\t|"
+SEPARATORS = ",|;\t"  # in the order of preference
 SINGLE_QUOTED_FIELD = re.compile(rf"(^|[{SEPARATORS}]) *'[^']+' *([{SEPARATORS}]|$)")
 OTHER_FORMATS = {
     "(?s)PK\x03\x04.*(xl/|opendocument|Content_Types)|\udcd0\udccf\x11": (
@@ -48,10 +49,6 @@ class Dialect:
     separator: str
     quote: str = '"'
     backslashes: bool = False  # whether a quote inside a value is written \" and not ""
-
-
-# The dialect of a table that starts after so many records, given its separator (if known) and its quote.
-Sniffer = Callable[[int, str | None, str], Dialect | None]
 
 
 class BrokenQuoteError(Exception):
@@ -103,7 +100,7 @@ class Layout:
         return is_telling and any(unit in odd_values for unit in units) and not any(map(_is_figure, rows[0]))
 
 
-def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
+def find_layout(head: list[str], options: CsvOptions) -> Layout:
     """From the `head` of a file, as lines."""
     _require_text(head)
     starts = [at for at, line in enumerate(head) if at >= (options.skip_rows or 0) and line.strip()]
@@ -117,7 +114,7 @@ def find_layout(head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
     # One start past the limit is tried too, or a long title would make the table below it a single column.
     later = [at for at in starts[MOST_TITLE_LINES + 1 :] if any(mark in head[at] for mark in SEPARATORS)]
     starts = starts[: MOST_TITLE_LINES + 1] + later[:1] if options.skip_rows is None else starts[:1]
-    layouts = (_starting_at(start, head, options, sniff) for start in starts)
+    layouts = (_starting_at(start, head, options) for start in starts)
     for layout in layouts:
         if layout.is_table and not layout.fits_the_next_row:
             # A title's comma may seem to fit the decimal commas in the rows, but not the header between them.
@@ -146,10 +143,10 @@ def opened(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 def records(lines: Iterable[str], dialect: Dialect, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Each record's fields, with the number of lines before it."""
     if len(dialect.separator) > 1:  # which the csv module does not take
-        lines, dialect = (line.replace(dialect.separator, "\x1f") for line in lines), Dialect("\x1f", dialect.quote)
+        lines = (line.replace(dialect.separator, "\x1f") for line in lines)
     reader = csv.reader(
         lines,
-        delimiter=dialect.separator,
+        delimiter=dialect.separator if len(dialect.separator) == 1 else "\x1f",
         quotechar=dialect.quote,
         escapechar="\\" if dialect.backslashes else None,
         skipinitialspace=True,
@@ -173,26 +170,25 @@ def fits(fields: list[str], width: int) -> bool:
     return len(fields) >= width and not any(fields[width:])
 
 
-def first_fault(lines: Iterable[str], skipped: int, dialect: Dialect, width: int) -> str | None:
-    """What is wrong with the first line that is no row, in words. `skipped` lines of the file come before `lines`."""
+def first_fault(lines: Iterable[str], dialect: Dialect, width: int) -> tuple[int, str] | None:
+    """How many lines come before the first that is no row, and what is wrong with that one, in words."""
     try:
         for before, fields in records(lines, dialect, strict=True):
-            text, number = dialect.separator.join(fields), skipped + before + 1
+            text = dialect.separator.join(fields)
             if NOT_UTF8.search(text):
-                return f"line {number:,} {NAME_THE_ENCODING}"
+                return before, NAME_THE_ENCODING
             if dialect.quote == "'" and re.search("[\r\n]", text):
                 raise BrokenQuoteError(before)
             if not (is_blank(fields) or fits(fields, width)):
-                return (
-                    f"line {number:,} has {len(fields)} field{'s' * (len(fields) > 1)}, but the table has {width} "
-                    f"column{'s' * (width > 1)}, separated by {dialect.separator!r}. It reads {text[:60]!r}. Every row "
-                    "needs the same number: remove notes, complete short rows, quote values that hold the separator, "
-                    "or give separator= or skip_rows="
+                return before, (
+                    f"has {count(len(fields), 'field')}, but the table has {count(width, 'column')}, separated by "
+                    f"{dialect.separator!r}. It reads {text[:60]!r}. Every row needs the same number: remove notes, "
+                    "complete short rows, quote values that hold the separator, or give separator= or skip_rows="
                 )
     except BrokenQuoteError as error:
-        return (
-            f"a value on line {skipped + error.lines_before + 1:,} starts with {dialect.quote} but does not end with "
-            "it. Remove that quote, or quote the whole value and double the quotes inside"
+        return error.lines_before, (
+            f"has a value that starts with {dialect.quote} but does not end with it. "
+            "Remove that quote, or quote the whole value and double the quotes inside"
         )
     return None
 
@@ -218,7 +214,7 @@ def _is_figure(text: str) -> bool:
     return bool(FIGURES.fullmatch(text) or TRUTH.fullmatch(text))
 
 
-def _starting_at(start: int, head: list[str], options: CsvOptions, sniff: Sniffer) -> Layout:
+def _starting_at(start: int, head: list[str], options: CsvOptions) -> Layout:
     line = head[start].rstrip("\r\n")
     quote = "'" if SINGLE_QUOTED_FIELD.search(line) and '"' not in line else '"'
     above = sum(1 for _ in _records(head[:start], Dialect(options.separator or ",", quote)))
@@ -230,13 +226,22 @@ def _starting_at(start: int, head: list[str], options: CsvOptions, sniff: Sniffe
     marks = [options.separator] if options.separator else [mark for mark in SEPARATORS if mark in line]
     if options.decimal_comma and not options.separator and re.fullmatch(r"[-+]?[\d.]*,\d+", line):
         marks = []  # a column of numbers
-    dialects = [Dialect(mark, quote) for mark in marks or [";" if options.decimal_comma else ","]]
-    # The sniffer has a choice only between marks that are in the line. At a faulty row it gives up, or picks another.
-    if len(marks) > 1 or (marks and any(f"\\{quote}" in line for line in head)):
-        found = sniff(above, marks[0] if len(marks) == 1 else None, quote)
-        dialects = [found, *dialects] if found and found.separator in marks else dialects
-    layouts = [Layout(d, start, above, titles, _rows(head[start:], d) or [[line]]) for d in dialects]
-    return next((layout for layout in layouts if layout.is_table), max(layouts, key=lambda one: len(one.first_row)))
+    escapes = [False, True] if any(f"\\{quote}" in line for line in head) else [False]
+
+    def reach(layout: Layout) -> int:
+        fault = first_fault(head[start:], layout.dialect, len(layout.first_row))
+        return len(head) if fault is None else fault[0]
+
+    def separated_by(mark: str) -> Layout:
+        dialects = (Dialect(mark, quote, backslashes) for backslashes in escapes)
+        return max((Layout(d, start, above, titles, _rows(head[start:], d) or [[line]]) for d in dialects), key=reach)
+
+    def rank(layout: Layout) -> tuple[bool, int, int, int]:
+        """The best table goes on for longest, is then the widest, and then leaves the fewest quotes in its values."""
+        quotes = sum(field.count(quote) for row in layout.rows for field in row)
+        return layout.is_table, reach(layout), len(layout.first_row), -quotes
+
+    return max(map(separated_by, marks or [";" if options.decimal_comma else ","]), key=rank)
 
 
 def _lacks_a_name_above_labels(lines: list[str], separator: str) -> bool:
@@ -261,10 +266,10 @@ def _is_orange(head: list[str]) -> bool:
 
 
 def _with_sure_separator(layout: Layout, head: list[str], options: CsvOptions) -> Layout:
-    """Decimal commas can make a file with semicolons or tabs look as if commas separated it."""
+    """Decimal commas can make a file with another separator look as if commas separated it."""
     if options.separator is not None or layout.dialect.separator != ",":
         return layout
-    for separator in ";\t":
+    for separator in SEPARATORS.replace(",", ""):
         rival = replace(layout.dialect, separator=separator)
         rows = _rows(head[layout.lines_above :], rival)
         if len(rows) > 1 and all(len(row) == len(rows[0]) > 1 for row in rows):

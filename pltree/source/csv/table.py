@@ -31,12 +31,11 @@ from pltree.source.csv.layout import (
     opened,
     records,
 )
-from pltree.source.csv.values import Spelling
+from pltree.source.csv.values import as_number
 from pltree.source.paths import File, naming
 from pltree.tree.model import CsvOptions
 
 BATCH_ROWS = 100_000
-SAMPLE_ROWS = 2_048
 CONFIG = {
     # DuckDB would otherwise fetch extensions from the network, and spill into the working folder.
     "autoinstall_known_extensions": False,
@@ -51,66 +50,40 @@ HEAD_LINES = 150
 LONGEST_LINE = 2_000_000  # which is DuckDB's limit too
 TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计|合計|합계|итого)\W*")
 
+Connection = Any  # DuckDB's
+
 
 class ParseError(Exception):
     """DuckDB could not read the text as it was told to."""
 
 
-class Engine:
-    """One connection, which takes longer to open than ten small files take to read."""
-
-    def __init__(self) -> None:
-        self._duckdb = import_extra("duckdb", "csv")
-        self._connection = self._duckdb.connect(config=CONFIG)
-        self._connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
-
-    def __enter__(self) -> "Engine":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._connection.close()
-
-    def sniff(self, path: Path, skip: int, separator: str | None, quote: str) -> Dialect | None:
-        """The dialect of a table whose first row comes after `skip` rows, if DuckDB finds one.
-
-        Left free, the sniffer would take an apostrophe for a quote, or skip rows until the rest fit.
-        """
-        fixed = {"skip": skip, "quote": quote} | ({} if separator is None else {"delim": separator})
-        try:
-            with self._call("sniff_csv", path, **fixed, all_varchar=True, sample_size=SAMPLE_ROWS) as result:
-                [(found, escape)] = result.select("Delimiter", "Escape").fetchall()
-        except ParseError:
-            return None
-        return Dialect(separator or found, quote, escape == "\\")
-
-    def cells(self, path: Path, skip: int, dialect: Dialect, width: int) -> Iterator[pl.DataFrame]:
-        """All rows after the first `skip`. One that does not have `width` fields is an error."""
-        options = {"delim": dialect.separator, "quote": dialect.quote}
-        options["escape"] = "\\" if dialect.backslashes else dialect.quote
-        columns = {f"c{at}": "VARCHAR" for at in range(width)}
-        with self._call("read_csv", path, auto_detect=False, skip=skip, columns=columns, **options) as result:
-            yield from map(pl.DataFrame, result.to_arrow_reader(BATCH_ROWS))
-
-    @contextmanager
-    def _call(self, function: str, path: Path, **options: object) -> Iterator[Any]:
-        # A row that starts with # is data: DuckDB would drop it as a comment.
-        options |= {"header": False, "comment": "", "hive_partitioning": False}
-        arguments = [_literal(glob.escape(str(path))), *(f"{n} = {_literal(v)}" for n, v in options.items())]
-        try:
-            yield self._connection.sql(f"FROM {function}({', '.join(arguments)})")
-        except (self._duckdb.Error, OSError) as error:
-            raise ParseError(str(error)) from error
+def connect() -> Connection:
+    """One serves many files, since it takes longer to open than ten small ones take to read."""
+    connection = import_extra("duckdb", "csv").connect(config=CONFIG)
+    return connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
 
 
-def _literal(value: object) -> str:
-    """Written into the query, because with parameters DuckDB holds the whole result before it gives the first row."""
-    if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
-    return str(value)
+def _read_csv(connection: Connection, path: Path, skip: int, dialect: Dialect, width: int) -> Iterator[pl.DataFrame]:
+    """All rows after the first `skip`, with nothing detected. One that does not have `width` fields is an error."""
+    import duckdb
+
+    # Written into the query, because with parameters DuckDB holds the whole result before it gives the first row.
+    texts = glob.escape(str(path)), dialect.separator, dialect.quote, "\\" if dialect.backslashes else dialect.quote
+    file, separator, quote, escape = ("'" + text.replace("'", "''") + "'" for text in texts)
+    columns = {f"c{at}": "VARCHAR" for at in range(width)}
+    query = f"""FROM read_csv(
+        {file}, delim = {separator}, quote = {quote}, escape = {escape}, skip = {skip}, columns = {columns},
+        auto_detect = false, header = false, hive_partitioning = false,
+        comment = ''  -- a row that starts with # is data
+    )"""
+    try:
+        yield from map(pl.DataFrame, connection.sql(query).to_arrow_reader(BATCH_ROWS))
+    except (duckdb.Error, OSError) as error:
+        raise ParseError(str(error)) from error
 
 
 class TextFile:
-    def __init__(self, file: File, options: CsvOptions, engine: Engine, expected: Collection[str]) -> None:
+    def __init__(self, file: File, options: CsvOptions, expected: Collection[str]) -> None:
         """A first row that has one of the `expected` names is surely a header. They match in any letter case."""
         self.file, self._path, self._options = file, file.path, options
         if options.encoding is not None:
@@ -118,7 +91,7 @@ class TextFile:
         with naming(file), opened(self._path) as text:
             head = list(islice(iter(partial(text.readline, LONGEST_LINE), ""), (options.skip_rows or 0) + HEAD_LINES))
         try:
-            self.layout = find_layout(head, options, partial(engine.sniff, self._path))
+            self.layout = find_layout(head, options)
         except LayoutError as error:
             raise self._refusal(str(error)) from None
         self._tidy_copy: Path | None = None
@@ -132,10 +105,10 @@ class TextFile:
         self._keys = {key: value for key, value in file.partition.items() if key not in self._columns}
         self.names = [*self._columns, *self._keys]
 
-    def batches(self, engine: Engine) -> Iterator[pl.DataFrame]:
+    def batches(self, connection: Connection) -> Iterator[pl.DataFrame]:
         """The rows as they were typed, with null for an empty field."""
         keys = [pl.lit(value, pl.String).alias(key) for key, value in self._keys.items()]
-        for number, rows in enumerate(self._cells(engine)):
+        for number, rows in enumerate(self._cells(connection)):
             if number == 0 and rows.height < BATCH_ROWS // 2 and (label := _ends_in_totals(rows, self._options)):
                 raise self._refusal(f"its last row, {label!r}, holds the sums of the rows above. Remove that row")
             rows = rows if self._header is None else _without_repeats(rows, self._header)
@@ -148,37 +121,38 @@ class TextFile:
         found: dict[str, int] = {}
         with self._table_lines() as lines, suppress(BrokenQuoteError):
             for before, fields in islice(records(lines, self.layout.dialect), self._header is not None, None):
-                for at in [
-                    at for at, name in sought.items() if at < len(fields) and fields[at].strip() == values[name]
-                ]:
-                    found[sought.pop(at)] = self.layout.lines_above + before + 1
+                for at, name in list(sought.items()):
+                    if at < len(fields) and fields[at].strip() == values[name]:
+                        found[sought.pop(at)] = self.layout.lines_above + before + 1
                 if not sought:
                     break
         return found
 
-    def _cells(self, engine: Engine, done: int = 0) -> Iterator[pl.DataFrame]:
+    def _cells(self, connection: Connection, done: int = 0) -> Iterator[pl.DataFrame]:
         """The rows after the first `done`."""
         seen = 0
         try:
-            for rows in self._parsed(engine):
+            for rows in self._parsed(connection):
                 seen += rows.height
                 if seen > done:
                     yield rows.tail(seen - done)
                     done = seen
         except ParseError as error:
             with self._table_lines() as lines:
-                fault = first_fault(lines, self.layout.lines_above, self.layout.dialect, len(self._columns))
-            if fault or self._tidy_copy:
-                raise self._refusal(fault or " ".join(str(error).partition("Possible")[0].split())[:300]) from error
+                fault = first_fault(lines, self.layout.dialect, len(self._columns))
+            if fault:
+                raise self._refusal(f"line {self.layout.lines_above + fault[0] + 1:,} {fault[1]}") from error
+            if self._tidy_copy:
+                raise self._refusal(" ".join(str(error).partition("Possible")[0].split())[:300]) from error
             self._tidy_copy = self._tidied()
-            yield from self._cells(engine, done)
+            yield from self._cells(connection, done)
 
-    def _parsed(self, engine: Engine) -> Iterator[pl.DataFrame]:
+    def _parsed(self, connection: Connection) -> Iterator[pl.DataFrame]:
         """DuckDB's rows, checked. If a title's line ends unlike the rest, it would skip them all without a word."""
         path, skip, dialect = self._path, self.layout.records_above, self.layout.dialect
         if self._tidy_copy:
             path, skip, dialect = self._tidy_copy, 0, Dialect(",")
-        batches = engine.cells(path, skip, dialect, len(self._columns))
+        batches = _read_csv(connection, path, skip, dialect, len(self._columns))
         first = next(batches, pl.DataFrame())
         found = [(cell or "").strip() for cell in first.row(0)] if first.height else None
         if found != [cell.strip() for cell in self.layout.first_row]:
@@ -272,7 +246,7 @@ def _ends_in_totals(rows: pl.DataFrame, options: CsvOptions) -> str | None:
     last = rows.row(-1) if rows.height > 2 else ()
     if not (labels := [cell for cell in last if cell and TOTAL.fullmatch(cell.strip())]):
         return None
-    numbers = rows.select(Spelling.of(options).number(pl.all().str.strip_chars(), pl.Float64()))
+    numbers = rows.select(as_number(pl.all().str.strip_chars(), options))
     sums = zip(numbers.head(-1).sum().row(0), numbers.row(-1), strict=True)
     return labels[0] if any(total and math.isclose(added, total, rel_tol=1e-3) for added, total in sums) else None
 

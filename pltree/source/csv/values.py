@@ -1,19 +1,18 @@
 """From the text of a CSV's columns to their values. Numbers or dates that are spoiled must never pass for categories.
 
-A `Spelling` says how the file writes them. `profiles` counts how many of each column's values are numbers, dates and so
-on, in one pass. `readings` then chooses the expression that reads each column.
+`profiles` counts how many of each column's values are numbers, dates and so on, in one pass. `choose_reading` then
+gives the expression that reads a column.
 """
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import polars as pl
 
 from pltree.columns import column, is_text
-from pltree.source.schema import respelled, whole_number
 from pltree.tree.model import CsvOptions
 
 # What a person would call a number, however it is written: 1.5, 1,5, 1 234, $12, (3.50), 40%, <0.1, 12 kg.
@@ -43,40 +42,42 @@ FIRST_VALUES = 200  # a date format that reads none of these is not tried on the
 Dtypes = Mapping[str, pl.DataType | None]
 
 
-@dataclass(frozen=True)
-class Spelling:
-    decimal_comma: bool = False
-    thousands: str | None = None
-    null_values: tuple[str, ...] = ()
-    date_formats: tuple[str, ...] = ()
+def decimal_mark(options: CsvOptions) -> str:
+    return "," if options.decimal_comma else "."
 
-    @classmethod
-    def of(cls, options: CsvOptions) -> "Spelling":
-        return cls(options.decimal_comma, options.thousands, options.null_values, options.date_format)
 
-    @property
-    def decimal_mark(self) -> str:
-        return "," if self.decimal_comma else "."
+def cell(typed: pl.Expr, options: CsvOptions, *, strip: bool = True) -> pl.Expr:
+    """The text without spaces around it, and null if it is missing. Stripping is slow, and seldom needed."""
+    # An empty field is null already. Empty text comes only from a Hive folder such as `code=`, and is a value.
+    text = pl.when(typed.str.strip_chars().ne("") | typed.eq("")).then(typed.str.strip_chars()) if strip else typed
+    return pl.when(~text.is_in(options.null_values)).then(text) if options.null_values else text
 
-    def cell(self, typed: pl.Expr, *, strip: bool = True) -> pl.Expr:
-        """The text without spaces around it, and null if it is missing. Stripping is slow, and seldom needed."""
-        # An empty field is null already. Empty text comes only from a Hive folder such as `code=`, and is a value.
-        text = pl.when(typed.str.strip_chars().ne("") | typed.eq("")).then(typed.str.strip_chars()) if strip else typed
-        return pl.when(~text.is_in(self.null_values)).then(text) if self.null_values else text
 
-    def number(self, text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        if self.thousands:
-            mark = r"\s" if self.thousands.isspace() else pl.escape_regex(self.thousands)
-            grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{self.decimal_mark}]\d*)?$")
-            text = pl.when(grouped).then(text.str.replace_all(mark, "")).otherwise(text)
-        if self.decimal_comma:
-            text = text.str.replace_many({".": "?", ",": "."})
-        return text.cast(dtype, strict=False)
+def as_number(text: pl.Expr, options: CsvOptions, dtype: pl.DataType | type[pl.DataType] = pl.Float64) -> pl.Expr:
+    if options.thousands:
+        mark = r"\s" if options.thousands.isspace() else pl.escape_regex(options.thousands)
+        grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal_mark(options)}]\d*)?$")
+        text = pl.when(grouped).then(text.str.replace_all(mark, "")).otherwise(text)
+    if options.decimal_comma:
+        text = text.str.replace_many({".": "?", ",": "."})
+    return text.cast(dtype, strict=False)
 
-    def without_marks(self, number: pl.Expr) -> pl.Expr:
-        """If -200 marks a missing value, so does -200.0."""
-        marks = [float(mark) for mark in self.null_values if re.fullmatch(r"-?\d+(\.\d+)?", mark)]
-        return pl.when(~number.cast(pl.Float64).is_in(marks)).then(number) if marks else number
+
+def respelled(values: pl.Expr, categories: pl.Series, mark: str = ".") -> pl.Expr:
+    """The one category that each value stands for, if any: `Gold` for `gold` or ` Gold`, and `1` for `1.0`."""
+    keys = pl.DataFrame({"category": categories}).with_columns(key=_plain_spelling(pl.col("category"), "."))
+    keys = keys.filter(pl.col("key").is_unique())
+    return _plain_spelling(values, mark).replace_strict(keys["key"], keys["category"], default=None)
+
+
+def _whole_number(mark: str) -> str:
+    """The pattern of a code that was written as a float. `1.000` is none, since it may be a thousand."""
+    return rf"^(-?\d+)[.{mark}]00?$"
+
+
+def _plain_spelling(values: pl.Expr, mark: str) -> pl.Expr:
+    bare = values.str.strip_chars().str.replace(r"^'(.*)'$", "$1")  # some writers put text in single quotes
+    return bare.str.normalize("NFC").str.to_lowercase().str.replace(_whole_number(mark), "$1")
 
 
 def _truth(text: pl.Expr) -> pl.Expr:
@@ -91,7 +92,7 @@ def _moment(text: pl.Expr, form: str) -> pl.Expr:
 
 
 def _checked_moment(text: pl.Expr, form: str, unit: Literal["ns", "us", "ms"]) -> pl.Expr:
-    """The same in half the time, for text that `moment` is known to read."""
+    """The same in half the time, for text that `_moment` is known to read."""
     has_day, has_hour = re.search("%-?[YyFD]", form), re.search("%-?[HITR]", form)
     dtype = pl.Time() if not has_day else pl.Datetime(unit) if has_hour else pl.Date()
     return text.str.strptime(dtype, form.replace(".%f", "%.f"), strict=False)
@@ -170,12 +171,12 @@ class Profile:
 
 
 def profiles(
-    batches: Iterable[pl.DataFrame], names: Sequence[str], spelling: Spelling, wanted: Dtypes
+    batches: Iterable[pl.DataFrame], names: Sequence[str], options: CsvOptions, wanted: Dtypes
 ) -> dict[str, Profile]:
     found = {name: Profile() for name in names}
     for batch in _with_a_short_first(batches):
-        counted = _count_more_of_the_same(batch, found, spelling, wanted)
-        _count(batch, {name: profile for name, profile in found.items() if name not in counted}, spelling)
+        counted = _count_more_of_the_same(batch, found, options, wanted)
+        _count(batch, {name: profile for name, profile in found.items() if name not in counted}, options)
     return found
 
 
@@ -184,7 +185,7 @@ def _with_a_short_first(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFram
         yield from [batch[:FIRST_ROWS], batch[FIRST_ROWS:]] if number == 0 and batch.height > FIRST_ROWS else [batch]
 
 
-def _count(batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling) -> None:
+def _count(batch: pl.DataFrame, found: Mapping[str, Profile], options: CsvOptions) -> None:
     """The plain way: ask every question of each distinct value."""
     if not found:
         return
@@ -194,14 +195,14 @@ def _count(batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling
     no_integer, no_number = pl.when(integer.is_null()).then(value), pl.when(number.is_null()).then(value)
     not_ascii = pl.when(value.str.len_bytes() > value.str.len_chars()).then(value)
     short = pl.when(value.str.len_bytes() <= len("false")).then(value)
-    in_given_format = [_moment(value, form).is_not_null() for form in spelling.date_formats]
+    in_given_format = [_moment(value, form).is_not_null() for form in options.date_format]
     kinds = {
         "rows": value.is_not_null(),
         "padded": typed.str.len_bytes() != typed.str.strip_chars().str.len_bytes(),
         "numbers": number.is_not_null(),
         "integers": integer.is_not_null(),
-        "long_integers": integer.is_not_null() | spelling.number(no_integer, pl.Int128()).is_not_null(),
-        "pointed_integers": no_integer.str.contains(whole_number(spelling.decimal_mark)),
+        "long_integers": integer.is_not_null() | as_number(no_integer, options, pl.Int128).is_not_null(),
+        "pointed_integers": no_integer.str.contains(_whole_number(decimal_mark(options))),
         "grouped": no_integer.str.contains(GROUPED),
         "zero_led": integer.is_not_null() & _is_zero_led(value),
         "fractions": like & no_integer.str.contains("[.,]"),
@@ -221,8 +222,8 @@ def _count(batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling
         .drop_nulls()
         .group_by("variable", "typed")
         .len()
-        .with_columns(value=spelling.cell(typed))
-        .with_columns(integer=spelling.number(value, pl.Int64()), number=spelling.number(value, pl.Float64()))
+        .with_columns(value=cell(typed, options))
+        .with_columns(integer=as_number(value, options, pl.Int64), number=as_number(value, options))
         .with_columns(like=pl.coalesce(number.is_finite(), no_number.str.contains(NUMBER_LIKE)))
         .with_columns(**kinds)
         .collect()
@@ -233,24 +234,21 @@ def _count(batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling
         some_others=value.filter(~like).head(FEW_MARKS + 1),
     )
     for counts in totals.iter_rows(named=True):
-        name = names[int(at := counts.pop("variable"))]
-        profile = found[name]
-        for some, more in (
-            (profile.some_like, counts.pop("some_like")),
-            (profile.some_others, counts.pop("some_others")),
-        ):
+        profile = found[names[int(at := counts.pop("variable"))]]
+        for kind in ("some_like", "some_others"):
+            some, more = getattr(profile, kind), counts.pop(kind)
             some.update(more if len(some) <= FEW_MARKS else [])
         if counts["date_like"] or counts["short_date_like"]:
-            _count_dates(distinct.filter(pl.col("variable") == at), profile, spelling)
+            _count_dates(distinct.filter(pl.col("variable") == at), profile, options)
         profile.add(counts)
 
 
-def _count_dates(distinct: pl.DataFrame, profile: Profile, spelling: Spelling) -> None:
+def _count_dates(distinct: pl.DataFrame, profile: Profile, options: CsvOptions) -> None:
     value = pl.col("value")
     forms = profile.date_formats or list(profile.dates)
     if not forms:
         first = distinct.filter(pl.col("date_like") | pl.col("short_date_like")).sort("value").head(FIRST_VALUES)
-        forms = list(dict.fromkeys([*spelling.date_formats, *ISO_FORMATS, *_usual_formats(first["value"][0])]))
+        forms = list(dict.fromkeys([*options.date_format, *ISO_FORMATS, *_usual_formats(first["value"][0])]))
         reads = first.select(_moment(value, form).count().alias(form) for form in forms).row(0, named=True)
         forms = [form for form in forms if reads[form]] or forms[:1]
     counts = [pl.col("len").filter(_moment(value, form).is_not_null()).sum().alias(form) for form in forms]
@@ -258,7 +256,7 @@ def _count_dates(distinct: pl.DataFrame, profile: Profile, spelling: Spelling) -
 
 
 def _count_more_of_the_same(
-    batch: pl.DataFrame, found: Mapping[str, Profile], spelling: Spelling, wanted: Dtypes
+    batch: pl.DataFrame, found: Mapping[str, Profile], options: CsvOptions, wanted: Dtypes
 ) -> set[str]:
     """The shortcut: where a column has been integers, floats, dates or many words, one test shows that it still is.
 
@@ -266,12 +264,12 @@ def _count_more_of_the_same(
     """
     shortcuts = {}
     for name, profile in found.items():
-        cells = spelling.cell(column(name), strip=profile.padded > 0)
+        cells = cell(column(name), options, strip=profile.padded > 0)
         if (
             profile.rows
             and wanted.get(name) not in (pl.Boolean, pl.String)
             and not profile.may_hide_thousands(wanted.get(name))
-            and (shortcut := _shortcut(profile, cells, spelling))
+            and (shortcut := _shortcut(profile, cells, options))
         ):
             shortcuts[name] = (cells, *shortcut)
     if not shortcuts:
@@ -286,7 +284,7 @@ def _count_more_of_the_same(
     return set(counted)
 
 
-def _shortcut(profile: Profile, cells: pl.Expr, spelling: Spelling) -> tuple[pl.Expr, list[str]] | None:
+def _shortcut(profile: Profile, cells: pl.Expr, options: CsvOptions) -> tuple[pl.Expr, list[str]] | None:
     """A test of whether all values are like those so far, and the counts that such values add to."""
     if profile.date_like == profile.rows and (forms := profile.date_formats):
         distinct = cells.unique().drop_nulls()
@@ -294,12 +292,12 @@ def _shortcut(profile: Profile, cells: pl.Expr, spelling: Spelling) -> tuple[pl.
     if profile.date_like:
         return None
     if profile.integers == profile.rows:
-        are_integers = spelling.number(cells, pl.Int64()).count() == cells.count()
+        are_integers = as_number(cells, options, pl.Int64).count() == cells.count()
         test = are_integers if profile.zero_led else are_integers & ~_is_zero_led(cells).any()
         return test, ["numbers", "number_like", "integers", "long_integers"]
     if profile.numbers == profile.rows and profile.fractions:
-        return spelling.number(cells, pl.Float64()).count() == cells.count(), ["numbers", "number_like"]
-    if len(profile.some_others) > FEW_MARKS and not profile.truths and not spelling.date_formats:
+        return as_number(cells, options).count() == cells.count(), ["numbers", "number_like"]
+    if len(profile.some_others) > FEW_MARKS and not profile.truths and not options.date_format:
         return (cells.str.contains(PLAIN_WORDS) & ~cells.str.contains(DATE_LIKE)).all(), []
     return None
 
@@ -310,47 +308,41 @@ def _is_zero_led(cells: pl.Expr) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Reading:
-    value: pl.Expr  # from the column's text, and null where that cannot be read
+    value: pl.Expr  # from the column's text, under its name, and null where that cannot be read
     spoiled: bool = False
     date_format: str | None = None
     rival_formats: tuple[str, ...] = ()  # if the dates can be read in more than one way
     may_hide_thousands: bool = False
 
 
-def readings(
-    profiles: Mapping[str, Profile], spelling: Spelling, wanted: Dtypes, nominal: Collection[str] = ()
-) -> dict[str, Reading]:
-    """How to read each column: as its `wanted` dtype if it has one, else as what it holds."""
-    found = {}
-    for name, profile in profiles.items():
-        dtype, cells = wanted.get(name), spelling.cell(column(name), strip=profile.padded > 0)
-        if is_text(dtype):
-            found[name] = text_reading(name, dtype, spelling)
-        elif dtype is not None and not profile.rows:
-            found[name] = Reading(cells.cast(pl.Null).cast(dtype))
-        elif dtype == pl.Boolean or (dtype is None and profile.booleans == profile.rows > 0):
-            found[name] = Reading(_truth(cells), spoiled=profile.truths < profile.rows)
-        elif dtype is None and name in nominal:
-            found[name] = _categories(cells, profile, spelling)
-        elif dtype.is_temporal() if dtype is not None else profile.is_meant_as_dates:
-            found[name] = _dates(cells, profile, spelling.date_formats, dtype)
-        elif dtype.is_numeric() if dtype is not None else profile.is_meant_as_numbers:
-            found[name] = _numbers(cells, profile, spelling, dtype)
-        else:
-            found[name] = _categories(cells, profile, spelling)
-    return {name: replace(reading, value=reading.value.alias(name)) for name, reading in found.items()}
+def choose_reading(
+    name: str, profile: Profile, options: CsvOptions, wanted: pl.DataType | None, is_nominal: bool = False
+) -> Reading:
+    """How to read a column: as its `wanted` dtype if it has one, else as what it holds."""
+    cells = cell(column(name), options, strip=profile.padded > 0)
+    if is_text(wanted):
+        return text_reading(name, options, wanted)
+    if wanted is not None and not profile.rows:
+        return Reading(cells.cast(pl.Null).cast(wanted))
+    if wanted == pl.Boolean or (wanted is None and profile.booleans == profile.rows > 0):
+        return Reading(_truth(cells), spoiled=profile.truths < profile.rows)
+    if wanted is None and is_nominal:
+        return _categories(cells, profile, options)
+    if profile.is_meant_as_dates if wanted is None else wanted.is_temporal():
+        return _dates(cells, profile, options.date_format, wanted)
+    if profile.is_meant_as_numbers if wanted is None else wanted.is_numeric():
+        return _numbers(cells, profile, options, wanted)
+    return _categories(cells, profile, options)
 
 
-def text_reading(name: str, wanted: pl.DataType | None, spelling: Spelling) -> Reading:
+def text_reading(name: str, options: CsvOptions, wanted: pl.DataType | None = None) -> Reading:
     """Text, in which a near miss of one of an Enum's levels is that level."""
-    typed, cells = column(name), spelling.cell(column(name))
+    typed, cells = column(name), cell(column(name), options)
     if not isinstance(wanted, pl.Enum):
-        return Reading(cells.alias(name))
-    levels = wanted.categories
-    is_exact = typed.is_in(levels.implode()) & cells.is_not_null()
-    unknown = pl.when(~is_exact).then(cells)
-    level = pl.coalesce(pl.when(is_exact).then(typed), respelled(unknown, levels, spelling.decimal_mark), cells)
-    return Reading(level.alias(name))
+        return Reading(cells)
+    is_exact = typed.is_in(wanted.categories.implode()) & cells.is_not_null()
+    near = respelled(pl.when(~is_exact).then(cells), wanted.categories, decimal_mark(options))
+    return Reading(pl.coalesce(pl.when(is_exact).then(typed), near, cells))
 
 
 def with_levels(dtype: pl.DataType, seen: Sequence[Any]) -> pl.DataType:
@@ -358,23 +350,27 @@ def with_levels(dtype: pl.DataType, seen: Sequence[Any]) -> pl.DataType:
     return pl.Enum(seen) if seen and dtype in (pl.String, pl.Categorical) else dtype
 
 
-def _categories(cells: pl.Expr, profile: Profile, spelling: Spelling) -> Reading:
+def _categories(cells: pl.Expr, profile: Profile, options: CsvOptions) -> Reading:
     if profile.pointed_integers and profile.integers + profile.pointed_integers == profile.rows:
-        return Reading(cells.str.replace(whole_number(spelling.decimal_mark), "$1"))  # as pandas writes codes with gaps
+        # pandas writes codes as floats if some are missing.
+        return Reading(cells.str.replace(_whole_number(decimal_mark(options)), "$1"))
     return Reading(cells.str.normalize("NFC") if profile.composed and profile.decomposed else cells)
 
 
-def _numbers(cells: pl.Expr, profile: Profile, spelling: Spelling, wanted: pl.DataType | None) -> Reading:
+def _numbers(cells: pl.Expr, profile: Profile, options: CsvOptions, wanted: pl.DataType | None) -> Reading:
     if profile.numbers < profile.rows:
-        return Reading(spelling.number(cells, pl.Float64()), spoiled=True)
-    if profile.may_hide_thousands(wanted) and not (spelling.thousands or spelling.decimal_comma):
-        return Reading(spelling.number(cells, pl.Int64()), spoiled=True, may_hide_thousands=True)
+        return Reading(as_number(cells, options), spoiled=True)
+    if profile.may_hide_thousands(wanted) and not (options.thousands or options.decimal_comma):
+        return Reading(as_number(cells, options, pl.Int64), spoiled=True, may_hide_thousands=True)
     dtype: pl.DataType = pl.Float64()
     if wanted is not None and wanted.is_float():
         dtype = wanted  # a Float32 that was written out must be rounded as before, or it may cross a threshold
     elif profile.long_integers == profile.rows:
         dtype = pl.Int64() if profile.integers == profile.rows else pl.Int128()
-    return Reading(spelling.without_marks(spelling.number(cells, dtype)))
+    number = as_number(cells, options, dtype)
+    # If -200 marks a missing value, so does -200.0.
+    marks = [float(mark) for mark in options.null_values if re.fullmatch(r"-?\d+(\.\d+)?", mark)]
+    return Reading(pl.when(~number.cast(pl.Float64).is_in(marks)).then(number) if marks else number)
 
 
 def _dates(cells: pl.Expr, profile: Profile, given: Sequence[str], wanted: pl.DataType | None) -> Reading:
