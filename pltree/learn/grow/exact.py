@@ -24,6 +24,7 @@ from pltree.learn.store.rows import Rows, Shard
 
 PARTS = 32
 WORTH_DIVIDING = 60_000  # rows
+CACHED_ROWS = 1_000_000  # that are looked through at once
 LARGE_NODE = 10_000  # rows in a shard, from which a node is read by a query of its own
 
 
@@ -131,7 +132,7 @@ class Opening:
         numbered = numbered.with_columns(at=col("first") + col("bin").cast(pl.Int32))
         numbered = numbered.with_columns(whole=col("at").rle_id().cast(pl.Int32))
         opened = whole * PARTS + col("part") if "part" in wanted else whole
-        wanted = collected(numbered.with_columns(opened=opened.cast(pl.UInt32)))
+        wanted = collected(numbered.with_columns(opened=opened))
         firsts = wanted.lazy().filter(whole.is_first_distinct())
         wholes = collected(firsts.join(plan.key_spans.lazy(), on=["feature", "bin"], maintain_order="left"))
         pairs = collected(wholes.lazy().select("node", "feature", "first").filter(col("first").is_first_distinct()))
@@ -139,41 +140,48 @@ class Opening:
 
     def values(self, shard: Shard, columns: list[str]) -> pl.DataFrame:
         """Each row's `value`, the bin or part that it was `opened` with, and these columns."""
-        rows = self._rows(shard).with_columns(opened=col("whole").cast(pl.UInt32))
-        if "part" in self.wanted:
-            rows = rows.with_columns(opened=self._cell).filter(col("opened").is_in(self.wanted["opened"].implode()))
-        return collected(rows.select("opened", "value", *_fetched(shard, columns)))
+
+        def wanted(rows: pl.LazyFrame) -> pl.LazyFrame:
+            if "part" not in self.wanted:
+                return rows.with_columns(opened=col("whole"))
+            return rows.with_columns(opened=self._cell).filter(col("opened").is_in(self.wanted["opened"].implode()))
+
+        fetched = _fetched(shard, *columns)
+        return pl.concat(collected(wanted(rows).select("opened", "value", *fetched)) for rows in self._rows(shard))
 
     def count_by_part(self, shard: Shard, summands: list[str], labels: int) -> pl.DataFrame:
-        cell = self._cell if labels == 1 else self._cell * labels + _fetched(shard, ["label"])[0]
-        rows = collected(self._rows(shard).select(*_fetched(shard, summands), cell=cell))
-        return count_matrix(rows.lazy(), "cell", summands).collect(engine="streaming").sort("cell")
+        cell = self._cell if labels == 1 else self._cell * labels + _fetched(shard, "label")[0].cast(pl.Int32)
+        cells = (collected(rows.select(*_fetched(shard, *summands), cell=cell)) for rows in self._rows(shard))
+        counts = (count_matrix(rows.lazy(), "cell", summands).collect(engine="streaming") for rows in cells)
+        return pl.concat(counts).sort("cell")
 
     @property
     def _cell(self) -> pl.Expr:
         """One number for a row's bin and its part of that."""
         first, span = (pl.lit(self.wholes[name]).gather("whole") for name in ("first_key", "span"))
         part = ((col("value").cast(pl.Float64) - first) / span * PARTS).clip(upper_bound=PARTS - 1)
-        return (col("whole") * PARTS + part.cast(pl.Int32, wrap_numerical=True)).cast(pl.UInt32)
+        return col("whole") * PARTS + part.cast(pl.Int32, wrap_numerical=True)
 
-    def _rows(self, shard: Shard) -> pl.LazyFrame:
-        """Those in the `whole` bins. Each has its `value`, and where it is `at` in the shard."""
-        nodes, lookup = pl.lit(shard.rows["node"]), pl.lit(self.lookup)
-        ends = {"start": nodes.search_sorted(col("node"), "left"), "end": nodes.search_sorted(col("node"), "right")}
-        pairs = collected(self.pairs.lazy().with_columns(**ends))
-        is_large = col("end") - col("start") >= LARGE_NODE
+    def _rows(self, shard: Shard) -> Iterator[pl.LazyFrame]:
+        """Those in the `whole` bins, of a few nodes at a time. Each has its `value`, and where it is `at` in the shard."""
+        nodes, key_column = pl.lit(shard.rows["node"]), pl.lit(self.wholes["key_column"]).gather("whole")
+        start, end = (nodes.search_sorted(col("node"), side) for side in ("left", "right"))
+        pairs = collected(self.pairs.lazy().select("feature", "first", start=start, end=end))
+        for batch in batches((pairs["end"] - pairs["start"]).to_list(), CACHED_ROWS):
+            found = self._with_bins(pairs[batch.start : batch.stop], shard)
+            inside = pl.concat((rows.filter(col("whole") >= 0) for rows in found), rechunk=True)
+            yield inside.filter(~_fetched(shard, "held")[0]).with_columns(value=shard.key(key_column))
 
-        places = pl.int_ranges("start", "end", dtype=pl.get_index_type())
+    def _with_bins(self, pairs: pl.DataFrame, shard: Shard) -> Iterator[pl.LazyFrame]:
+        """All rows of each pair's node, with the `whole` bin that they have in its feature, if it is wanted."""
+        is_large, places = col("end") - col("start") >= LARGE_NODE, pl.int_ranges("start", "end", dtype=pl.get_index_type())
         small = pairs.lazy().filter(~is_large).select("feature", "first", at=places).explode("at", empty_as_null=False)
-        small = small.with_columns(_fetched(shard, ["row"]))
-        found = [small.select("at", "row", whole=lookup.gather(col("first") + shard.bin(col("feature"))))]
-        for feature, first, start, end in pairs.filter(is_large).drop("node").iter_rows():
+        whole = pl.lit(self.lookup).gather(col("first") + shard.bin(col("feature")))
+        yield small.with_columns(_fetched(shard, "row")).select("at", "row", whole=whole)
+        for feature, first, start, end in collected(pairs.lazy().filter(is_large)).iter_rows():
             rows = shard.rows["row"][start:end].to_frame().lazy().with_row_index("at", start)
-            found.append(rows.with_columns(whole=pl.lit(self.lookup[first:]).gather(shard.bin(feature))))
-        inside = pl.concat((rows.filter(col("whole") >= 0) for rows in found), rechunk=True)
-        key_column = pl.lit(self.wholes["key_column"]).gather("whole")
-        return inside.filter(~_fetched(shard, ["held"])[0]).with_columns(value=shard.key(key_column))
+            yield rows.with_columns(whole=pl.lit(self.lookup[first:]).gather(shard.bin(feature)))
 
 
-def _fetched(shard: Shard, names: list[str]) -> list[pl.Expr]:
+def _fetched(shard: Shard, *names: str) -> list[pl.Expr]:
     return [pl.lit(shard.rows[name]).gather("at") for name in names]
