@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from pltree.fitted import Tree as Tree
     from pltree.fitted import load as load
     from pltree.learn.fit import fit as fit
-    from pltree.learn.impurity import entropy as entropy
-    from pltree.learn.impurity import gini as gini
+    from pltree.learn.inspect import entropy as entropy
+    from pltree.learn.inspect import gini as gini
     from pltree.learn.inspect import rank_splits as rank_splits
     from pltree.learn.inspect import split_table as split_table
     from pltree.picture import plot_split as plot_split
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Tree": "fitted",
     "cross_validate": "validation",
-    "entropy": "learn.impurity",
+    "entropy": "learn.inspect",
     "fit": "learn.fit",
-    "gini": "learn.impurity",
+    "gini": "learn.inspect",
     "load": "fitted",
     "plot_split": "picture",
     "rank_splits": "learn.inspect",

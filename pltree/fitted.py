@@ -85,7 +85,7 @@ class Tree:
 
     def collapse(self, node: int) -> "Tree":
         """The tree with that node as a leaf. It needs no data."""
-        from pltree.learn.steer.edit import collapse
+        from pltree.learn.steer import collapse
 
         return Tree(collapse(self.model, node))
 
@@ -94,14 +94,14 @@ class Tree:
 
         Every node is counted anew on `data`.
         """
-        from pltree.learn.steer.edit import split
+        from pltree.learn.steer import split
 
         self._refuse_effects("split", "Rows that choose a split cannot also measure its effect. Fit again with cuts=.")
         return Tree(split(self.model, node, feature, data, at, target))
 
     def refit(self, data: Data, *, target: Truth = None) -> "Tree":
         """The same rules, with counts and estimates from these rows."""
-        from pltree.learn.steer.edit import refit
+        from pltree.learn.steer import refit
 
         self._refuse_effects("refit", "To measure its leaves on a new experiment, use leaf_report or gains.")
         return Tree(refit(self.model, data, target))

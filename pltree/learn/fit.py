@@ -15,12 +15,12 @@ from pltree.fitted import Tree
 from pltree.learn.effects import effect_tree, outcome_roles, refuse_options
 from pltree.learn.finish.recount import Given, profile_for
 from pltree.learn.options import ClassWeight, Folding, MaxBins, Options, Pruning, criterion_with
+from pltree.learn.prepare.constraints import with_constraints
 from pltree.learn.prepare.profile import Profile, describe
 from pltree.learn.progress import progress_bar
 from pltree.learn.roles import Columns, Roles, assign_roles, names_among
-from pltree.learn.steer.constraints import with_constraints
-from pltree.learn.steer.start import Start, starting_tree
-from pltree.learn.store.place import Place, unchanging
+from pltree.learn.steer import Start, starting_tree
+from pltree.learn.store import Place, unchanging
 from pltree.learn.train import train
 from pltree.tree.model import Algorithm, Criterion, CsvOptions, Model, Task, WeightType
 

@@ -9,7 +9,7 @@ import polars as pl
 from polars import col
 
 from pltree import source
-from pltree.columns import present
+from pltree.columns import column, present
 from pltree.errors import PltreeError
 from pltree.learn.criteria import TINY, ForClasses, split_information
 from pltree.learn.finish.decode import decode_splits
@@ -20,15 +20,40 @@ from pltree.learn.grow.plan import Plan
 from pltree.learn.grow.splits import Split, context, first_best
 from pltree.learn.options import ClassWeight, MaxBins, Options, criterion_with
 from pltree.learn.prepare.bins import Bins
+from pltree.learn.prepare.constraints import with_constraints
 from pltree.learn.prepare.profile import describe, usable
 from pltree.learn.problem import Problem, prepare, roots
 from pltree.learn.roles import Columns, assign_roles, names_among
-from pltree.learn.steer.constraints import with_constraints
-from pltree.learn.store.place import Place
+from pltree.learn.store import Place
 from pltree.tree.classes import as_names
 from pltree.tree.conditions import branch_condition
 from pltree.tree.model import TIE, Algorithm, Criterion, Feature, Node, Task, ThresholdSplit, WeightType
 from pltree.tree.wording import Wording
+
+
+def gini(name: str | pl.Expr) -> pl.Expr:
+    """The Gini impurity of a column's values, as an aggregation. Missing values are left out.
+
+    >>> pl.DataFrame({"y": ["a", "b", "b", "b"]}).select(gini("y")).item()
+    0.375
+    """
+    shares = _shares(name)
+    return (shares * (1 - shares)).sum()
+
+
+def entropy(name: str | pl.Expr) -> pl.Expr:
+    """The entropy of a column's values in bits, as an aggregation. Missing values are left out.
+
+    >>> pl.DataFrame({"y": ["a", "b"]}).select(entropy("y")).item()
+    1.0
+    """
+    shares = _shares(name)
+    return (shares * shares.log(2)).sum().abs()
+
+
+def _shares(name: str | pl.Expr) -> pl.Expr:
+    counts = (column(name) if isinstance(name, str) else name).drop_nulls().drop_nans().unique_counts().sort()
+    return counts / counts.cast(pl.Float64).sum()
 
 
 def split_table(

@@ -16,8 +16,8 @@ from pltree.learn.grow.plan import Plan
 from pltree.learn.options import POWERS, Options, Settings
 from pltree.learn.prepare import checks
 from pltree.learn.prepare.bins import Bins, choose_bins, order_key
+from pltree.learn.prepare.constraints import grid_numbers, has_grid
 from pltree.learn.prepare.folds import Folds, choose_folds
-from pltree.learn.prepare.grids import grid_numbers, has_grid
 from pltree.learn.prepare.profile import Extent, Profile
 from pltree.learn.prepare.response import class_factors, encode_target, weight_moments
 from pltree.learn.queries import collected, loaded

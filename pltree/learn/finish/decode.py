@@ -15,7 +15,7 @@ from pltree.learn.grow.nodes import statistics
 from pltree.learn.grow.plan import Plan
 from pltree.learn.grow.splits import Split, context
 from pltree.learn.prepare.bins import Bins, from_order_keys
-from pltree.learn.prepare.grids import has_grid, on_grid
+from pltree.learn.prepare.constraints import has_grid, on_grid
 from pltree.learn.problem import Problem, with_training
 from pltree.learn.queries import collected
 from pltree.tree.model import CategorySplit, Model, Node, ThresholdSplit

@@ -28,8 +28,8 @@ from pltree.learn.prepare.response import encode_target, label_of
 from pltree.learn.problem import leaf_bins, leaf_positions, roots, with_rows_of
 from pltree.learn.queries import loaded
 from pltree.learn.roles import Roles, assign_roles
+from pltree.learn.store import Place
 from pltree.learn.store.budget import memory_budget
-from pltree.learn.store.place import Place
 from pltree.learn.store.rows import Shard
 from pltree.source.labels import Truth, label_dtypes, name_labels, require_labels
 from pltree.tree.classes import class_names

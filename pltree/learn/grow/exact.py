@@ -174,7 +174,10 @@ class Opening:
 
     def _with_bins(self, pairs: pl.DataFrame, shard: Shard) -> Iterator[pl.LazyFrame]:
         """All rows of each pair's node, with the `whole` bin that they have in its feature, if it is wanted."""
-        is_large, places = col("end") - col("start") >= LARGE_NODE, pl.int_ranges("start", "end", dtype=pl.get_index_type())
+        is_large, places = (
+            col("end") - col("start") >= LARGE_NODE,
+            pl.int_ranges("start", "end", dtype=pl.get_index_type()),
+        )
         small = pairs.lazy().filter(~is_large).select("feature", "first", at=places).explode("at", empty_as_null=False)
         whole = pl.lit(self.lookup).gather(col("first") + shard.bin(col("feature")))
         yield small.with_columns(_fetched(shard, "row")).select("at", "row", whole=whole)

@@ -14,7 +14,7 @@ import polars as pl
 from polars import col
 
 from pltree.learn.options import Settings
-from pltree.learn.prepare.grids import has_grid
+from pltree.learn.prepare.constraints import has_grid
 from pltree.learn.prepare.profile import SAMPLE_ROWS, Extent, Profile
 from pltree.learn.queries import Dtype, collected, in_parallel
 from pltree.tree.model import Feature

@@ -1,1 +1,0 @@
-"""What an analyst asks of a tree: constraints, dictated splits and edits."""
