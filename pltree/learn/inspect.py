@@ -1,4 +1,4 @@
-"""Show the working of a split, with the builder's own group-by, scan and criteria."""
+"""Show the working of a split: impurities of a column, and tables from the builder's own group-by and scan."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

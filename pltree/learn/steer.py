@@ -1,4 +1,7 @@
-"""Splits that a person chose. `start=` puts them at the root of an empty tree, and an edit at any node."""
+"""Splits that a person chose. `start=` puts them at the root of an empty tree, and an edit at any node of a fitted one.
+
+Each edit gives a new model whose counts are true and whose constraints hold.
+"""
 
 import math
 from contextlib import ExitStack
@@ -40,11 +43,11 @@ def starting_tree(start: Start, profile: Profile, options: Options, budget: Budg
         name, at = (start, None) if isinstance(start, str) else start
         require_feature("start", name, [feature.name for feature in profile.roles.features])
         if at is None:
-            model = best_stump(name, profile, options, budget)
+            model = _best_stump(name, profile, options, budget)
         else:
             feature = profile.with_values(profile.roles.feature(name))
             empty = _model_of([feature], (Node(0, 0, 0.0, (), (), 0.0),), profile, options, budget)
-            model = recounted(grafted(empty, 0, split_at(empty, 0, feature, at, profile)), profile)
+            model = recounted(_grafted(empty, 0, _split_at(empty, 0, feature, at, profile)), profile)
     else:
         raise PltreeError(f"start must be a feature's name, a pair (feature, at) or a Tree, not {start!r}.")
 
@@ -60,7 +63,7 @@ def starting_tree(start: Start, profile: Profile, options: Options, budget: Budg
     return model
 
 
-def best_stump(name: str, profile: Profile, options: Options, budget: Budget) -> Model:
+def _best_stump(name: str, profile: Profile, options: Options, budget: Budget) -> Model:
     """A tree of one split, the best that this feature has, however much it looks like an id."""
     model = grown_and_sized(prepare(profile, _for_stump(options), budget, only=[name]), None, silent).model
     if model.root.split is None:
@@ -71,7 +74,7 @@ def best_stump(name: str, profile: Profile, options: Options, budget: Budget) ->
     return model
 
 
-def grafted(model: Model, node: int, split: Split) -> Model:
+def _grafted(model: Model, node: int, split: Split) -> Model:
     """With this split in place of whatever was below the node. Its children copy the node until they are counted."""
     branches = len(split.groups) if isinstance(split, CategorySplit) else max(len(split.cuts), split.missing) + 1
     stem = keep_splits(model, model.node.keys() - {node})
@@ -85,11 +88,11 @@ def grafted(model: Model, node: int, split: Split) -> Model:
     return replace(stem, nodes=tuple(nodes), features=tuple(features))
 
 
-def split_at(model: Model, node: int, feature: Feature, at: Any, profile: Profile) -> Split:
+def _split_at(model: Model, node: int, feature: Feature, at: Any, profile: Profile) -> Split:
     """A list of values says where every row goes. At a threshold, missing values go where a search would send them."""
     split = named_split(feature, at)
     require_allowed(split, feature)
-    trial = recounted(grafted(model, node, split), profile)
+    trial = recounted(_grafted(model, node, split), profile)
     parent = trial.node[node]
     left, right = (trial.node[child] for child in parent.children)
     if not left.rows or right.rows == (parent.missing_rows if is_threshold(feature, at) else 0):
@@ -104,7 +107,7 @@ def split_at(model: Model, node: int, feature: Feature, at: Any, profile: Profil
         split = replace(split, other=heaviest)
     if not parent.missing_rows:
         return replace(split, missing=heaviest)
-    trials = recounted(grafted(model, node, replace(split, missing=0)), profile), trial
+    trials = recounted(_grafted(model, node, replace(split, missing=0)), profile), trial
     on_left, on_right = ((not runs_backwards(own, own.node[node]), own.node[node].gain or 0.0) for own in trials)
     return replace(split, missing=int(on_right > on_left))
 
@@ -157,18 +160,18 @@ def split(model: Model, node: int, name: str, data: source.Data, at: Any, target
     _require_node(model, node)
     require_feature("split", name, model.feature)
     # Until the split is known, one that asks "missing or not" says which columns to read.
-    draft = grafted(model, node, _missing_or_not(model.feature[name]))
+    draft = _grafted(model, node, _missing_or_not(model.feature[name]))
     with profile_for(draft, data, target, Place()) as profile:
         feature = profile.with_values(profile.with_shares(model.feature[name]))
         stem = replace(model, features=tuple(feature if own.name == name else own for own in model.features))
         if at is not None:
-            chosen = split_at(stem, node, feature, at, profile)
+            chosen = _split_at(stem, node, feature, at, profile)
         elif (found := recounted(draft, profile).node[node]).impurity:
             chosen = _best_split(draft, node, feature, data, target)
         else:
             cause = "have the same target" if found.rows else "go elsewhere"
             raise PltreeError(f"Node {node} has no best split, since all the rows {cause}. Choose another node.")
-        edited = _refitted(grafted(stem, node, chosen), profile, model)
+        edited = _refitted(_grafted(stem, node, chosen), profile, model)
     if runs_backwards(edited, edited.node[node]):
         raise PltreeError(
             f"That split of node {node} would break the monotone constraint on {name!r}, since its rows go the other "
@@ -244,7 +247,7 @@ def _best_split(model: Model, node: int, feature: Feature, data: source.Data, ta
         class_weight=class_weight,
     )
     with ExitStack() as cleanup:
-        found = best_stump(
+        found = _best_stump(
             feature.name, describe(place.rows(frame, roles, cleanup), roles), options, place.budget
         ).root.split
     assert found

@@ -1,6 +1,7 @@
 """Choose a tree's size and its shrinkage together, by what the validation trees save on their held-out rows.
 
 Pruning keeps the splits that save more than `alpha` for each leaf that they add.
+The frames called `nodes` have a tree's `statistics`, and each node's `parent` as a row number. A root is its own.
 """
 
 import math
@@ -21,6 +22,20 @@ from pltree.learn.queries import collected
 from pltree.tree.model import Training
 from pltree.tree.pruning import best_splits, collapse_points
 
+FIRST_SHRINKAGE, SHRINKAGE_STEP, LESSER_SHRINKAGES = 7.8125, 2.5, (3.125, 1.25, 0.5)  # in rows
+ALPHA_STEP = 1.15
+NO_SPLITS = 1e308  # an alpha that keeps only dictated splits, whose own is infinite
+RARE_SHARE = 0.05  # if all but the largest class have less, the Brier score would see little but a few rows
+LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
+# Rare events and counts leave few nats to save, and a tree of two leaves ranks nothing. A handful of them, whose
+# whole loss is under RARE_ROOT_NATS, gets no such favour.
+RARE_LEAF_NATS, RARE_ROOT_NATS = 0.25, 100
+TOLERANCE = 0.015  # the winner is the smallest tree that gives up no more than this share of the loss saved, or left
+TREE_NATS = 1.5  # what a tree must save beyond the cost of its leaves, to beat no model clearly
+# A split that scores so much, and also saves this share of all loss, needs no held-out rows to confirm it.
+CERTAIN_NATS, CERTAIN_SHARE = 25, 0.5
+SURE_NATS = 8  # a split that saves far more than this is no luck
+
 
 def of_parent(values: pl.Expr) -> pl.Expr:
     return values.gather("parent")
@@ -28,6 +43,12 @@ def of_parent(values: pl.Expr) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Shrinkage:
+    """Estimates that lean on their ancestors'.
+
+    A node's estimate is its parent's, plus a part of the step between their counted means. That part is
+    1 / (1 + shrinkage / 4 * (1 / left rows + 1 / right rows)), since the step is as uncertain as that sum.
+    """
+
     steps: pl.DataFrame
     jumps: int  # in which a path, doubling each time, reaches from the deepest node to its root
     is_rate: bool
@@ -74,21 +95,6 @@ def _least_rate() -> pl.Expr:
     rate, trace = col("counted").arr.first(), 1e-3  # a trace of the root's rate keeps every floor above 0
     left_over = (of_parent(rate) + rate.first() * trace) * pl.max_horizontal(1 - col("trust"), trace * (rate > 0))
     return pl.min_horizontal(left_over / 4, pl.when(rate > 0).then(rate))
-
-
-FIRST_SHRINKAGE, SHRINKAGE_STEP, LESSER_SHRINKAGES = 7.8125, 2.5, (3.125, 1.25, 0.5)  # in rows
-ALPHA_STEP = 1.15
-NO_SPLITS = 1e308  # an alpha that keeps only dictated splits, whose own is infinite
-RARE_SHARE = 0.05  # if all but the largest class have less, the Brier score would see little but a few rows
-LEAF_NATS = 1  # what each leaf must save on the held-out rows, as in Akaike's criterion
-# Rare events and counts leave few nats to save, and a tree of two leaves ranks nothing. A handful of them, whose
-# whole loss is under RARE_ROOT_NATS, gets no such favour.
-RARE_LEAF_NATS, RARE_ROOT_NATS = 0.25, 100
-TOLERANCE = 0.015  # the winner is the smallest tree that gives up no more than this share of the loss saved, or left
-TREE_NATS = 1.5  # what a tree must save beyond the cost of its leaves, to beat no model clearly
-# A split that scores so much, and also saves this share of all loss, needs no held-out rows to confirm it.
-CERTAIN_NATS, CERTAIN_SHARE = 25, 0.5
-SURE_NATS = 8  # a split that saves far more than this is no luck
 
 
 def losses(rows: pl.DataFrame, estimates: pl.Series, training: Training, by_log: bool = False) -> pl.Series:

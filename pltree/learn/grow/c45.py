@@ -8,7 +8,7 @@ from statistics import NormalDist
 import polars as pl
 from polars import col
 
-from pltree.learn.grow.exact import Opening
+from pltree.learn.grow.exact import ADDRESS, Opening
 from pltree.learn.grow.plan import Plan, is_among
 from pltree.learn.grow.splits import Split
 from pltree.learn.queries import batches, collected, in_parallel, threads
@@ -49,16 +49,18 @@ def with_thresholds(counts: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFram
 
 def _thresholds_in(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.DataFrame:
     """Every value of a coarse bin has one after it, unless the bin lies near an end."""
-    opening = Opening.of(bins, plan)
-    bins, values = opening.wanted, pl.concat(rows.ask(partial(opening.values, columns=[]))).lazy()
+    bins = bins.with_columns(address=ADDRESS)
+    values = pl.concat(rows.ask(partial(Opening(bins, plan.key_spans).values, columns=[]))).lazy()
     is_inner = pl.min_horizontal(col("below") - col("rows"), "above") >= col("node_least_rows")
     inner, outer = bins.filter(is_inner), bins.filter(~is_inner)
     distinct = (
-        values.group_by("opened").agg(thresholds=col("value").n_unique().cast(pl.Int64)).join(inner.lazy(), on="opened")
+        values.group_by("address")
+        .agg(thresholds=col("value").n_unique().cast(pl.Int64))
+        .join(inner.lazy(), on="address")
     )
-    ends = values.filter(col("opened").is_in(outer["opened"].implode())).group_by("opened", "value").len()
-    ends = ends.join(outer.lazy(), on="opened").sort("opened", "value")
-    ends = ends.select("pair", thresholds=_is_allowed(col("rows") - col("len").cum_sum().over("opened")))
+    ends = values.filter(col("address").is_in(outer["address"].implode())).group_by("address", "value").len()
+    ends = ends.join(outer.lazy(), on="address").sort("address", "value")
+    ends = ends.select("pair", thresholds=_is_allowed(col("rows") - col("len").cum_sum().over("address")))
     return collected(pl.concat([distinct.select("pair", "thresholds"), ends]))
 
 

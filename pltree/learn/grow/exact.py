@@ -18,57 +18,63 @@ from polars import col
 from pltree.learn.criteria import Cut
 from pltree.learn.grow.counts import added_up, by_class, count_matrix
 from pltree.learn.grow.plan import Plan, once
-from pltree.learn.grow.splits import Contest, information, leaders, scan, score, threshold_runs
-from pltree.learn.queries import batches, collected, table_of
+from pltree.learn.grow.splits import Contest, in_context, information, leaders, scan, score, threshold_runs
+from pltree.learn.prepare.bins import COARSE_BINS
+from pltree.learn.queries import batches, collected
 from pltree.learn.store.rows import Rows, Shard
 
 PARTS = 32
 WORTH_DIVIDING = 60_000  # rows
 CACHED_ROWS = 1_000_000  # that are looked through at once
 LARGE_NODE = 10_000  # rows in a shard, from which a node is read by a query of its own
+# One number for a coarse bin of a node's feature. Its parts have that number and the next few.
+ADDRESS = (col("pair").cast(pl.Int64) * COARSE_BINS + col("bin")) * PARTS
+OF_WHOLE_BIN = col("address") // PARTS * PARTS
 
 
 def leaders_inside(
     counts: pl.DataFrame, cuts: pl.DataFrame, context: pl.DataFrame, rows: Rows, contest: Contest, plan: Plan
 ) -> Iterator[pl.LazyFrame]:
     """The `leaders` of the cuts that opening brings to light."""
-    bins, labels = _to_open(cuts, ["pair", "bin"], plan), plan.response.labels
+    bins, labels = _to_open(cuts.lazy().with_columns(address=ADDRESS), plan), plan.response.labels
+    by_bin, room = counts.lazy().with_columns(address=ADDRESS), plan.budget.most_cells(labels)
     is_worth_dividing = bins["rows"].sum() > max(WORTH_DIVIDING, 2 * PARTS * math.sqrt(labels) * bins.height)
     if is_worth_dividing:  # so that dividing changes no result
         context = context.with_columns(node_is_exact=True)
 
-    def rescanned(
-        counts: pl.DataFrame, bins: pl.DataFrame, by_part: bool
-    ) -> Iterator[tuple[pl.DataFrame, pl.LazyFrame]]:
-        """The counts and the cuts, with these bins replaced by their parts or their values, a batch at a time."""
-        costs = [PARTS] * bins.height if by_part else bins["rows"].clip(4).to_list()
-        for batch in batches(costs, plan.budget.most_cells(labels)):
-            # Batches overlap by a bin, since a threshold may lie between two.
-            opening = Opening.of(bins[max(batch.start - 1, 0) : batch.stop], plan)
-            spliced = _spliced(counts, opening.wanted, (_by_part if by_part else _by_value)(opening, rows, plan))
-            finer_counts = collected(spliced.join(context.lazy(), on="node", how="left", maintain_order="left"))
-            yield finer_counts, scan(threshold_runs(finer_counts.lazy(), plan), contest, plan)
+    def scanned(counts: pl.LazyFrame) -> pl.LazyFrame:
+        return scan(threshold_runs(in_context(counts, context), plan), contest, plan)
 
-    def opened(counts: pl.DataFrame, bins: pl.DataFrame) -> Iterator[pl.LazyFrame]:
-        return (collected(leaders(cuts, plan)).lazy() for _, cuts in rescanned(counts, bins, by_part=False))
+    def opened(counts: pl.LazyFrame, wanted: pl.DataFrame) -> Iterator[pl.LazyFrame]:
+        for some in _overlapping(wanted, wanted["rows"].to_list(), room):
+            by_value = _by_value(Opening(some, plan.key_spans, are_parts=is_worth_dividing), rows, plan)
+            yield collected(leaders(scanned(_spliced(counts, some, by_value)), plan)).lazy()
 
-    if is_worth_dividing:
-        for parts, between_parts in rescanned(counts, bins, by_part=True):
-            yield from opened(parts, _to_open(collected(between_parts), ["pair", "bin", "part"], plan))
-    else:
-        yield from opened(counts, bins)
+    if not is_worth_dividing:
+        yield from opened(by_bin, bins)
+        return
+    for some in _overlapping(bins, [PARTS] * bins.height, room):
+        by_part = collected(_spliced(by_bin, some, _by_part(Opening(some, plan.key_spans), rows, plan))).lazy()
+        parts = _to_open(scanned(by_part), plan).filter(OF_WHOLE_BIN.is_in(some["address"].implode()))
+        yield from opened(by_part, parts)
 
 
-def _to_open(cuts: pl.DataFrame, keys: list[str], plan: Plan) -> pl.DataFrame:
+def _overlapping(bins: pl.DataFrame, costs: list[int], room: int) -> Iterator[pl.DataFrame]:
+    """Batches that overlap by a bin, since a threshold may lie between two."""
+    return (bins[max(batch.start - 1, 0) : batch.stop] for batch in batches(costs, room))
+
+
+def _to_open(cuts: pl.LazyFrame, plan: Plan) -> pl.DataFrame:
     """The coarse bins that could hide a winner, or that lie beside one and so decide its threshold."""
 
     def at_edges(name: str) -> pl.Expr:
         return pl.max_horizontal(name, pl.when(~col("starts_run")).then(col(name).shift()))
 
-    bins = cuts.lazy().with_columns(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
+    bins = cuts.with_columns(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
     for test in _tests(plan):
         bins = bins.filter(test)
-    return collected(bins.select(*keys, "node", "feature", "rows").drop_nulls().unique().sort(keys))
+    bins = bins.select("address", "pair", "node", "feature", "bin", "rows", "penalty")
+    return collected(bins.filter(col("address").is_first_distinct()).sort("address"))
 
 
 @once
@@ -93,97 +99,78 @@ def _tests(plan: Plan) -> list[pl.Expr]:
 def _by_value(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
     """Each row as a bin of its own. A cut may follow it if the next has another value."""
     values = pl.concat(rows.ask(partial(opening.values, columns=plan.response.row_columns))).lazy()
-    is_cut = col("value").ne_missing(col("value").shift(-1)) | (col("opened") != col("opened").shift(-1))
-    bins = values.sort("opened", "value").with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64))
-    return plan.response.by_row(bins)
+    is_cut = col("value").ne_missing(col("value").shift(-1)) | (col("address") != col("address").shift(-1))
+    bins = values.sort("address", "value").with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64))
+    return plan.response.by_row(bins.with_columns(replaces="address"))
 
 
 def _by_part(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
     summands = plan.response.summands + ["squares"] * plan.has_squares
     counts = added_up(rows.ask(partial(opening.count_by_part, summands=summands, labels=plan.response.labels)))
-    parts = by_class(counts, plan.response).lazy().with_columns(is_cut=True, is_coarse=True)
-    return parts.with_columns(opened=col("cell") // PARTS, part=col("cell") % PARTS).drop("cell")
+    parts = by_class(counts, plan.response).lazy().rename({"cell": "address"})
+    return parts.with_columns(is_cut=True, is_coarse=True, replaces=OF_WHOLE_BIN)
 
 
-def _spliced(counts: pl.DataFrame, bins: pl.DataFrame, finer: pl.LazyFrame) -> pl.LazyFrame:
-    """The counts of the features concerned, with the `finer` bins in place of those that were `opened`."""
-    keys = ["pair", "bin", "part"] if "part" in bins else ["pair", "bin"]
-    concerned = counts.lazy().select(pl.exclude("^node_.*$")).filter(col("pair").is_in(bins["pair"].implode()))
-    marked = concerned.join(bins.lazy().select(*keys, "opened"), on=keys, how="left", maintain_order="left")
-    lines = collected(marked.with_row_index("line")).lazy()
-    opened = lines.select("opened", "line", "pair", "node", "feature", "bin", "penalty").drop_nulls("opened")
-    both = [lines.filter(col("opened").is_null()), finer.join(opened, on="opened", how="left", maintain_order="left")]
-    return pl.concat(both, how="diagonal").sort("line", maintain_order=True).drop("line", "opened")
+def _spliced(counts: pl.LazyFrame, bins: pl.DataFrame, finer: pl.LazyFrame) -> pl.LazyFrame:
+    """The counts of the features concerned, with `finer` ones in place of these `bins`."""
+    is_kept = col("pair").is_in(bins["pair"].implode()) & ~col("address").is_in(bins["address"].implode())
+    kept = counts.select(pl.exclude("^node_.*$")).filter(is_kept)
+    new = finer.join(
+        bins.lazy().drop("rows"), left_on="replaces", right_on="address", how="left", maintain_order="left"
+    )
+    return pl.concat([kept, new.drop("replaces")], how="diagonal").sort("address", maintain_order=True)
 
 
 @dataclass(frozen=True)
 class Opening:
-    """What a shard needs to know to find the training rows of some bins, or of some parts of bins."""
+    """Finds a shard's training rows in the `wanted` bins, or parts of bins."""
 
-    wanted: pl.DataFrame  # each with a rising number, `opened`
-    wholes: pl.DataFrame  # the bins concerned, with where their order keys are and what they span
-    pairs: pl.DataFrame  # the nodes and features concerned, with where their bins start in the `lookup`
-    lookup: pl.Series  # for each bin of those, its row in `wholes`, or -1
-
-    @classmethod
-    def of(cls, wanted: pl.DataFrame, plan: Plan) -> "Opening":
-        bins, whole = max(plan.features[feature].count for feature in plan.coarse), col("whole")
-        numbered = wanted.lazy().with_columns(first=col("pair").rle_id().cast(pl.Int32) * bins)
-        numbered = numbered.with_columns(at=col("first") + col("bin").cast(pl.Int32))
-        numbered = numbered.with_columns(whole=col("at").rle_id().cast(pl.Int32))
-        opened = whole * PARTS + col("part") if "part" in wanted else whole
-        wanted = collected(numbered.with_columns(opened=opened))
-        firsts = wanted.lazy().filter(whole.is_first_distinct())
-        wholes = collected(firsts.join(plan.key_spans.lazy(), on=["feature", "bin"], maintain_order="left"))
-        pairs = collected(wholes.lazy().select("node", "feature", "first").filter(col("first").is_first_distinct()))
-        return cls(wanted, wholes, pairs, table_of(pairs.height * bins, wholes["at"], wholes["whole"], -1))
+    wanted: pl.DataFrame
+    key_spans: pl.DataFrame  # see `Plan`
+    are_parts: bool = False
 
     def values(self, shard: Shard, columns: list[str]) -> pl.DataFrame:
-        """Each row's `value`, the bin or part that it was `opened` with, and these columns."""
-
-        def wanted(rows: pl.LazyFrame) -> pl.LazyFrame:
-            if "part" not in self.wanted:
-                return rows.with_columns(opened=col("whole"))
-            return rows.with_columns(opened=self._cell).filter(col("opened").is_in(self.wanted["opened"].implode()))
-
-        fetched = _fetched(shard, *columns)
-        return pl.concat(collected(wanted(rows).select("opened", "value", *fetched)) for rows in self._rows(shard))
+        """The `address`, the `value` and these columns of each row."""
+        found = self._rows(shard, by_part=self.are_parts)
+        if self.are_parts:
+            found = (rows.filter(col("address").is_in(self.wanted["address"].implode())) for rows in found)
+        return pl.concat(collected(rows.select("address", "value", *_fetched(shard, *columns))) for rows in found)
 
     def count_by_part(self, shard: Shard, summands: list[str], labels: int) -> pl.DataFrame:
-        cell = self._cell if labels == 1 else self._cell * labels + _fetched(shard, "label")[0].cast(pl.Int32)
-        cells = (collected(rows.select(*_fetched(shard, *summands), cell=cell)) for rows in self._rows(shard))
-        counts = (count_matrix(rows.lazy(), "cell", summands).collect(engine="streaming") for rows in cells)
+        cell = col("address") if labels == 1 else col("address") * labels + _fetched(shard, "label")[0]
+        found = (
+            collected(rows.select(*_fetched(shard, *summands), cell=cell)) for rows in self._rows(shard, by_part=True)
+        )
+        counts = (count_matrix(rows.lazy(), "cell", summands).collect(engine="streaming") for rows in found)
         return pl.concat(counts).sort("cell")
 
-    @property
-    def _cell(self) -> pl.Expr:
-        """One number for a row's bin and its part of that."""
-        first, span = (pl.lit(self.wholes[name]).gather("whole") for name in ("first_key", "span"))
-        part = ((col("value").cast(pl.Float64) - first) / span * PARTS).clip(upper_bound=PARTS - 1)
-        return col("whole") * PARTS + part.cast(pl.Int32, wrap_numerical=True)
-
-    def _rows(self, shard: Shard) -> Iterator[pl.LazyFrame]:
-        """Those in the `whole` bins, of a few nodes at a time. Each has its `value`, and where it is `at` in the shard."""
-        nodes, key_column = pl.lit(shard.rows["node"]), pl.lit(self.wholes["key_column"]).gather("whole")
-        start, end = (nodes.search_sorted(col("node"), side) for side in ("left", "right"))
-        pairs = collected(self.pairs.lazy().select("feature", "first", start=start, end=end))
+    def _rows(self, shard: Shard, by_part: bool) -> Iterator[pl.LazyFrame]:
+        """Those of the whole bins, a few nodes at a time. Each has its `value`, and where it is `at` in the shard."""
+        key_column, first_key, span = (pl.lit(of_bins).gather("line") for of_bins in self.key_spans)
+        part = ((col("value").cast(pl.Float64) - first_key) / span * PARTS).clip(upper_bound=PARTS - 1)
+        start, end = (pl.lit(shard.rows["node"]).search_sorted(col("node"), side) for side in ("left", "right"))
+        by_pair = self.wanted.lazy().group_by("pair", "feature", "node", maintain_order=True).agg("bin")
+        pairs = collected(by_pair.with_columns(start=start, end=end))
         for batch in batches((pairs["end"] - pairs["start"]).to_list(), CACHED_ROWS):
-            found = self._with_bins(pairs[batch.start : batch.stop], shard)
-            inside = pl.concat((rows.filter(col("whole") >= 0) for rows in found), rechunk=True)
-            yield inside.filter(~_fetched(shard, "held")[0]).with_columns(value=shard.key(key_column))
+            inside = pl.concat(self._semi_joins(pairs[batch.start : batch.stop], shard), rechunk=True)
+            rows = inside.filter(~_fetched(shard, "held")[0]).with_columns(
+                line=col("address") // PARTS % self.key_spans.height
+            )
+            rows = rows.with_columns(value=shard.key(key_column))
+            yield rows.with_columns(col("address") + part.cast(pl.Int64, wrap_numerical=True)) if by_part else rows
 
-    def _with_bins(self, pairs: pl.DataFrame, shard: Shard) -> Iterator[pl.LazyFrame]:
-        """All rows of each pair's node, with the `whole` bin that they have in its feature, if it is wanted."""
-        is_large, places = (
-            col("end") - col("start") >= LARGE_NODE,
-            pl.int_ranges("start", "end", dtype=pl.get_index_type()),
-        )
-        small = pairs.lazy().filter(~is_large).select("feature", "first", at=places).explode("at", empty_as_null=False)
-        whole = pl.lit(self.lookup).gather(col("first") + shard.bin(col("feature")))
-        yield small.with_columns(_fetched(shard, "row")).select("at", "row", whole=whole)
-        for feature, first, start, end in collected(pairs.lazy().filter(is_large)).iter_rows():
+    def _semi_joins(self, pairs: pl.DataFrame, shard: Shard) -> Iterator[pl.LazyFrame]:
+        """Of the rows with the bins: one for all small nodes, and one for each feature of a large one."""
+        is_large = col("end") - col("start") >= LARGE_NODE
+        places = pl.int_ranges("start", "end", dtype=pl.get_index_type())
+        rows = pairs.lazy().filter(~is_large).select("pair", "feature", at=places).explode("at", empty_as_null=False)
+        rows = rows.with_columns(_fetched(shard, "row")).with_columns(bin=shard.bin(col("feature")))
+        wanted = (self.wanted["address"] // PARTS * PARTS).implode()
+        yield rows.select("at", "row", address=ADDRESS).filter(col("address").is_in(wanted))
+        for pair, feature, _, bins, start, end in collected(pairs.lazy().filter(is_large)).iter_rows():
             rows = shard.rows["row"][start:end].to_frame().lazy().with_row_index("at", start)
-            yield rows.with_columns(whole=pl.lit(self.lookup[first:]).gather(shard.bin(feature)))
+            inside = rows.with_columns(bin=shard.bin(feature)).filter(col("bin").is_in(bins))
+            yield inside.with_columns(pair=pair).select("at", "row", address=ADDRESS)
 
 
 def _fetched(shard: Shard, *names: str) -> list[pl.Expr]:

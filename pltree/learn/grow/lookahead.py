@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 import polars as pl
 from polars import col
@@ -38,13 +38,13 @@ class Lookahead:
             return search.best_splits()
         if settings.guarded:  # bounds would open most bins of every weak feature
             search = replace(search, nodes=search.nodes.with_columns(is_exact=False))
-        tries = _best_few(replace(search, few=self.features).feature_splits(), self.features)
+        tries = _best_few(search, self.features)
         if self.middles and not settings.c45_gain:  # whose corrections are defined for a feature's best cut only
             even = pl.max_horizontal("least_rows", (col("rows") * EVEN_SHARE).cast(pl.Int64))
             evenly = Search(
                 search.counter, search.nodes.with_columns(least_rows=even), replace(search.plan, penalty=None)
             )
-            tries += _best_few(evenly.feature_splits(), self.middles)
+            tries += _best_few(evenly, self.middles)
         best = dict[int, tuple[float, Split]]()
         for split, below in zip(tries, self._scores_below(tries, level), strict=True):
             worth = split.score + below
@@ -76,9 +76,19 @@ class Lookahead:
         return below
 
 
-def _best_few(splits: list[Split], count: int) -> list[Split]:
-    by_node = groupby(splits, lambda split: split.node)
-    return [split for _, rivals in by_node for split in sorted(rivals, key=lambda split: -split.score)[:count]]
+def _best_few(search: Search, count: int) -> list[Split]:
+    """The splits of each node's best features. The default picks those before it opens any bin."""
+    if search.plan.settings.guarded and search.plan.coarse:
+        between_bins = _ranked(replace(search, nodes=search.nodes.with_columns(opens=False)), count)
+        weakest = {splits[0].node: splits[-1].score for splits in between_bins if len(splits) == count}
+        least = col("node").replace_strict(weakest, default=None, return_dtype=pl.Float64)
+        search = replace(search, nodes=search.nodes.with_columns(col("least_score").clip(least)))
+    return list(chain.from_iterable(_ranked(search, count)))
+
+
+def _ranked(search: Search, count: int) -> list[list[Split]]:
+    by_node = groupby(search.feature_splits(), lambda split: split.node)
+    return [sorted(rivals, key=lambda split: -split.score)[:count] for _, rivals in by_node]
 
 
 def _between_bins(level: Level, _splits: list[Split]) -> Level:

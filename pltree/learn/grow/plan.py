@@ -13,7 +13,7 @@ from polars import col
 
 from pltree.learn.criteria import ForAmounts
 from pltree.learn.options import Settings
-from pltree.learn.prepare.bins import Bins, key_dtype
+from pltree.learn.prepare.bins import COARSE_BINS, Bins, key_dtype
 from pltree.learn.prepare.response import Response
 from pltree.learn.queries import Dtype
 from pltree.learn.store.budget import Budget
@@ -108,14 +108,14 @@ class Plan:
 
     @cached_property
     def key_spans(self) -> pl.DataFrame:
-        """For each coarse `feature` and `bin`: the `key_column`, and as floats the `first_key` and their `span`."""
-        spans = [
-            (feature, bin_, self.key_columns[feature], float(first), float(last - first + 1))
-            for feature in self.coarse
-            for bin_, (first, last) in enumerate(zip(*self.features[feature].key_spans, strict=True), start=1)
-        ]
-        numbers = dict.fromkeys(("feature", "bin", "key_column"), pl.UInt32)
-        return pl.DataFrame(spans, {**numbers, "first_key": pl.Float64, "span": pl.Float64}, orient="row")
+        """`COARSE_BINS` rows for each feature: its `key_column`, and each bin's `first_key` and `span` as floats."""
+        spans = [(0, 0.0, 0.0)] * (len(self.features) * COARSE_BINS)
+        for feature in self.coarse:
+            for at, (first, last) in enumerate(
+                zip(*self.features[feature].key_spans, strict=True), feature * COARSE_BINS + 1
+            ):
+                spans[at] = self.key_columns[feature] or 0, float(first), float(last - first + 1)
+        return pl.DataFrame(spans, {"key_column": pl.UInt32, "first_key": pl.Float64, "span": pl.Float64}, orient="row")
 
 
 def once(build: Callable[[Plan], Built]) -> Callable[[Plan], Built]:

@@ -21,7 +21,6 @@ class Search:
     counter: Counter
     nodes: pl.DataFrame  # the open ones
     plan: Plan
-    few: int | None = None  # if a split is wanted only of so many features in each node: the best before opening
 
     def best_splits(self) -> list[Split]:
         """One for each node that has any."""
@@ -50,11 +49,8 @@ class Search:
 
         # 1. Count.
         context = collected(splits.context(nodes, plan))
-        counts = self.counter.counts(nodes["node"].to_list(), features)
-        counts = counts.join(context.lazy(), on="node", how="left", maintain_order="left").with_columns(
-            splits.unopened(plan)
-        )
-        by_bin = collected(categories.with_groups(counts, plan))
+        counts = splits.in_context(self.counter.counts(nodes["node"].to_list(), features), context)
+        by_bin = collected(categories.with_groups(counts.with_columns(splits.unopened(plan)), plan))
         counts = categories.regrouped(by_bin.lazy(), plan)
         if plan.settings.c45_gain:
             counts = c45.with_thresholds(collected(counts), rows, plan)
@@ -65,11 +61,7 @@ class Search:
         runs = [splits.threshold_runs(plan.only(plan.split_by("threshold"), counts), plan)]
         if nominal := plan.split_by("subsets"):
             runs.append(categories.subset_runs(plan.only(nominal, counts), plan))
-        scanned = splits.scan(pl.concat(runs, how="diagonal"), contest, plan)
-        if self.few:
-            least = col("floor").filter(col("pair").is_first_distinct()).top_k(self.few).min().over("node")
-            scanned = scanned.with_columns(col("floor").clip(least))
-        cuts = collected(scanned)
+        cuts = collected(splits.scan(pl.concat(runs, how="diagonal"), contest, plan))
         candidates = [splits.leaders(cuts.lazy(), plan)]
         if multiway := plan.split_by("multiway"):
             candidates.append(categories.multiway_candidates(plan.only(multiway, counts), plan))

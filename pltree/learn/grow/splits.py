@@ -51,6 +51,10 @@ def context(nodes: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
     return nodes.lazy().select("node", *_context_columns(plan))
 
 
+def in_context(counts: pl.LazyFrame, context: pl.DataFrame) -> pl.LazyFrame:
+    return counts.join(context.lazy(), on="node", how="left", maintain_order="left")
+
+
 @once
 def _context_columns(plan: Plan) -> list[pl.Expr]:
     response, node = plan.response, plan.response.side()

@@ -20,7 +20,7 @@ from pltree.learn.queries import Dtype, collected, in_parallel
 from pltree.tree.model import Feature
 from pltree.tree.values import Value, midpoint
 
-MOST_COARSE_BINS = 255  # with fewer, more rows are opened; with more, there is more to count and scan
+COARSE_BINS = 256  # at most, with that of missing values. Fewer would open more rows, and more take longer to scan
 GUARDED_BINS = 63  # for the default, which bounds the gain inside bins only in its large nodes
 # A bin for every value is quicker for a feature with so few values, or in a table with so few rows or numbers in all.
 FEW_VALUES, FEW_ROWS, FEW_NUMBERS = 1_000, 3_000, 100_000
@@ -85,7 +85,7 @@ def choose_bins(features: dict[str, Feature], profile: Profile, settings: Settin
         if is_small or profile.sample[column].dtype == pl.UInt128:
             return None  # the last is too wide for an order key
         sample = _sample_with_ends(profile, column, min(max(rows // 50, 4_000), 20_000))
-        count = min(math.isqrt(rows) // 4 + 8, GUARDED_BINS if settings.sizes_itself else MOST_COARSE_BINS)
+        count = min(math.isqrt(rows) // 4 + 8, GUARDED_BINS if settings.sizes_itself else COARSE_BINS - 1)
         return None if _has_few_values(sample, rows) else _coarse_bins(feature, column, sample, count)
 
     chosen = {bins.column: bins for bins in in_parallel(ranges, numbers) if bins}

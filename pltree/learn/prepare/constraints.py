@@ -1,7 +1,8 @@
-"""Features whose thresholds must be round, or come from a list.
+"""What a person asks of the thresholds and directions, from their words to the values that a model holds.
 
-Each value is replaced by the number of the lowest allowed threshold that it does not exceed. The search then splits
-those numbers as it would any feature, so it sees the allowed thresholds and no others.
+Where thresholds must be round or come from a list, they form a *grid*. Each value is then replaced by the number of
+the lowest allowed threshold that it does not exceed. The search splits those numbers as it would any feature, so it
+sees the allowed thresholds and no others.
 """
 
 import datetime as dt
