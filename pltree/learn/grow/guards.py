@@ -9,7 +9,7 @@ from polars import col
 
 from pltree.learn.criteria import TINY
 from pltree.learn.grow.builder import ANY_SCORE, Chooser, Guard, Level, greedily
-from pltree.learn.grow.lookahead import LEAST_WORTH, Lookahead
+from pltree.learn.grow.lookahead import Lookahead
 from pltree.learn.grow.plan import Plan, is_among, once
 from pltree.learn.grow.search import Search
 from pltree.learn.grow.splits import Split
@@ -23,6 +23,7 @@ LARGE_SHARE = 0.05  # a node with so much of them goes on after weak splits, as 
 NEGLIGIBLE_ROWS = 4  # a split of amounts is weak if it saves less than the loss of so many of its level's rows
 STANDARD_ERRORS = 1.5  # by which splits have clearly harmed the held-out rows
 EXACT_DEPTH = 4  # down to which the default bounds the gain inside every bin
+LEAST_STRENGTH = 0.15  # of the weakest split that `max_leaves` has room for, which a greedy one must have
 MOST_TRIES = 16  # features that lookahead tries in a node
 
 
@@ -96,8 +97,10 @@ class EarlyStopping:
         if splits:
             self.unpaid = [self.unpaid[split.node] + 1 if split.score < 0 else 0 for split in made_by]
             held = level.held.lazy().with_columns(scores, own=own, above=pl.lit(self.means).gather(nodes["parent"]))
-            own_error, error_above = col("own") - means, col("above") - means
-            harm = (own_error * own_error - error_above * error_above).arr.sum() * response.side().weight
+            # The squared error of its own means on the held-out rows, less that of its parent's.
+            harm = (
+                (col("own") - col("above")) * (col("own") + col("above") - means * 2)
+            ).arr.sum() * response.side().weight
             self.harms.append(collected(held.filter(col("rows") > 0).select("score", harm=harm)))
             weak = _weakest_harmless(pl.concat(self.harms))
         else:
@@ -152,7 +155,7 @@ class LeafLimit:
             (heapq.heappush if len(heap) < self.room else heapq.heappushpop)(heap, by_parent[parent])
         least = [self.strongest[tree][0] * (1 - 1e-9) * (len(self.strongest[tree]) == self.room) for tree in trees]
         worthwhile = pl.when(col("least_score") >= 0).then(
-            pl.max_horizontal("least_score", pl.Series(least) * LEAST_WORTH)
+            pl.max_horizontal("least_score", pl.Series(least) * LEAST_STRENGTH)
         )
         raised = pl.when(col("loss") < pl.Series(least)).then(math.inf).otherwise(worthwhile.otherwise("least_score"))
         return replace(level, nodes=level.nodes.with_columns(least_score=raised))

@@ -17,7 +17,7 @@ SAMPLE_ROWS = 20_000  # of a level, on which splits are tried
 EVEN_SHARE = 0.49  # of a node's rows, on each side of a cut through its middle
 # A gain now is worth a little more than the same gain a level down, or a useless split before a perfect one would tie.
 DISCOUNT = 0.95
-LEAST_WORTH = 0.15  # of `alpha`, that a split must have for growth to go on below it
+LEAST_WORTH = 0.75  # of `alpha`, that a split and those below it must have for growth to go on
 
 
 @dataclass(frozen=True)

@@ -80,8 +80,8 @@ class Profile:
 
     def sorted_values(self, column: str, at_most: int = SAMPLE_ROWS) -> pl.Series:
         """A column's sampled values, without the missing ones."""
-        values = self.sample[column].gather_every(-(-self.sample.height // at_most))
-        return (values.drop_nans() if self.extents[column].has_nans else values).drop_nulls().sort()
+        values = present(col(column).gather_every(-(-self.sample.height // at_most)), self.sample[column].dtype)
+        return collected(self.sample[column].to_frame().lazy().select(values.drop_nulls().sort())).to_series()
 
     def distinct_values(self, features: dict[str, Feature]) -> dict[str, pl.Series]:
         """The sorted values of the features in these columns. Too many are refused before all are read."""

@@ -7,7 +7,7 @@ amounts are therefore fixed-point numbers: Int64 where that keeps nine digits of
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -92,8 +92,7 @@ class Response:
 
     def side(self, prefix: str = "") -> Sums:
         """The columns of a count matrix that start so, as a criterion takes them."""
-        weight, *sums = (col(prefix + name).cast(pl.Float64) for name in (self.weight, *self.sums))
-        return Sums(weight, sums)
+        return _as_floats(prefix, self.weight, *self.sums)
 
     def encoded(self, table: pl.LazyFrame, *kept: str) -> pl.LazyFrame:
         """The `summands` of each row, its `label` among many classes or its `amount`, and the `kept` columns.
@@ -144,6 +143,12 @@ class Response:
 
     def _fixed(self, number: pl.Expr) -> pl.Expr:
         return number.cast(self.dtype, wrap_numerical=True)  # it fits, and the check would take four times as long
+
+
+@lru_cache
+def _as_floats(prefix: str, *names: str) -> Sums:
+    weight, *sums = (col(prefix + name).cast(pl.Float64) for name in names)
+    return Sums(weight, sums)
 
 
 def encode_target(profile: Profile, training: Training, class_weights: tuple[float, ...], copies: float) -> Response:
