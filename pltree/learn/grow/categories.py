@@ -157,7 +157,7 @@ def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 def with_members(winners: pl.DataFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> list[Split]:
     """The winners as splits. Those that are no thresholds get the categories of each branch."""
     branches = defaultdict[int, list[Branch]](list)
-    if nominal := [feature for feature in winners["feature"].unique() if plan.styles[feature] != "threshold"]:
+    if nominal := [feature for feature in set(winners["feature"]) if plan.styles[feature] != "threshold"]:
         for pair, *branch in collected(_branches(winners.lazy().filter(is_among(nominal)), counts, cuts, plan)).rows():
             branches[pair].append(Branch(*branch))
     splits = map(Split, *(winners[name].to_list() for name in Split._fields[:-1]))

@@ -93,9 +93,8 @@ class Request:
         values = self._unpivoted(shard)
         if self.labels > 1:
             values = values.with_columns(col("cell") * self.labels + col("label")).drop("label")
-        return collected(
-            count_matrix(values.sort("cell", multithreaded=False), "cell", self.summands, maintain_order=True)
-        )
+        in_order = values.sort("cell", multithreaded=False)  # most cells of a small node have only a row or two
+        return collected(count_matrix(in_order, "cell", self.summands, maintain_order=True))
 
     def every_cell(self, shard: Shard) -> pl.DataFrame:
         """With the empty ones. Many classes are counted apart, one below the other."""

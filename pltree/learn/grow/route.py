@@ -54,7 +54,7 @@ class Routes:
             missing = [(split.missing, [0])] if plan.features[split.feature].feature.missing_share else []
             for branch, members in (*enumerate(split.members), *missing):
                 if branch != test.other:
-                    cells += map((split.node * bins).__add__, members)
+                    cells += [split.node * bins + bin_ for bin_ in members]
                     branches += [branch] * len(members)
         dtypes = [*[pl.UInt32] * (len(Test._fields) - 1), plan.key_dtype]
         columns = list(map(pl.Series, Test._fields, zip(*tests, strict=True), dtypes))

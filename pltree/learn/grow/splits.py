@@ -1,7 +1,7 @@
 """From a count matrix to every cut and its gain, by cumulative sums, and from those to the best.
 
-Every split in two is a prefix of some *run*: the bins of one feature in one node, in some `order`. For a number that
-order is its own, and `categories.py` has the orders of categories. So one scan scores every kind of feature.
+Every split in two is a prefix of some *run*: all the bins of one feature in one node, in some `order`. For a number
+that order is its own, and `categories.py` has the orders of categories. So one scan scores every kind of feature.
 """
 
 import math
@@ -87,9 +87,8 @@ def threshold_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     runs = counts.with_columns(order=pl.lit(0, pl.UInt8), is_cut=col("is_cut") & (col("bin") > 0), place="bin")
     if not plan.has_gaps:
         return runs
-    again = runs.filter(col("bin").min().over("pair") == 0).sort(
-        col("pair") * 2 + (col("bin") == 0), maintain_order=True
-    )
+    is_missing = col("bin") == 0
+    again = runs.filter(col("bin").min().over("pair") == 0).sort(col("pair") * 2 + is_missing, maintain_order=True)
     return pl.concat([runs, again.with_columns(col("order") + 1)])
 
 
@@ -97,6 +96,10 @@ def scan(runs: pl.LazyFrame, contest: Contest, plan: Plan) -> pl.LazyFrame:
     """For the cut after each bin: the sums on its two sides, its `gain`, and the `score` that ranks it.
 
     Its `floor` is the score at which it would tie with the best of its contest, and be worth making.
+
+    The left side is `cum_sum().over("pair", "order")`. But a window pays for each run, and a deep tree has a million
+    short ones. So one `cum_sum` serves all: a run starts with its node's total on the right, takes off bin after bin,
+    and so ends at 0, where the next one starts.
     """
     right, left, gain, ranking = _scan_columns(plan)
     tie = col("score").max().over(contest) - col("node_tolerance")
@@ -161,8 +164,8 @@ def leaders(cuts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     is_settled = ~col("is_coarse") & ~col("next_is_coarse")
     leads = cuts.with_columns(following).filter((col("score") >= col("floor")) & is_settled)
     return leads.select(
-        col("node", "pair", "order", *TIE_ORDER, "gain", "penalty", "score", "node_tolerance", "bin", "next_value"),
-        "next_bin",
+        col("node", "pair", "order", *TIE_ORDER, "gain", "penalty", "score", "node_tolerance", "bin"),
+        col("next_bin", "next_value"),
         information=information(plan) if plan.settings.criterion == "gain_ratio" else 1.0,
         other=(col(f"right_{plan.response.weight}") > col(f"left_{plan.response.weight}")).cast(pl.UInt8),
     )
