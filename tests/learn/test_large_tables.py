@@ -104,6 +104,13 @@ def test_bins_that_hold_many_rows_in_all_are_narrowed_down_in_two_steps(criterio
     assert_best(data.with_columns(pl.col("y").shuffle(0)), criterion, max_depth=1)
 
 
+def test_and_so_they_are_beside_a_weak_category_that_rules_some_of_them_out():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({f"x{at}": rng.random(MANY_ROWS) for at in range(4)}).with_columns(shop=ROW % 2 == 0)
+    y = pl.Series(rng.random(MANY_ROWS)) < 0.5 + 0.012 * pl.col("shop")
+    assert_best(data.with_columns(y=y.cast(pl.String)), "gini", max_depth=1)
+
+
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_many_classes_on_disk(criterion):
     assert_best(padded(awkward_table(4_000, 40).drop("tied")), criterion, memory_limit=1_000)

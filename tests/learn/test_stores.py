@@ -22,6 +22,7 @@ CASES = {
     "binned": (5_000, "flag", {"algorithm": "cart", "max_bins": 32}),
     "multiway": (5_000, "kind", {"algorithm": "c45"}),
     "lookahead": (4_000, "flag", {"algorithm": "cart", "lookahead": True}),
+    "few leaves": (40_000, "flag", {"max_leaves": 5, "max_depth": None}),
     "steered quantiles": (5_000, "amount", POLICY | {"quantiles": [0.1, 0.9]}),
     "rates": (5_000, pl.col("amount").exp().floor(), {"exposure": "w"}),
     "sampled and opened": (105_000, "flag", {"order_by": "day"}),

@@ -98,9 +98,10 @@ def _tests(plan: Plan) -> list[pl.Expr]:
 
 def _by_value(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
     """Each row as a bin of its own. A cut may follow it if the next has another value."""
-    values = pl.concat(rows.ask(partial(opening.values, columns=plan.response.row_columns))).lazy()
+    values = pl.concat(rows.ask(partial(opening.values, columns=plan.response.row_columns)))
+    assert values.height == opening.wanted["rows"].sum()  # or a run would not end at 0
     is_cut = col("value").ne_missing(col("value").shift(-1)) | (col("address") != col("address").shift(-1))
-    bins = values.sort("address", "value").with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64))
+    bins = values.lazy().sort("address", "value").with_columns(is_cut=is_cut, is_coarse=False, rows=pl.lit(1, pl.Int64))
     return plan.response.by_row(bins.with_columns(replaces="address"))
 
 
