@@ -14,6 +14,7 @@ from polars.io.plugins import register_io_source
 from tables import FEATURES, mixed_table
 
 import pltree
+from pltree.learn.store.budget import container_limits
 
 POLICY = {"monotone": {"x": 1, "size": -1}, "round_to": {"day": "1w"}, "cuts": {"count": [10, 25]}, "start": "shop"}
 CASES = {
@@ -113,6 +114,19 @@ def test_the_users_query_runs_once(memory_limit):
 
     pltree.fit(register_io_source(read, schema=data.schema), "flag", memory_limit=memory_limit, max_depth=2)
     assert len(runs) == 1
+
+
+@pytest.mark.parametrize(
+    "membership, folder, name",
+    [("0::/jobs/ours", "", "memory.max"), ("5:cpu:/\n4:memory:/jobs/ours", "memory", "memory.limit_in_bytes")],
+)
+def test_the_limit_of_a_container_is_found_in_any_group_above_the_process(membership, folder, name, tmp_path):
+    groups = f"sys/fs/cgroup/{folder}/jobs"
+    files = {"proc/self/cgroup": membership, f"{groups}/ours/{name}": "max\n", f"{groups}/{name}": "5000\n"}
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    assert container_limits(tmp_path) == [5000]
 
 
 def test_a_full_disk_is_named(tmp_path):
