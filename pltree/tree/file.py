@@ -31,6 +31,7 @@ MAX_BYTES = 2**30
 ROUNDING = 1e-6  # by which shares may miss a sum of 1
 
 _SECTIONS = {"target": m.Target, "training": m.Training, "features": tuple[m.Feature, ...], "nodes": tuple[m.Node, ...]}
+_REQUIRED = {"missing_share"}  # in a file, though the model has a default
 _TAGS = {m.ThresholdSplit: "threshold", m.CategorySplit: "category"}
 _INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.UInt128)
 _PLAIN = (*_INTEGERS, pl.Float16, pl.Float32, pl.Float64, pl.Boolean, pl.String, pl.Date, pl.Time)
@@ -159,7 +160,7 @@ def _schema(hint: Any) -> Any:
     """The type as which msgspec reads what was `_written`. Only its own Structs have tags and refuse unknown fields."""
     if isinstance(hint, type) and is_dataclass(hint):
         own = [
-            (f.name, _schema(f.type), msgspec.NODEFAULT if f.default is MISSING else f.default)
+            (f.name, _schema(f.type), msgspec.NODEFAULT if f.default is MISSING or f.name in _REQUIRED else f.default)
             for f in _saved_fields(hint)
         ]
         return msgspec.defstruct(

@@ -98,6 +98,12 @@ def test_a_field_that_was_left_out_gives_the_same_file_as_its_default():
     assert len(short) < len(content) and file.encode(file.decode(short, "it")) == content
 
 
+def test_a_share_of_gaps_that_was_left_out_is_not_taken_for_none():
+    short = file.encode(small_tree().model).replace(b', "missing_share": 0.0', b"")
+    with pytest.raises(PltreeError, match="missing_share"):
+        file.decode(short, "it")
+
+
 def test_a_saved_file_is_plain_json_with_a_line_for_each_node(tmp_path):
     tree = stump(pl.Float64(), -math.inf, 0.1)
     tree.save(tmp_path / "tree.json")
