@@ -138,6 +138,13 @@ def test_decimal_commas_do_not_separate(csv, above, separator):
     assert read_csv(csv(text), decimal_comma=True).row(1) == (1.5, 1.2, 1.7)
 
 
+@pytest.mark.parametrize("mark", ";|\t")
+@pytest.mark.parametrize("decimal_comma", [False, True])
+def test_quotes_tell_that_commas_separate_where_another_mark_is_on_every_line(csv, mark, decimal_comma):
+    text = ("home;away,town\n" + lines('{0};1,"Bath, UK"')).replace(";", mark)
+    assert read_csv(csv(text), decimal_comma=decimal_comma).row(2) == (f"2{mark}1", "Bath, UK")
+
+
 @pytest.mark.parametrize(
     "text",
     [

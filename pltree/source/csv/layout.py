@@ -83,6 +83,11 @@ class Layout:
         return width > 1 and (not below or 2 * sum(fits(row, width) for row in below) > len(below))
 
     @property
+    def quotes_left(self) -> int:
+        """In the values. The wrong dialect leaves more of them."""
+        return sum(field.count(self.dialect.quote) for row in self.rows for field in row)
+
+    @property
     def fits_the_next_row(self) -> bool:
         return all(fits(row, len(self.first_row)) for row in self.rows[1:2])
 
@@ -237,9 +242,8 @@ def _starting_at(start: int, head: list[str], options: CsvOptions) -> Layout:
         return max((Layout(d, start, above, titles, _rows(head[start:], d) or [[line]]) for d in dialects), key=reach)
 
     def rank(layout: Layout) -> tuple[bool, int, int, int]:
-        """The best table goes on for longest, is then the widest, and then leaves the fewest quotes in its values."""
-        quotes = sum(field.count(quote) for row in layout.rows for field in row)
-        return layout.is_table, reach(layout), len(layout.first_row), -quotes
+        """The best table goes on for longest, is then the widest, and then leaves the fewest quotes."""
+        return layout.is_table, reach(layout), len(layout.first_row), -layout.quotes_left
 
     return max(map(separated_by, marks or [";" if options.decimal_comma else ","]), key=rank)
 
@@ -270,11 +274,13 @@ def _with_sure_separator(layout: Layout, head: list[str], options: CsvOptions) -
     if options.separator is not None or layout.dialect.separator != ",":
         return layout
     for separator in SEPARATORS.replace(",", ""):
-        rival = replace(layout.dialect, separator=separator)
-        rows = _rows(head[layout.lines_above :], rival)
-        if len(rows) > 1 and all(len(row) == len(rows[0]) > 1 for row in rows):
+        dialect = replace(layout.dialect, separator=separator)
+        rows = _rows(head[layout.lines_above :], dialect)
+        rival = replace(layout, dialect=dialect, rows=rows)
+        is_even = len(rows) > 1 and all(len(row) == len(rows[0]) > 1 for row in rows)
+        if is_even and rival.quotes_left <= layout.quotes_left:
             if options.decimal_comma:
-                return replace(layout, dialect=rival, rows=rows)
+                return rival
             raise LayoutError(f"both ',' and {separator!r} split its lines evenly. Choose with separator=")
     return layout
 
