@@ -199,7 +199,7 @@ class Conditions:
             return [(self._column(name), {value: self._value(name, value) for value in values})]
         digits = {value: literal(_digits(value)) for value in values if abs(value) < 2**128}
         floats = {value: literal(float(value)) for value in values if exact.is_float(value)}
-        return [(f"_digits({literal(name)})", digits), (self._column(name), floats)]
+        return [(f"_digits({literal(name)})", digits), (f"_floats({literal(name)}, {self._column(name)})", floats)]
 
     def _is_plain(self, name: str, values: Collection[Any]) -> bool:
         dtype = self._features[name].dtype
@@ -360,6 +360,12 @@ def _at_most(name, integer, decimal, floating):
         _if(name, cs.decimal()) <= pl.lit(decimal).cast(dtype, strict=False),
         _number(name) <= floating,
     )
+''',
+    "_floats": '''
+def _floats(name, numbers):
+    """Null for integers and decimals, which as floats might pass for a neighbour."""
+    digits = pl.coalesce(_digits(name), pl.lit(None, pl.String))
+    return pl.when(digits.is_null()).then(numbers)
 ''',
     "_number": '''
 def _number(name):

@@ -96,6 +96,14 @@ LARGE = {
     "deep": lambda: staircase(MAX_DEPTH // 8),
     "many texts": lambda: wide(pl.String(), [f"v{n}" for n in range(6000)]),
     "many big codes": lambda: wide(pl.Int64(), range(2**60, 2**60 + 100)),
+    "codes that round to a known one": lambda: (
+        fan(pl.Int64(), range(2**60, 2**60 + 100)),
+        pl.DataFrame({"x": [2**60 - 1, 2**60, 2**60 + 100, None]}),
+    ),
+    "big codes as floats": lambda: (
+        fan(pl.Int64(), range(2**60, 2**60 + 100)),
+        pl.DataFrame({"x": [2.0**60, 2.0**61, None]}),
+    ),
     "many cuts": lambda: (stump(pl.Int64(), *(n + 0.5 for n in range(100))), pl.DataFrame({"x": [*range(102), None]})),
 }
 
@@ -107,6 +115,6 @@ def test_a_large_tree_runs(make):
 
 
 def test_real_and_large_trees_run_on_polars_1(on_old_polars, late_flights):
-    pairs = [late_flights, staircase(300), LARGE["many texts"](), LARGE["many big codes"]()]
+    pairs = [late_flights, staircase(300), *(make() for name, make in LARGE.items() if name != "deep")]
     for (tree, rows), found in zip(pairs, on_old_polars(pairs), strict=True):
         assert [leaf for leaf, *_ in found] == walk(tree, rows)
