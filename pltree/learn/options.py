@@ -16,6 +16,7 @@ ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 Folding = Literal["random", "latest", "groups", "given"]
 
 MAX_BINS = 65_535
+ALL_SUBSETS_OF = 12  # values at most, with many classes
 REGRESSION_LEAF_ROWS = 3
 POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}  # of the criteria for rates
 FOR_REGRESSION = ("squared_error", *POWERS)
@@ -72,7 +73,7 @@ class Settings:
     @property
     def all_subsets_of(self) -> int:
         """Values, at most. Among more than 8, the very best subset owes much to luck."""
-        return 8 if self.guarded else 12
+        return 8 if self.guarded else ALL_SUBSETS_OF
 
     @property
     def sizes_itself(self) -> bool:

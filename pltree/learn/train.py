@@ -1,11 +1,13 @@
 """The stages of learning, one after the other: from a profile of the rows to a model. `fit.py` calls `train`."""
 
+import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import polars as pl
+from polars import col
 
 from pltree.learn.finish import notes, quantiles
 from pltree.learn.finish.decode import as_model, decode_tree, renumbered
@@ -110,6 +112,12 @@ class Attempt:
             held = pruner.relative_statistics(pruner.forest.held)
         return cls(pruner, held, choose_size(pruner, held, problem.options.folding))
 
+    def worth(self) -> float:
+        """What the final tree's own splits save on its rows, less `alpha` for each leaf that they add."""
+        splits = self.pruner.nodes.with_columns(saved=self.pruner.savings(self.choice.estimates))
+        kept = splits.filter(col("node").is_in(list(self.choice.kept)), col("saved").is_finite(), tree=0)
+        return math.fsum(kept["saved"] - kept["added"] * self.choice.alpha)
+
     def model(self, tree: int, problem: Problem) -> Model:
         estimates = self.choice.estimates if self.choice.shrinkage else None
         return as_model(decode_tree(self.pruner.forest, tree, self.choice.kept, estimates), problem)
@@ -142,7 +150,10 @@ def _sized_by_validation(level: Level, problem: Problem, given: Given | None, re
 
 
 def _regrown_looking_ahead(level: Level, first: Attempt, leaves: int, report: Report) -> Attempt:
-    """With `max_leaves`, every leaf counts. So the final tree is grown again, looking two levels ahead."""
+    """With `max_leaves`, every leaf counts. So the final tree is grown again, looking two levels ahead.
+
+    That can miss a gain that lies deeper still, and then the first tree stays.
+    """
     forest, choice = first.pruner.forest, first.choice
     alphas = zip(first.pruner.alphas(forest.of_splits("score")), forest.nodes["tree"], strict=True)
     best_shut_out = sorted((alpha for alpha, tree in alphas if not tree), reverse=True)[leaves - 1]
@@ -151,7 +162,8 @@ def _regrown_looking_ahead(level: Level, first: Attempt, leaves: int, report: Re
     pruner = Pruner(_grown(replace(level.first_tree(), plan=plan), lookahead, report))
     estimates = pruner.shrinkage.estimates(choice.shrinkage)
     kept = pruner.kept(pruner.savings(estimates), choice.alpha, leaves)
-    return replace(first, pruner=pruner, choice=choice._replace(kept=kept, estimates=estimates))
+    second = replace(first, pruner=pruner, choice=choice._replace(kept=kept, estimates=estimates))
+    return max(second, first, key=Attempt.worth)
 
 
 def _without_untested_ends(model: Model, problem: Problem) -> Model:

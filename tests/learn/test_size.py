@@ -145,3 +145,11 @@ def test_the_default_beats_the_unpruned_tree():
 @pytest.mark.parametrize("target", ["kind", "amount"])
 def test_tiny_tables_give_a_tree(rows, target):
     assert pltree.fit(mixed_table(rows), target, features=FEATURES).model.root.rows == rows
+
+
+def test_looking_ahead_does_not_lose_a_gain_that_lies_deeper_than_it_sees():
+    rng = np.random.default_rng(0)
+    x = rng.random((4_000, 8)) < 0.62
+    data = pl.DataFrame(x).with_columns(y=(x[:, :4].sum(axis=1) % 2 == 1) ^ (rng.random(4_000) < 0.15))
+    ahead, greedy = (pltree.fit(data, "y", max_leaves=8, lookahead=option) for option in (None, False))
+    assert ahead.evaluate(data).brier <= greedy.evaluate(data).brier < 0.45

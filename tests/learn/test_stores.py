@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from unittest import mock
 
+import numpy as np
 import polars as pl
 import pyarrow.dataset
 import pytest
@@ -62,6 +63,14 @@ def test_so_they_do_in_a_deep_tree_that_was_validated_on_coarse_bins():
     data, options = mixed_table(26_000), {"features": ["x", "count", "day", "w"], "algorithm": "cart", "prune": "cv"}
     trees = [pltree.fit(data, "amount", max_depth=6, memory_limit=limit, **options) for limit in (None, "5MB")]
     assert trees[0] == trees[1]
+
+
+def test_and_where_a_node_is_too_large_to_search_all_its_features_at_once():
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 12_000))
+    data = pl.DataFrame({"a": a, "zip": rng.integers(0, 6_000, len(a)).astype(str), "b": b})
+    data = data.with_columns(y=pl.Series(2 * (a + b) + noise).round().clip(-4, 5).cast(pl.String))
+    assert pltree.fit(data, "y", max_depth=6, memory_limit="100MB") == pltree.fit(data, "y", max_depth=6)
 
 
 def test_sums_and_keys_of_128_bits_go_to_disk_too():

@@ -15,7 +15,8 @@ call stack sets no limit. Validation trees are more roots in the first level.
 Each stage is a lazy query from one of these frames to another:
 
     rows     row, node, held (whether validation holds it out), and its weight and target as integers
-    counts   node, feature, bin; the number of rows, their weight, and the sum of the target or of each class
+    counts   node, feature, bin; the number of rows, their weight, and the sum of the target or of each class;
+             and pair, one key for the node and the feature
     cuts     the same, with the sums to the left_ and right_ of the cut after that bin, its gain and its score
     nodes    node, tree, parent; its totals (see `nodes.py`); and what its split must meet (see `Level.roots`)
 

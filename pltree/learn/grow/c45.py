@@ -50,7 +50,7 @@ def with_thresholds(counts: pl.DataFrame, rows: Rows, plan: Plan) -> pl.LazyFram
 def _thresholds_in(bins: pl.DataFrame, rows: Rows, plan: Plan) -> pl.DataFrame:
     """Every value of a coarse bin has one after it, unless the bin lies near an end."""
     bins = bins.with_columns(address=ADDRESS)
-    values = pl.concat(rows.ask(partial(Opening(bins, plan.key_spans).values, columns=[]))).lazy()
+    values = pl.concat(rows.ask(partial(Opening(bins, plan.spans).values, columns=[]))).lazy()
     is_inner = pl.min_horizontal(col("below") - col("rows"), "above") >= col("node_least_rows")
     inner, outer = bins.filter(is_inner), bins.filter(~is_inner)
     distinct = (

@@ -14,14 +14,14 @@ from polars import col
 
 from pltree.learn.criteria import split_information
 from pltree.learn.grow.plan import Plan, is_among
-from pltree.learn.grow.splits import Split, gains_enough, score
+from pltree.learn.grow.splits import MOST_ORDERS, Split, gains_enough, score
+from pltree.learn.options import ALL_SUBSETS_OF
 from pltree.learn.queries import collected
 from pltree.tree.model import MAX_NODES
 
 POOL = 2**32 - 1  # the bin that stands for a node's rare values
 POOLED_FROM = 10  # categories in the column
 LEAST_POOL_ROWS = 30  # with fewer, the rare values say too little about where new ones belong
-MOST_ORDERS = 8  # that are tried for many values
 
 
 def with_groups(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
@@ -68,7 +68,7 @@ def effective_rows(plan: Plan) -> pl.Expr:
 
 def subset_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     response, first = plan.response, pl.lit(0, pl.UInt8)
-    counts = counts.with_columns(place=pl.lit(0, pl.UInt32))
+    counts = counts.with_columns(threshold_bin=pl.lit(0, pl.UInt32))
     if response.labels == 1:
         return _by_rate(counts.with_columns(order=first), col("sum"), col("node_sum"), plan)
     of_node = [f"node_{name}" for name in response.sums]
@@ -110,7 +110,7 @@ def _gray_code() -> pl.DataFrame:
     The last value stays on the right until all subsets of the others have been seen. Then all move in, as in any run.
     """
     steps = []
-    for values in range(2, 13):
+    for values in range(2, ALL_SUBSETS_OF + 1):
         for step in range(1, 2 ** (values - 1)):
             number = (step & -step).bit_length() - 1
             steps.append((values, number, 1 if (step ^ step >> 1) >> number & 1 else -1))
@@ -118,12 +118,10 @@ def _gray_code() -> pl.DataFrame:
     return pl.DataFrame(steps, ["values", "number", "sign"], orient="row")
 
 
-def extra_steps(feature: int, plan: Plan) -> int:
-    """How many more cuts than bins a node's scan of this feature may have."""
-    values, most = plan.features[feature].count, plan.settings.all_subsets_of
-    if plan.response.labels == 1 or plan.styles[feature] != "subsets":
-        return 0
-    return int(max(2 ** (min(values, most) - 1), values * MOST_ORDERS * (values > most)))
+def extra_steps(values: int, plan: Plan) -> int:
+    """How many more cuts than bins the scan of the subsets of so many values may have."""
+    most = plan.settings.all_subsets_of
+    return 0 if plan.response.labels == 1 else max(2 ** min(values, most) // 2, values * MOST_ORDERS * (values > most))
 
 
 def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
@@ -154,7 +152,7 @@ def multiway_candidates(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
     )
 
 
-def with_members(winners: pl.DataFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> list[Split]:
+def as_splits(winners: pl.DataFrame, counts: pl.DataFrame, cuts: pl.DataFrame, plan: Plan) -> list[Split]:
     """The winners as splits. Those that are no thresholds get the categories of each branch."""
     branches = defaultdict[int, list[Branch]](list)
     if nominal := [feature for feature in set(winners["feature"]) if plan.styles[feature] != "threshold"]:

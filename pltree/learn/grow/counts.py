@@ -60,9 +60,9 @@ def by_class(counts: pl.DataFrame, response: Response) -> pl.DataFrame:
     """A pivot to a column for each of many classes. The last digit of a `cell`, to that base, is the class."""
     if (labels := response.labels) == 1:
         return counts
-    cell, place = col("cell") // labels, col("place").cast(pl.Int64)
-    unpacked = counts.lazy().with_columns(cell, label=col("cell") % labels, place=cell.rle_id())
-    long = collected(unpacked.with_columns(at=col("label") * (place.last() + 1) + place))
+    cell, row = col("cell") // labels, col("row").cast(pl.Int64)
+    unpacked = counts.lazy().with_columns(cell, label=col("cell") % labels, row=cell.rle_id())
+    long = collected(unpacked.with_columns(at=col("label") * (row.last() + 1) + row))
     cells = long["cell"].set_sorted().unique(maintain_order=True)
     stacked = _with_empty(counts.drop("cell"), long["at"], len(cells) * labels)
     return side_by_side(stacked, labels, response).with_columns(cells)
@@ -105,13 +105,13 @@ class Request:
         return _with_empty(found.drop("cell"), found["cell"], cells * self.labels)
 
     def hist(self, shard: Shard) -> pl.DataFrame:
-        """As `every_cell`, for unweighted classes, of which even two are counted apart. It needs no hash table."""
+        """As `every_cell` for all features, and unweighted classes, of which even two are counted apart."""
         label, places = col("label" if self.labels > 1 else "sum").cast(pl.Int32), len(self.nodes)
-        rows = self._training_rows(shard).select("row", line=label * places + col("place").cast(pl.Int32))
-        lines, sizes = max(self.labels, 2) * places, [end - first for first, end in pairwise(self.first_bins)]
-        _require_true_bars(lines * max(sizes))
+        rows = self._training_rows(shard).select("row", group=label * places + col("place").cast(pl.Int32))
+        groups, sizes = max(self.labels, 2) * places, [end - first for first, end in pairwise(self.first_bins)]
+        _require_true_bars(groups * max(sizes))
         matrices = (
-            _bars(col("line") * bins + shard.bin(feature), lines * bins).reshape((lines, bins)).alias(str(feature))
+            _bars(col("group") * bins + shard.bin(feature), groups * bins).reshape((groups, bins)).alias(str(feature))
             for feature, bins in enumerate(sizes)
         )
         cells = pl.concat_arr(pl.all()).explode(empty_as_null=False).cast(pl.Int64)
@@ -157,7 +157,7 @@ class Counter:
 
     rows: Rows
     plan: Plan
-    large: dict[int, pl.DataFrame]  # every cell, empty or not, of the nodes that have at least a value for each
+    large: dict[int, pl.DataFrame]  # all cells of the nodes with at least a value for each, and of their siblings
 
     @classmethod
     def of(cls, rows: Rows, nodes: pl.DataFrame, wanted: pl.Series, above: "Counter | None", plan: Plan) -> "Counter":
@@ -184,7 +184,7 @@ class Counter:
         return cls(rows, plan, found)
 
     def counts(self, nodes: list[int], features: list[int]) -> pl.LazyFrame:
-        """The bins of each `pair`, which is one number for a node and a feature, lie together and in order."""
+        """The bins of each `pair` lie together and in order. That is a number whose last digit is the feature."""
         plan, bins, cell = self.plan, self.plan.first_bins[-1], col("cell")
         large = [node for node in nodes if node in self.large]
         small = [node for node in nodes if node not in self.large]

@@ -27,7 +27,7 @@ PARTS = 32
 WORTH_DIVIDING = 60_000  # rows
 CACHED_ROWS = 1_000_000  # that are looked through at once
 LARGE_NODE = 10_000  # rows in a shard, from which a node is read by a query of its own
-# One number for a coarse bin of a node's feature. Its parts have that number and the next few.
+# One number for a bin of a node's coarse feature (others may have more bins). Its parts have that and the next few.
 ADDRESS = (col("pair").cast(pl.Int64) * COARSE_BINS + col("bin")) * PARTS
 OF_WHOLE_BIN = col("address") // PARTS * PARTS
 
@@ -47,14 +47,14 @@ def leaders_inside(
 
     def opened(counts: pl.LazyFrame, wanted: pl.DataFrame) -> Iterator[pl.LazyFrame]:
         for some in _overlapping(wanted, wanted["rows"].to_list(), room):
-            by_value = _by_value(Opening(some, plan.key_spans, are_parts=is_worth_dividing), rows, plan)
+            by_value = _by_value(Opening(some, plan.spans, are_parts=is_worth_dividing), rows, plan)
             yield collected(leaders(scanned(_spliced(counts, some, by_value)), plan)).lazy()
 
     if not is_worth_dividing:
         yield from opened(by_bin, bins)
         return
     for some in _overlapping(bins, [PARTS] * bins.height, room):
-        by_part = collected(_spliced(by_bin, some, _by_part(Opening(some, plan.key_spans), rows, plan))).lazy()
+        by_part = collected(_spliced(by_bin, some, _by_part(Opening(some, plan.spans), rows, plan))).lazy()
         parts = _to_open(scanned(by_part), plan).filter(OF_WHOLE_BIN.is_in(some["address"].implode()))
         yield from opened(by_part, parts)
 
@@ -127,7 +127,7 @@ class Opening:
     """Finds a shard's training rows in the `wanted` bins, or parts of bins."""
 
     wanted: pl.DataFrame
-    key_spans: pl.DataFrame  # see `Plan`
+    spans: pl.DataFrame  # see `Plan.spans`
     are_parts: bool = False
 
     def values(self, shard: Shard, columns: list[str]) -> pl.DataFrame:
@@ -147,16 +147,15 @@ class Opening:
 
     def _rows(self, shard: Shard, by_part: bool) -> Iterator[pl.LazyFrame]:
         """Those of the whole bins, a few nodes at a time. Each has its `value`, and where it is `at` in the shard."""
-        key_column, first_key, span = (pl.lit(of_bins).gather("line") for of_bins in self.key_spans)
+        of_bin = col("address") // PARTS % self.spans.height  # its feature and bin, since a `pair` ends in its feature
+        key_column, first_key, span = (pl.lit(own).gather("of_bin") for own in self.spans)
         part = ((col("value").cast(pl.Float64) - first_key) / span * PARTS).clip(upper_bound=PARTS - 1)
         start, end = (pl.lit(shard.rows["node"]).search_sorted(col("node"), side) for side in ("left", "right"))
         by_pair = self.wanted.lazy().group_by("pair", "feature", "node", maintain_order=True).agg("bin")
         pairs = collected(by_pair.with_columns(start=start, end=end))
         for batch in batches((pairs["end"] - pairs["start"]).to_list(), CACHED_ROWS):
             inside = pl.concat(self._semi_joins(pairs[batch.start : batch.stop], shard), rechunk=True)
-            rows = inside.filter(~_fetched(shard, "held")[0]).with_columns(
-                line=col("address") // PARTS % self.key_spans.height
-            )
+            rows = inside.filter(~_fetched(shard, "held")[0]).with_columns(of_bin=of_bin)
             rows = rows.with_columns(value=shard.key(key_column))
             yield rows.with_columns(col("address") + part.cast(pl.Int64, wrap_numerical=True)) if by_part else rows
 
@@ -166,7 +165,7 @@ class Opening:
         places = pl.int_ranges("start", "end", dtype=pl.get_index_type())
         rows = pairs.lazy().filter(~is_large).select("pair", "feature", at=places).explode("at", empty_as_null=False)
         rows = rows.with_columns(_fetched(shard, "row")).with_columns(bin=shard.bin(col("feature")))
-        wanted = (self.wanted["address"] // PARTS * PARTS).implode()
+        wanted = pl.lit(self.wanted.select(OF_WHOLE_BIN).to_series()).implode()
         yield rows.select("at", "row", address=ADDRESS).filter(col("address").is_in(wanted))
         for pair, feature, _, bins, start, end in collected(pairs.lazy().filter(is_large)).iter_rows():
             rows = shard.rows["row"][start:end].to_frame().lazy().with_row_index("at", start)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 
 import polars as pl
 from polars import col
 
 from pltree.learn.grow.builder import Forest, Level, grow
-from pltree.learn.grow.search import Search
+from pltree.learn.grow.search import Search, ranked
 from pltree.learn.grow.splits import Split
 from pltree.learn.queries import collected, scrambled
 from pltree.learn.store.rows import Shard
@@ -78,17 +78,8 @@ class Lookahead:
 
 def _best_few(search: Search, count: int) -> list[Split]:
     """The splits of each node's best features. The default picks those before it opens any bin."""
-    if search.plan.settings.guarded and search.plan.coarse:
-        between_bins = _ranked(replace(search, nodes=search.nodes.with_columns(opens=False)), count)
-        weakest = {splits[0].node: splits[-1].score for splits in between_bins if len(splits) == count}
-        least = col("node").replace_strict(weakest, default=None, return_dtype=pl.Float64)
-        search = replace(search, nodes=search.nodes.with_columns(col("least_score").clip(least)))
-    return list(chain.from_iterable(_ranked(search, count)))
-
-
-def _ranked(search: Search, count: int) -> list[list[Split]]:
-    by_node = groupby(search.feature_splits(), lambda split: split.node)
-    return [sorted(rivals, key=lambda split: -split.score)[:count] for _, rivals in by_node]
+    search = search.narrowed(count) if search.plan.settings.guarded else search
+    return list(chain.from_iterable(ranked(search.feature_splits(), count)))
 
 
 def _between_bins(level: Level, _splits: list[Split]) -> Level:

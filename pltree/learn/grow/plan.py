@@ -107,7 +107,7 @@ class Plan:
         return bins.explode("bin", empty_as_null=False).collect().with_columns(is_coarse=pl.Series(is_coarse))
 
     @cached_property
-    def key_spans(self) -> pl.DataFrame:
+    def spans(self) -> pl.DataFrame:
         """`COARSE_BINS` rows for each feature: its `key_column`, and each bin's `first_key` and `span` as floats."""
         spans = [(0, 0.0, 0.0)] * (len(self.features) * COARSE_BINS)
         for feature in self.coarse:

@@ -19,7 +19,7 @@ class Test(NamedTuple):
     child: int | None = None  # the first, if it has any
     feature: int = 0
     other: int = 0  # the branch of the categories that are not listed
-    last_bin: int = 2**31  # that goes left of a threshold
+    last_bin: int = 2**32 - 1  # that goes left of a threshold; with none, all do
     key_column: int | None = None  # if that lies inside the bin,
     last_key: int = 0  # and the last order key on its left
 
@@ -78,7 +78,7 @@ class Routes:
         branch = goes_right.cast(pl.UInt32) + its("other") if self.tests["other"].max() else goes_right.cast(pl.UInt32)
         cell, (cells, branches) = col("node").cast(pl.Int64) * self.bins + col("bin"), self.exceptions
         if len(cells) and self.are_pairs:
-            branch ^= cell.is_in(cells.implode()).cast(pl.UInt32)
+            branch ^= cell.is_in(cells.implode()).cast(pl.UInt32)  # an exception takes the other of the two
         elif len(cells):
             branch = cell.replace_strict(cells, branches, default=branch)
 

@@ -17,8 +17,14 @@ from pltree.tree.model import TIE
 
 Contest = Literal["node", "pair"]  # whether one split is wanted for each node, or one for each of its features
 
+MOST_ORDERS = 8  # in which many categories are scanned: one for each of the largest classes
 NEVER = -math.inf  # the score of a cut that is not allowed
-TIE_ORDER = ["feature", "place", "value", "step"]  # the earlier feature, the lower threshold, missing values left
+TIE_ORDER = [
+    "feature",
+    "threshold_bin",
+    "value",
+    "step",
+]  # the earlier feature, the lower threshold, missing values left
 STARTS_RUN = col("pair").ne_missing(col("pair").shift()) | (col("order") != col("order").shift())
 
 
@@ -68,7 +74,9 @@ def _context_columns(plan: Plan) -> list[pl.Expr]:
         columns["impurity"] = col("loss") / (node.weight + TINY)
     if response.labels > 1 and plan.split_by("subsets"):
         columns["classes"] = pl.sum_horizontal(col(response.sums) > 0)
-        columns["ranking"] = pl.concat_list(node.sums).list.eval(pl.element().arg_sort(descending=True).head(8))
+        columns["ranking"] = pl.concat_list(node.sums).list.eval(
+            pl.element().arg_sort(descending=True).head(MOST_ORDERS)
+        )
     return [column.alias(f"node_{name}") for name, column in columns.items()]
 
 
@@ -84,7 +92,7 @@ def threshold_runs(counts: pl.LazyFrame, plan: Plan) -> pl.LazyFrame:
 
     A second run has that bin last, and so leaves them on the right. The cut before it asks "missing or not".
     """
-    runs = counts.with_columns(order=pl.lit(0, pl.UInt8), is_cut=col("is_cut") & (col("bin") > 0), place="bin")
+    runs = counts.with_columns(order=pl.lit(0, pl.UInt8), is_cut=col("is_cut") & (col("bin") > 0), threshold_bin="bin")
     if not plan.has_gaps:
         return runs
     is_missing = col("bin") == 0
