@@ -36,7 +36,7 @@ def leaders_inside(
     counts: pl.DataFrame, cuts: pl.DataFrame, context: pl.DataFrame, rows: Rows, contest: Contest, plan: Plan
 ) -> Iterator[pl.LazyFrame]:
     """The `leaders` of the cuts that opening brings to light."""
-    bins, labels = _to_open(cuts.lazy().with_columns(address=ADDRESS), plan), plan.response.labels
+    bins, labels = _to_open(cuts.lazy().with_columns(address=ADDRESS), context, plan), plan.response.labels
     by_bin, room = counts.lazy().with_columns(address=ADDRESS), plan.budget.most_cells(labels)
     is_worth_dividing = bins["rows"].sum() > max(WORTH_DIVIDING, 2 * PARTS * math.sqrt(labels) * bins.height)
     if is_worth_dividing:  # so that dividing changes no result
@@ -55,7 +55,7 @@ def leaders_inside(
         return
     for some in _overlapping(bins, [PARTS] * bins.height, room):
         by_part = collected(_spliced(by_bin, some, _by_part(Opening(some, plan.spans), rows, plan))).lazy()
-        parts = _to_open(scanned(by_part), plan).filter(OF_WHOLE_BIN.is_in(some["address"].implode()))
+        parts = _to_open(scanned(by_part), context, plan).filter(OF_WHOLE_BIN.is_in(some["address"].implode()))
         yield from opened(by_part, parts)
 
 
@@ -64,14 +64,14 @@ def _overlapping(bins: pl.DataFrame, costs: list[int], room: int) -> Iterator[pl
     return (bins[max(batch.start - 1, 0) : batch.stop] for batch in batches(costs, room))
 
 
-def _to_open(cuts: pl.LazyFrame, plan: Plan) -> pl.DataFrame:
+def _to_open(cuts: pl.LazyFrame, context: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """The coarse bins that could hide a winner, or that lie beside one and so decide its threshold."""
 
     def at_edges(name: str) -> pl.Expr:
         return pl.max_horizontal(name, pl.when(~col("starts_run")).then(col(name).shift()))
 
     bins = cuts.with_columns(edge_gain=at_edges("gain"), edge_score=at_edges("score"))
-    for test in _tests(plan):
+    for test in _tests(plan) if context["node_is_exact"].any() else _tests(plan)[:1]:  # the others are bounds
         bins = bins.filter(test)
     bins = bins.select("address", "pair", "node", "feature", "bin", "rows", "penalty")
     return collected(bins.filter(col("address").is_first_distinct()).sort("address"))
