@@ -104,18 +104,17 @@ class Request:
         found = count_matrix(collected(values).lazy(), "cell", self.summands).collect(engine="streaming")
         return _with_empty(found.drop("cell"), found["cell"], cells * self.labels)
 
-    def hist(self, shard: Shard) -> pl.DataFrame:
-        """As `every_cell` for all features, and unweighted classes, of which even two are counted apart."""
+    def hist(self, shard: Shard) -> pl.Series:
+        """For unweighted classes: the rows in every bin of each class and node, for one feature after the other."""
         label, places = col("label" if self.labels > 1 else "sum").cast(pl.Int32), len(self.nodes)
-        rows = self._training_rows(shard).select("row", group=label * places + col("place").cast(pl.Int32))
+        rows = collected(self._training_rows(shard).select("row", group=label * places + col("place").cast(pl.Int32)))
         groups, sizes = max(self.labels, 2) * places, [end - first for first, end in pairwise(self.first_bins)]
         _require_true_bars(groups * max(sizes))
-        matrices = (
-            _bars(col("group") * bins + shard.bin(feature), groups * bins).reshape((groups, bins)).alias(str(feature))
+        bars = (
+            _bars(col("group") * bins + shard.bin(feature).cast(pl.Int32, wrap_numerical=True), groups * bins)
             for feature, bins in enumerate(sizes)
         )
-        cells = pl.concat_arr(pl.all()).explode(empty_as_null=False).cast(pl.Int64)
-        return collected(rows.select(matrices).select(rows=cells))
+        return collected(pl.concat(map(rows.lazy().select, bars))).to_series().cast(pl.Int64)
 
     def _training_rows(self, shard: Shard) -> pl.LazyFrame:
         """Of the nodes, each with its node's `place` among them."""
@@ -210,7 +209,11 @@ def _every_cell(rows: Rows, nodes: list[int], plan: Plan) -> pl.DataFrame:
     response, request = plan.response, Request.of(nodes, range(len(plan.features)), plan)
     if response.training_rows <= HIST_ROWS or response.classes.is_empty() or response.is_weighted:
         return side_by_side(reduce(add, rows.ask(request.every_cell)), response.labels, response)
-    return side_by_side(reduce(add, rows.ask(request.hist)), max(response.labels, 2), response)
+    classes, bars = max(response.labels, 2), reduce(add, rows.ask(request.hist))
+    groups = classes * len(nodes)
+    by_feature = (bars[first * groups : end * groups].reshape((groups, -1)) for first, end in pairwise(plan.first_bins))
+    by_group = pl.select(rows=pl.concat_arr(by_feature).explode(empty_as_null=False))
+    return side_by_side(by_group, classes, response)
 
 
 def _apart(nodes: list[int], cells: pl.DataFrame) -> dict[int, pl.DataFrame]:
