@@ -30,6 +30,11 @@ def present(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return values.fill_nan(None) if dtype.is_float() else values
 
 
+def is_since(time: pl.Expr, times: pl.Series, at: int) -> pl.Expr:
+    """Whether `time` is `times[at]` or later. That stays in its Series, since Python would drop its nanoseconds."""
+    return (time >= pl.lit(times.slice(at, 1)).first()).fill_null(False)
+
+
 def has_values(rows: pl.LazyFrame, name: str) -> bool:
     values = present(column(name), rows.collect_schema()[name])
     return not rows.select(values).drop_nulls().head(1).collect().is_empty()

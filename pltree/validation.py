@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from pltree.columns import column, present, unused
+from pltree.columns import column, is_since, present, unused
 from pltree.errors import PltreeError, require_columns
 from pltree.fitted import Tree
 from pltree.formats import count, percent, printable, table
@@ -83,7 +83,7 @@ def _split_by_time(rows: pl.LazyFrame, time: pl.Expr, share: float) -> Parts:
     time, counts = _times(rows, time)
     latest_first = counts.drop_nulls().reverse()
     held = _nearest(latest_first["len"], share * int(counts["len"].sum()), "values of order_by")
-    is_test = _is_since(time, latest_first["time"], held - 1)
+    is_test = is_since(time, latest_first["time"], held - 1)
     return rows.filter(~is_test), rows.filter(is_test)
 
 
@@ -311,7 +311,7 @@ def _folds_by_time(rows: pl.LazyFrame, name: str, folds: int) -> list[Parts]:
     for period in range(1, folds + 1):
         even = int((passed <= passed[-1] * period / (folds + 1)).sum())
         starts.append(min(max(even, starts[-1] + 1), sizes.height - 1 - (folds - period)))  # so that none is empty
-    later = [_is_since(time, sizes["time"], start) for start in starts[1:]]
+    later = [is_since(time, sizes["time"], start) for start in starts[1:]]
     ends = [*later[1:], pl.lit(False)]
     return [(rows.filter(~begun), rows.filter(begun & ~ended)) for begun, ended in zip(later, ends, strict=True)]
 
@@ -326,11 +326,6 @@ def _times(rows: pl.LazyFrame, time: pl.Expr) -> tuple[pl.Expr, pl.DataFrame]:
     require_order(rows, time)
     time = present(time, rows.select(time).collect_schema().dtypes()[0])
     return time, rows.group_by(time=time).len().sort("time").collect()
-
-
-def _is_since(time: pl.Expr, times: pl.Series, at: int) -> pl.Expr:
-    """Whether `time` is `times[at]` or later. That stays in its Series, since Python would drop its nanoseconds."""
-    return (time >= pl.lit(times.slice(at, 1)).first()).fill_null(False)
 
 
 def _with_positions(rows: pl.LazyFrame, position: str) -> pl.LazyFrame:

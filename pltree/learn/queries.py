@@ -32,11 +32,6 @@ def loaded(table: Frame) -> pl.DataFrame:
     return table if isinstance(table, pl.DataFrame) else table.collect()
 
 
-def table_of(size: int, at: pl.Series, values: pl.Series, default: int | None = None) -> pl.Series:
-    """So many of `default`, but for these values at these positions."""
-    return pl.Series(values.name, [default], values.dtype).new_from_index(0, size).scatter(at, values)
-
-
 def scrambled(number: pl.Expr, seed: int) -> pl.Expr:
     """32 well-mixed bits of an integer. Plain arithmetic, because `Expr.hash` changes between versions."""
     mixed = number.cast(pl.UInt64, wrap_numerical=True) + pl.lit((seed + 1) * 0x9E3779B97F4A7C15 % 2**64, pl.UInt64)

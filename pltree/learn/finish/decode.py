@@ -13,7 +13,7 @@ from pltree.learn.criteria import TINY, split_information
 from pltree.learn.grow.builder import Forest
 from pltree.learn.grow.nodes import statistics
 from pltree.learn.grow.plan import Plan
-from pltree.learn.grow.splits import Split, context
+from pltree.learn.grow.splits import Split, context, in_context
 from pltree.learn.prepare.bins import Bins, from_order_keys
 from pltree.learn.prepare.constraints import has_grid, on_grid
 from pltree.learn.problem import Problem, with_training
@@ -82,7 +82,7 @@ def _gains(forest: Forest) -> pl.Series:
     plan, response = forest.plan, forest.plan.response
     own, node = response.side(), response.side("node_")
     children = forest.nodes.lazy().slice(forest.trees).select(*response.counts, node="parent").filter(col("rows") > 0)
-    branches = children.join(context(forest.nodes, plan), on="node", maintain_order="left").select(
+    branches = in_context(children, context(forest.nodes, plan)).select(
         "node", gain=response.criterion.branch_gain(own, node), information=split_information(own.weight, node.weight)
     )
     splits = forest.nodes.lazy().join(branches.group_by("node").sum(), on="node", how="left", maintain_order="left")

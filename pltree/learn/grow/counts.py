@@ -16,7 +16,7 @@ from polars import col
 
 from pltree.learn.grow.plan import Plan
 from pltree.learn.prepare.response import Response
-from pltree.learn.queries import collected, table_of
+from pltree.learn.queries import collected
 from pltree.learn.store.rows import Rows, Shard
 
 SUBTRACTION_VALUES = 400_000  # rows times features, above which the counts of large nodes are kept for the next level
@@ -70,7 +70,8 @@ def by_class(counts: pl.DataFrame, response: Response) -> pl.DataFrame:
 
 def _with_empty(counts: pl.DataFrame, at: pl.Series, height: int) -> pl.DataFrame:
     """So many rows of zeros, but for these counts at these positions."""
-    return pl.DataFrame([table_of(height, at, own, 0) for own in counts])
+    zeros = (pl.Series(own.name, [0], own.dtype).new_from_index(0, height) for own in counts)
+    return pl.DataFrame([empty.scatter(at, own) for empty, own in zip(zeros, counts, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,7 @@ class Request:
 
     @classmethod
     def of(cls, nodes: list[int], features: Sequence[int], plan: Plan) -> "Request":
-        summands = plan.response.summands + ["squares"] * plan.has_squares
-        return cls(nodes, features, plan.first_bins, plan.response.labels, summands)
+        return cls(nodes, features, plan.first_bins, plan.response.labels, plan.summands)
 
     def group_by(self, shard: Shard) -> pl.DataFrame:
         """The cells that have rows, in order. Many classes are counted apart, as a last digit."""

@@ -106,8 +106,7 @@ def _by_value(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
 
 
 def _by_part(opening: "Opening", rows: Rows, plan: Plan) -> pl.LazyFrame:
-    summands = plan.response.summands + ["squares"] * plan.has_squares
-    counts = added_up(rows.ask(partial(opening.count_by_part, summands=summands, labels=plan.response.labels)))
+    counts = added_up(rows.ask(partial(opening.count_by_part, summands=plan.summands, labels=plan.response.labels)))
     parts = by_class(counts, plan.response).lazy().rename({"cell": "address"})
     return parts.with_columns(is_cut=True, is_coarse=True, replaces=OF_WHOLE_BIN)
 

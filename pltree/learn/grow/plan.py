@@ -73,6 +73,11 @@ class Plan:
         return any(bins.is_coarse for bins in self.features) and isinstance(self.response.criterion, ForAmounts)
 
     @cached_property
+    def summands(self) -> list[str]:
+        """The columns of the rows that a count matrix adds up."""
+        return self.response.summands + ["squares"] * self.has_squares
+
+    @cached_property
     def first_bins(self) -> list[int]:
         """Where each feature starts if all their bins are numbered along one line, and where that line ends."""
         return list(accumulate((bins.count for bins in self.features), initial=0))

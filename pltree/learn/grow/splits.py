@@ -13,6 +13,7 @@ from polars import col
 
 from pltree.learn.criteria import TINY, split_information
 from pltree.learn.grow.plan import Plan, is_among, once
+from pltree.learn.queries import Frame
 from pltree.tree.model import TIE
 
 Contest = Literal["node", "pair"]  # whether one split is wanted for each node, or one for each of its features
@@ -57,7 +58,7 @@ def context(nodes: pl.DataFrame, plan: Plan) -> pl.LazyFrame:
     return nodes.lazy().select("node", *_context_columns(plan))
 
 
-def in_context(counts: pl.LazyFrame, context: pl.DataFrame) -> pl.LazyFrame:
+def in_context(counts: pl.LazyFrame, context: Frame) -> pl.LazyFrame:
     return counts.join(context.lazy(), on="node", how="left", maintain_order="left")
 
 

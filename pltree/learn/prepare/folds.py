@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 from polars import col
 
-from pltree.columns import present
+from pltree.columns import is_since, present
 from pltree.errors import PltreeError
 from pltree.learn.options import Options
 from pltree.learn.prepare.profile import Profile
@@ -93,4 +93,4 @@ def _latest_rows(name: str, sample: pl.Series) -> Folds:
     if times.n_unique() < 2:
         raise PltreeError(f"order_by={name!r} has fewer than two values, so no rows are later. Choose another column.")
     first_later = max(int(len(times) * (1 - LATEST_SHARE)), int((times == times[:1]).sum()))
-    return Folds(f"the latest rows by {name}", [(time >= pl.lit(times.slice(first_later, 1)).first()).fill_null(False)])
+    return Folds(f"the latest rows by {name}", [is_since(time, times, first_later)])
